@@ -1,0 +1,59 @@
+import { homedir } from "node:os";
+import path from "node:path";
+import { parse, stringify } from "yaml";
+import { FleetError, messageOf } from "../model/errors.ts";
+import { readTextIfPresent, writeFileDurably } from "./files.ts";
+
+/** How to reach one hub. */
+export interface HubContext {
+  name: string;
+  /** `host:port` of the hub's API. */
+  address: string;
+  /** The hub's CA, as PEM. */
+  ca: string;
+  token: string;
+}
+
+export function clientConfigPath(): string {
+  return process.env.STACKFLEET_CONFIG || path.join(homedir(), ".config", "stackfleet", "config.yaml");
+}
+
+export async function writeClientConfig(file: string, context: HubContext): Promise<void> {
+  await writeFileDurably(file, stringify({ currentContext: context.name, contexts: [context] }, { lineWidth: 0 }));
+}
+
+/** Reads the context called `name`, or the file's current one. */
+export async function readHubContext(file: string, name?: string): Promise<HubContext> {
+  const text = await readTextIfPresent(file);
+  if (text === undefined) {
+    throw new FleetError(
+      "unavailable",
+      `No hub is configured: ${file} does not exist. Set STACKFLEET_CONFIG to the config.yaml of a hub or a lab.`,
+    );
+  }
+  const { currentContext, contexts } = parseConfig(file, text);
+  const wanted = name ?? currentContext ?? contexts[0]?.name;
+  const context = contexts.find((candidate) => candidate.name === wanted);
+  if (!context) {
+    const known = contexts.map((candidate) => candidate.name).join(", ") || "none";
+    throw new FleetError("invalid", `${file} has no context "${wanted ?? ""}". Its contexts: ${known}.`);
+  }
+  for (const field of ["address", "ca", "token"] as const) {
+    if (typeof context[field] !== "string") {
+      throw new FleetError("invalid", `${file}: context "${wanted ?? ""}" needs "${field}", as text.`);
+    }
+  }
+  return context as HubContext;
+}
+
+function parseConfig(file: string, text: string): { currentContext?: string; contexts: Partial<HubContext>[] } {
+  let config: { currentContext?: string; contexts?: unknown } | null;
+  try {
+    // Pretty errors quote the line, which may hold the token.
+    config = parse(text, { prettyErrors: false }) as typeof config;
+  } catch (error) {
+    throw new FleetError("invalid", `${file} is not valid YAML: ${messageOf(error)}`);
+  }
+  if (!Array.isArray(config?.contexts)) throw new FleetError("invalid", `${file} needs a list called "contexts".`);
+  return { currentContext: config.currentContext, contexts: config.contexts.filter(Boolean) as Partial<HubContext>[] };
+}
