@@ -25,7 +25,8 @@ function refusal(file, specifier, isLazy) {
   }
   const target = path.posix.join(path.posix.dirname(file), specifier);
   if ([row.folder, ...row.imports].some((folder) => target.startsWith(folder))) return undefined;
-  if (row.lazily?.test(target)) return isLazy ? undefined : `Load ${target} with import(), so that start-up stays fast.`;
+  if (row.lazily?.test(target))
+    return isLazy ? undefined : `Load ${target} with import(), so that start-up stays fast.`;
   return `${row.folder} may not import ${target}.`;
 }
 

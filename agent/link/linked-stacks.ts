@@ -1,0 +1,19 @@
+import type { Assignment } from "../../lib/model/intent.ts";
+import type { InventoryEntry } from "../../lib/model/inventory.ts";
+import type { Report } from "../../lib/model/report.ts";
+
+/** What the link needs from the part of the agent that holds the stacks. */
+export interface LinkedStacks {
+  /** Resolves once they are on disk. One that is held already, with the same tag, changes nothing. */
+  assign(assignments: Assignment[]): Promise<void>;
+  /** Drops those of these stacks whose report says Deleted, and ignores the others. */
+  forget(uids: string[]): Promise<void>;
+  inventory(): Iterable<InventoryEntry>;
+  /** The latest report. The blob that it names, if any, is what `outputsBlob` gives. */
+  report(uid: string): Report | undefined;
+  outputsBlob(uid: string): Promise<Uint8Array | undefined>;
+  /** Calls `listener` after each change of a stack's report, until the returned function is called. */
+  onReport(listener: (uid: string) => void): () => void;
+  /** The log of the latest run, capped; with `follow`, until that run ends. Throws a FleetError if there is none. */
+  readLog(uid: string, follow: boolean, signal: AbortSignal): AsyncIterable<Uint8Array>;
+}

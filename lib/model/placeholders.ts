@@ -1,0 +1,117 @@
+import { isJsonObject, own, type Json, type JsonObject } from "./json.ts";
+import type { Labels } from "./names.ts";
+import type { Path, Problem } from "./problem.ts";
+import { suggestion } from "./suggest.ts";
+
+/** What one stack's placeholders stand for. */
+export interface PlaceholderValues {
+  set: string;
+  region: string;
+  customer?: { name: string; labels: Labels; config: JsonObject };
+  cluster: { name: string; labels: Labels };
+}
+
+interface Placeholder {
+  name: string;
+  fallback?: string;
+}
+
+const NAMES = ["set", "customer", "region", "cluster"];
+const MAPS = ["customer.labels.", "customer.config.", "cluster.labels."];
+const TOKEN = /(\$\$\{|\$\{[^}]*\}?)/;
+
+export function hasPlaceholder(text: string): boolean {
+  return text.includes("${");
+}
+
+/** Finds what is wrong whatever the stack: a name that is unknown, or that means nothing without a customer. */
+export function checkPlaceholders(value: Json, path: Path, hasCustomer: boolean): Problem[] {
+  const problems: Problem[] = [];
+  mapText(value, path, (text, at) => {
+    for (const token of text.split(TOKEN).filter((part) => part.startsWith("${"))) {
+      const message = faultOf(token, hasCustomer);
+      if (message !== undefined) problems.push({ path: at, message });
+    }
+    return text;
+  });
+  return problems;
+}
+
+function faultOf(token: string, hasCustomer: boolean): string | undefined {
+  if (!token.endsWith("}")) return 'a placeholder is not closed. Add "}", or write "$${" for a literal "${".';
+  const { name } = parse(token);
+  if (!NAMES.includes(name) && !MAPS.some((map) => name.startsWith(map) && name !== map)) {
+    const key = name.split(".").slice(2).join(".") || "KEY";
+    const hint = suggestion(name, [...NAMES, ...MAPS.map((map) => map + key)]);
+    return `unknown placeholder ${token}. ${hint} Write "$\${" for a literal "\${".`;
+  }
+  if (!hasCustomer && name.startsWith("customer")) return `${token} has no value in a set with "per: cluster".`;
+  return undefined;
+}
+
+/**
+ * Fills the placeholders of a value that passed `checkPlaceholders`, in its texts and its keys.
+ * What is filled in is never read for placeholders again, so a customer's text stays text.
+ */
+export function fillPlaceholders(value: Json, values: PlaceholderValues): { value: Json; problems: Problem[] } {
+  const problems: Problem[] = [];
+  const filled = mapText(value, [], (text, path) => {
+    if (!hasPlaceholder(text)) return text;
+    const parts = text.split(TOKEN).filter((part) => part !== "");
+    const results = parts.map((part): Json => {
+      if (!part.startsWith("${")) return part === "$${" ? "${" : part;
+      const { name, fallback } = parse(part);
+      const found = lookUp(name, values) ?? (parts.length === 1 ? typed(fallback) : fallback);
+      if (found === undefined) {
+        problems.push({ path, message: `${part} has no value. Set it, or give a default: \${${name}:-VALUE}.` });
+      } else if (parts.length > 1 && typeof found === "object") {
+        problems.push({
+          path,
+          message: `${part} is a list or a map, so it must be the whole value, not part of a text.`,
+        });
+      }
+      return found ?? "";
+    });
+    return results.length === 1 ? (results[0] ?? "") : results.map(asText).join("");
+  });
+  return { value: filled, problems };
+}
+
+function parse(token: string): Placeholder {
+  const [name = "", ...rest] = token.slice(2, -1).split(":-");
+  return { name: name.trim(), fallback: rest.length > 0 ? rest.join(":-") : undefined };
+}
+
+function lookUp(name: string, { set, region, customer, cluster }: PlaceholderValues): Json | undefined {
+  const [owner, map, ...rest] = name.split(".");
+  if (map === undefined) return own({ set, region, customer: customer?.name, cluster: cluster.name }, name);
+  if (map === "labels") return own((owner === "cluster" ? cluster : customer)?.labels, rest.join("."));
+  // A key that holds dots is tried before a path through nested maps.
+  return (
+    own(customer?.config, rest.join(".")) ??
+    rest.reduce<Json | undefined>((item, key) => (isJsonObject(item) ? own(item, key) : undefined), customer?.config)
+  );
+}
+
+/** A default that is a number or a boolean becomes one, unless that would change its text, as with `1.10`. */
+function typed(fallback: string | undefined): Json | undefined {
+  if (fallback === "true" || fallback === "false") return fallback === "true";
+  const number = Number(fallback);
+  return Number.isFinite(number) && String(number) === fallback ? number : fallback;
+}
+
+function asText(value: Json): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+function mapText(value: Json, path: Path, change: (text: string, path: Path) => Json): Json {
+  if (typeof value === "string") return change(value, path);
+  if (Array.isArray(value)) return value.map((item, index) => mapText(item, [...path, index], change));
+  if (!isJsonObject(value)) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([key, item]) => [
+      asText(change(key, [...path, key])),
+      mapText(item, [...path, key], change),
+    ]),
+  );
+}

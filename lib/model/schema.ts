@@ -1,0 +1,100 @@
+// The pieces that the manifests' schemas are made of, and their error messages.
+import { z } from "zod";
+import { parseDurationMs } from "./duration.ts";
+import { isJsonObject, type Json } from "./json.ts";
+import { DNS_LABEL, DNS_LABEL_RULE, LABEL_KEY, LABEL_RULE, LABEL_VALUE } from "./names.ts";
+import type { Path, Problem } from "./problem.ts";
+import { suggestion } from "./suggest.ts";
+
+export const dnsLabel = z.string().regex(DNS_LABEL, {
+  error: ({ input }) => `"${String(input)}" is not a valid name. Use ${DNS_LABEL_RULE}.`,
+});
+
+const labelKey = z.string().regex(LABEL_KEY, `not a valid label key. Use an optional "domain/", then ${LABEL_RULE}.`);
+const labelValue = z.string().regex(LABEL_VALUE, `not a valid label value. Use ${LABEL_RULE}.`);
+export const labels = z.record(labelKey, labelValue);
+
+export const duration = z
+  .string()
+  .refine((text) => (parseDurationMs(text) ?? 0) > 0, "expected a duration such as 90s or 1h30m.");
+
+export const jsonMap = z.record(z.string(), z.unknown()) as z.ZodType<Record<string, Json>>;
+
+/** An object that refuses unknown fields, and knows which one was probably meant. */
+export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  return z.strictObject(shape, {
+    error: (issue) => (issue.code === "unrecognized_keys" ? Object.keys(shape).join(" ") : undefined),
+  });
+}
+
+const requirement = fields({
+  key: labelKey,
+  operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist"]),
+  values: z.array(labelValue).optional(),
+}).refine(({ operator, values = [] }) => operator.endsWith("In") === values.length > 0, {
+  path: ["values"],
+  error: "In and NotIn need values; Exists and DoesNotExist take none.",
+});
+
+export const selector = z.union(
+  [z.array(dnsLabel), fields({ matchLabels: labels.optional(), matchExpressions: z.array(requirement).optional() })],
+  "expected a list of names, or a label selector with matchLabels or matchExpressions.",
+);
+
+export const regionGlobs = z.array(
+  z.string().regex(/^[-a-z0-9*?]{1,63}$/, "expected a region's name, with * or ? as wildcards."),
+);
+
+export type Checked<T> = { value: T; problems?: undefined } | { value?: undefined; problems: Problem[] };
+
+export function check<T>(schema: z.ZodType<T>, input: unknown): Checked<T> {
+  const result = schema.safeParse(input, { error: explain });
+  return result.success ? { value: result.data } : { problems: problemsOf(result.error.issues, []) };
+}
+
+const TYPE_WORDS: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  object: "a map",
+  record: "a map",
+};
+
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.input === undefined) return "this field is required.";
+  if (issue.code === "invalid_value")
+    return `expected ${issue.values.map(String).join(" or ")}, found ${describe(issue.input)}.`;
+  if (issue.code === "too_small" && issue.origin === "number") return `expected at least ${issue.minimum}.`;
+  if (issue.code === "too_small") return "this field may not be empty.";
+  if (issue.code !== "invalid_type") return undefined;
+  const needsQuotes = issue.expected === "string" && typeof issue.input !== "object";
+  const hint = needsQuotes ? " Put it in quotes." : "";
+  return `expected ${TYPE_WORDS[issue.expected] ?? issue.expected}, found ${describe(issue.input)}.${hint}`;
+}
+
+function describe(input: unknown): string {
+  if (input === null) return "no value";
+  if (Array.isArray(input)) return "a list";
+  return isJsonObject(input) ? "a map" : JSON.stringify(input).slice(0, 80);
+}
+
+function problemsOf(issues: readonly z.core.$ZodIssue[], base: Path): Problem[] {
+  return issues.flatMap((issue): Problem[] => {
+    const path = [...base, ...issue.path.map((step) => (typeof step === "number" ? step : String(step)))];
+    if (issue.code === "unrecognized_keys") {
+      const known = issue.message.split(" ");
+      return issue.keys.map((key) => ({ path: [...path, key], message: `unknown field. ${suggestion(key, known)}` }));
+    }
+    if (issue.code === "invalid_key") return problemsOf(issue.issues, path);
+    if (issue.code === "invalid_union") {
+      // The alternative of the right type says what is really wrong.
+      const meant = issue.errors.find(
+        (errors) => !errors.some((e) => e.code === "invalid_type" && e.path.length === 0),
+      );
+      if (meant) return problemsOf(meant, path);
+    }
+    return [{ path, message: issue.message }];
+  });
+}

@@ -1,0 +1,41 @@
+// Between the link's messages and the model. What arrives is checked, since the peer may be of another version.
+import { FleetError } from "../lib/model/errors.ts";
+import type { Assignment, Intent } from "../lib/model/intent.ts";
+import type { JsonObject } from "../lib/model/json.ts";
+import { MAX_MESSAGE_LENGTH, REASONS, REPORTED_PHASES, type Report } from "../lib/model/report.ts";
+import type * as wire from "./gen/stackfleet/v1/link.ts";
+
+export function assignmentToWire({ intent, ...rest }: Assignment): wire.Assignment {
+  return { ...rest, intentJson: JSON.stringify(intent) };
+}
+
+export function assignmentFromWire({ intentJson, goal, ...rest }: wire.Assignment): Assignment {
+  // The uid names a folder on the agent.
+  if (!/^[0-9a-f]{20}$/.test(rest.uid)) throw new FleetError("invalid", `"${rest.uid}" is not a stack's uid.`);
+  return { ...rest, goal: oneOf(["up", "destroy", "orphan"], goal), intent: JSON.parse(intentJson) as Intent };
+}
+
+export function reportToWire({ outputs, ...rest }: Report): wire.Report {
+  return { ...rest, outputsJson: outputs && JSON.stringify(outputs) };
+}
+
+export function reportFromWire({ phase, reason, message, outputsJson, lastRun, ...rest }: wire.Report): Report {
+  return {
+    ...rest,
+    phase: oneOf(REPORTED_PHASES, phase),
+    reason: reason === undefined ? undefined : (REASONS.find((known) => known === reason) ?? "AgentError"),
+    message: message?.slice(0, MAX_MESSAGE_LENGTH),
+    outputs: outputsJson === undefined ? undefined : (JSON.parse(outputsJson) as JsonObject),
+    lastRun: lastRun && {
+      ...lastRun,
+      operation: oneOf(["up", "destroy"], lastRun.operation),
+      result: oneOf(["running", "succeeded", "failed"], lastRun.result),
+    },
+  };
+}
+
+function oneOf<const T extends string>(known: readonly T[], value: string): T {
+  const match = known.find((candidate) => candidate === value);
+  if (match === undefined) throw new FleetError("invalid", `Expected ${known.join(" or ")}, received "${value}".`);
+  return match;
+}

@@ -1,0 +1,40 @@
+// What both ends of every gRPC connection agree on.
+import type { ChannelOptions } from "nice-grpc";
+
+export const PROTOCOL_VERSION = 1;
+
+/**
+ * The name in every hub's certificate, which clients check instead of the address that they dial. The CA is the hub's
+ * own and gives this name to nothing else, so a hub can move, or sit behind any load balancer, with no new certificate.
+ */
+export const HUB_SERVER_NAME = "hub.stackfleet.internal";
+
+/** Senders close a batch once it is this large. */
+export const BATCH_BYTES = 1024 * 1024;
+
+export const SERVER_OPTIONS: ChannelOptions = {
+  // Pings find a peer that went silent without closing.
+  "grpc.keepalive_time_ms": 30_000,
+  "grpc.keepalive_timeout_ms": 15_000,
+  "grpc.max_receive_message_length": 32 * 1024 * 1024,
+};
+
+export const CLIENT_OPTIONS: ChannelOptions = {
+  ...SERVER_OPTIONS,
+  "grpc.ssl_target_name_override": HUB_SERVER_NAME,
+  "grpc.initial_reconnect_backoff_ms": 250,
+  "grpc.max_reconnect_backoff_ms": 5000,
+};
+
+/** Splits items into runs of about `BATCH_BYTES`. */
+export function* batches<T>(items: Iterable<T>, bytesOf: (item: T) => number): Generator<T[]> {
+  let [batch, bytes]: [T[], number] = [[], 0];
+  for (const item of items) {
+    batch.push(item);
+    bytes += bytesOf(item);
+    if (bytes < BATCH_BYTES) continue;
+    yield batch;
+    [batch, bytes] = [[], 0];
+  }
+  if (batch.length > 0) yield batch;
+}
