@@ -1,0 +1,110 @@
+import { condaPackage } from "./conda.ts";
+import { makersDownload } from "./download.ts";
+import { goBuild } from "./go-build.ts";
+import type { Tool } from "./tool.ts";
+
+const KUBERNETES = "1.34.3";
+// These three name what the go.mod files under tools/ pin: change them together.
+const PULUMI = "3.277.0";
+const PULUMI_KUBERNETES = "4.25.0";
+const PULUMI_YAML = "1.25.0";
+
+const PROVIDER_MODULE = "github.com/pulumi/pulumi-kubernetes/provider/v4";
+const goPlatform = `${process.platform}-${process.arch === "x64" ? "amd64" : process.arch}`;
+
+export const catalog = {
+  node: {
+    title: "Node.js",
+    version: "24.16.0",
+    executables: { node: ["node"], npm: ["npm"], npx: ["npx"] },
+    minimum: { version: "22.22.0", args: ["--version"] },
+    sources: [condaPackage("nodejs")],
+  },
+  redis: {
+    title: "Valkey (Redis)",
+    version: "9.1.0",
+    executables: { "redis-server": ["valkey-server", "redis-server"] },
+    minimum: { version: "6.2.0", args: ["--version"] },
+    sources: [condaPackage("valkey-server")],
+  },
+  etcd: {
+    title: "etcd",
+    version: "3.4.16",
+    executables: { etcd: ["etcd"] },
+    minimum: { version: "3.4.0", args: ["--version"] },
+    sources: [condaPackage("etcd")],
+  },
+  kubernetes: {
+    title: "the Kubernetes control plane",
+    version: KUBERNETES,
+    executables: {
+      "kube-apiserver": ["kube-apiserver"],
+      "kube-controller-manager": ["kube-controller-manager"],
+      "kube-scheduler": ["kube-scheduler"],
+    },
+    minimum: { version: "1.30.0", args: ["--version"] },
+    sources: [condaPackage("kubernetes-server")],
+  },
+  kubectl: {
+    title: "kubectl",
+    version: KUBERNETES,
+    executables: { kubectl: ["kubectl"] },
+    minimum: { version: "1.30.0", args: ["version", "--client"] },
+    sources: [condaPackage("kubernetes-client")],
+  },
+  pulumi: {
+    title: "the Pulumi CLI",
+    version: PULUMI,
+    executables: { pulumi: ["pulumi"] },
+    minimum: { version: "3.217.0", args: ["version"] },
+    sources: [
+      makersDownload({
+        url: `https://get.pulumi.com/releases/sdk/pulumi-v${PULUMI}-${process.platform}-${process.arch}.tar.gz`,
+        strip: 1,
+      }),
+      goBuild({
+        pins: "pulumi",
+        main: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi",
+        versionVariable: "github.com/pulumi/pulumi/sdk/v3/go/common/version.Version",
+        estimate: "about 5 minutes",
+      }),
+    ],
+  },
+  "pulumi-kubernetes": {
+    title: "Pulumi's Kubernetes provider",
+    version: PULUMI_KUBERNETES,
+    executables: { "pulumi-resource-kubernetes": ["pulumi-resource-kubernetes"] },
+    sources: [
+      makersDownload({
+        url: `https://get.pulumi.com/releases/plugins/pulumi-resource-kubernetes-v${PULUMI_KUBERNETES}-${goPlatform}.tar.gz`,
+      }),
+      goBuild({
+        pins: "plugins",
+        main: "./kubernetes",
+        versionVariable: `${PROVIDER_MODULE}/pkg/version.Version`,
+        embeds: { module: PROVIDER_MODULE, file: "cmd/pulumi-resource-kubernetes/schema.json" },
+        estimate: "about 6 minutes",
+      }),
+    ],
+  },
+  "pulumi-yaml": {
+    title: "Pulumi's YAML host",
+    version: PULUMI_YAML,
+    executables: { "pulumi-language-yaml": ["pulumi-language-yaml"] },
+    sources: [
+      makersDownload({
+        url: `https://github.com/pulumi/pulumi-yaml/releases/download/v${PULUMI_YAML}/pulumi-language-yaml-v${PULUMI_YAML}-${goPlatform}.tar.gz`,
+      }),
+      goBuild({
+        pins: "plugins",
+        main: "github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml",
+        versionVariable: "github.com/pulumi/pulumi-yaml/pkg/version.Version",
+        estimate: "under a minute",
+      }),
+    ],
+  },
+} as const satisfies Record<string, Tool>;
+
+export type ToolName = keyof typeof catalog;
+
+export const toolNames = Object.keys(catalog) as ToolName[];
