@@ -1,0 +1,56 @@
+import { FleetError, messageOf } from "../../lib/model/errors.ts";
+import type { Call, CallReply } from "../../proto/gen/stackfleet/v1/link.ts";
+import type { LinkedStacks } from "./linked-stacks.ts";
+
+const MAX_REPLY_BYTES = 256 * 1024;
+
+/** Answers the calls that the hub makes on one connection. */
+export class CallServer {
+  readonly #stacks: LinkedStacks;
+  readonly #send: (reply: CallReply) => Promise<void>;
+  readonly #active = new Map<string, { cancel: AbortController; done: Promise<void> }>();
+
+  constructor(stacks: LinkedStacks, send: (reply: CallReply) => Promise<void>) {
+    this.#stacks = stacks;
+    this.#send = send;
+  }
+
+  start(call: Call): void {
+    if (this.#active.has(call.id)) return;
+    const cancel = new AbortController();
+    const signal = AbortSignal.any([cancel.signal, AbortSignal.timeout(call.timeoutMs)]);
+    const done = this.#answer(call, signal).finally(() => this.#active.delete(call.id));
+    this.#active.set(call.id, { cancel, done });
+  }
+
+  cancel(id: string): void {
+    this.#active.get(id)?.cancel.abort();
+  }
+
+  async stop(): Promise<void> {
+    for (const { cancel } of this.#active.values()) cancel.abort();
+    await Promise.all([...this.#active.values()].map(({ done }) => done));
+  }
+
+  async #answer(call: Call, signal: AbortSignal): Promise<void> {
+    let sequence = 0;
+    const reply = (part: Partial<CallReply>): Promise<void> =>
+      this.#send({ id: call.id, sequence: sequence++, data: new Uint8Array(), done: false, ...part });
+    await reply({});
+    try {
+      for await (const data of this.#results(call, signal)) {
+        for (let start = 0; start < data.length; start += MAX_REPLY_BYTES) {
+          await reply({ data: data.subarray(start, start + MAX_REPLY_BYTES) });
+        }
+      }
+      await reply({ done: true });
+    } catch (error) {
+      await reply({ done: true, error: messageOf(error) });
+    }
+  }
+
+  #results({ request }: Call, signal: AbortSignal): AsyncIterable<Uint8Array> {
+    if (request?.$case === "logs") return this.#stacks.readLog(request.value.uid, request.value.follow, signal);
+    throw new FleetError("failed", "This agent does not know that call. Upgrade it to the hub's version.");
+  }
+}

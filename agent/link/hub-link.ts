@@ -1,0 +1,92 @@
+import { ChannelCredentials, createChannel, createClient, type Channel } from "nice-grpc";
+import { FleetError, messageOf } from "../../lib/model/errors.ts";
+import { backoffMs, pause } from "../../lib/platform/backoff.ts";
+import type { Logger } from "../../lib/platform/log.ts";
+import { downloadBlob } from "../../proto/blob-transfer.ts";
+import { fromClientError } from "../../proto/errors.ts";
+import { BlobsDefinition, type BlobsClient } from "../../proto/gen/stackfleet/v1/blobs.ts";
+import { LinkDefinition } from "../../proto/gen/stackfleet/v1/link.ts";
+import { CLIENT_OPTIONS } from "../../proto/transport.ts";
+import { Connection } from "./connection.ts";
+import { readIdentity, type Identity } from "./identity.ts";
+import type { LinkedStacks } from "./linked-stacks.ts";
+
+/** A connection that ends sooner counts as a failure, so that a hub that keeps dropping it is not hammered. */
+const STEADY_AFTER_MS = 10_000;
+
+export interface HubLinkOptions {
+  dataDir: string;
+  /** Used only while the agent has no identity. */
+  joinToken?: string;
+  log: Logger;
+}
+
+/** The agent's side of the link. The agent dials out, and works on without it. */
+export class HubLink {
+  readonly cluster: string;
+  readonly region: string;
+  readonly #channel: Channel;
+  readonly #blobs: BlobsClient;
+  readonly #log: Logger;
+  #connected = false;
+
+  static async open({ dataDir, joinToken, log }: HubLinkOptions, signal: AbortSignal): Promise<HubLink> {
+    const identity = await readIdentity(dataDir);
+    if (identity) return new HubLink(identity, log);
+    if (!joinToken) {
+      throw new FleetError(
+        "invalid",
+        `The agent in ${dataDir} has not joined a hub. ` +
+          'Run "stackfleet cluster token NAME --region R", and give the token in STACKFLEET_JOIN_TOKEN.',
+      );
+    }
+    // The certificate library is large, and most starts do not need it.
+    const { enrol } = await import("./enrol.ts");
+    return new HubLink(await enrol(dataDir, joinToken, log, signal), log);
+  }
+
+  private constructor({ cluster, region, agentAddress, ca, certificate, privateKey }: Identity, log: Logger) {
+    this.cluster = cluster;
+    this.region = region;
+    const credentials = ChannelCredentials.createSsl(
+      Buffer.from(ca),
+      Buffer.from(privateKey),
+      Buffer.from(certificate),
+    );
+    this.#channel = createChannel(agentAddress, credentials, CLIENT_OPTIONS);
+    this.#blobs = createClient(BlobsDefinition, this.#channel);
+    this.#log = log.child({ hub: agentAddress });
+  }
+
+  get connected(): boolean {
+    return this.#connected;
+  }
+
+  async download(digest: string, signal: AbortSignal): Promise<Buffer> {
+    try {
+      return await downloadBlob(this.#blobs, digest, signal);
+    } catch (error) {
+      throw fromClientError(error);
+    }
+  }
+
+  /** Keeps a connection open until `signal` aborts. */
+  async run(stacks: LinkedStacks, clusterUid: string, signal: AbortSignal): Promise<void> {
+    const link = createClient(LinkDefinition, this.#channel);
+    const onWelcome = (): void => {
+      this.#connected = true;
+      this.#log.info({ cluster: this.cluster }, "connected to the hub");
+    };
+    for (let failures = 1; !signal.aborted; failures++) {
+      const startedAt = performance.now();
+      const connection = new Connection({ link, blobs: this.#blobs, stacks, clusterUid, log: this.#log, onWelcome });
+      await connection.run(signal).catch((error: unknown) => {
+        if (!signal.aborted) this.#log.warn({ cause: messageOf(fromClientError(error)) }, "no connection to the hub");
+      });
+      if (this.#connected && performance.now() - startedAt > STEADY_AFTER_MS) failures = 1;
+      this.#connected = false;
+      await pause(backoffMs(failures, { firstMs: 250, maxMs: 10_000 }), signal);
+    }
+    this.#channel.close();
+  }
+}
