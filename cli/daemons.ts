@@ -1,0 +1,114 @@
+import { availableParallelism, homedir } from "node:os";
+import path from "node:path";
+import { InvalidArgumentError, Option, type Command } from "commander";
+import type { runAgent } from "../agent/main.ts";
+import type { runHub } from "../hub/main.ts";
+import { examples, listReader, wholeNumberReader } from "./flags.ts";
+
+type HubOptions = Parameters<typeof runHub>[0];
+type AgentOptions = Parameters<typeof runAgent>[0];
+
+const readPort = wholeNumberReader(0, 65535);
+
+export function registerDaemons(program: Command): void {
+  const hub = program
+    .command("hub")
+    .description("Run the hub, which holds the fleet and tells the agents what to deploy.")
+    .addHelpText("after", examples("stackfleet hub", "stackfleet hub --host 0.0.0.0 --redis redis://redis:6379"))
+    .action(async (options: HubOptions) => {
+      const signal = shutdownSignal();
+      await (await import("../hub/main.ts")).runHub(options, signal);
+    });
+  addSettings(hub, hubSettings());
+
+  const agent = program
+    .command("agent")
+    .description("Run one cluster's agent, which runs Pulumi for the stacks placed there.")
+    .addHelpText("after", examples("STACKFLEET_JOIN_TOKEN=sfj1... stackfleet agent --kubeconfig ~/.kube/config"))
+    .action(async (options: AgentOptions) => {
+      const signal = shutdownSignal();
+      await (await import("../agent/main.ts")).runAgent(options, signal);
+    });
+  addSettings(agent, agentSettings());
+}
+
+function hubSettings(): Option[] {
+  return [
+    dataDirOption("hub"),
+    new Option("--key-file <file>", "the CA, the encryption key and the first token (default: in the data folder)"),
+    new Option("--redis <url>", "the Redis that holds the fleet (default: start a private, durable one)"),
+    new Option("--redis-prefix <prefix>", "what the hub's keys start with").default("stackfleet"),
+    new Option("--host <address>", "the address to listen on").default("127.0.0.1"),
+    new Option("--api-port <port>", "for the CLI and enrolment; 0 picks one").argParser(readPort).default(7400),
+    new Option("--agent-port <port>", "for the agents' streams; 0 picks one").argParser(readPort).default(7401),
+    new Option("--http-port <port>", "for probes and metrics; 0 picks one").argParser(readPort).default(7402),
+    new Option("--api-address <host:port>", "the API port, as others dial it").argParser(readAddress),
+    new Option("--agent-address <host:port>", "the agent port, as agents dial it").argParser(readAddress),
+    new Option("--blob-quota-mib <size>", "the room in Redis for uploaded programs and large outputs")
+      .argParser(wholeNumberReader(1, 1024 * 1024))
+      .default(1024),
+    logLevelOption(),
+  ];
+}
+
+function agentSettings(): Option[] {
+  return [
+    dataDirOption("agent"),
+    new Option("--join-token <token>", 'from "stackfleet cluster token"; needed at the first start only'),
+    new Option("--kubeconfig <file>", "how to reach the cluster"),
+    new Option("--concurrency <runs>", "the most runs at a time")
+      .argParser(wholeNumberReader(1, 1024))
+      .default(Math.max(2, availableParallelism()), "the number of cores, at least 2"),
+    new Option("--http-host <address>", "the address for probes and metrics").default("127.0.0.1"),
+    new Option("--http-port <port>", "for probes and metrics; 0 picks one").argParser(readPort).default(8383),
+    new Option("--pass-env <name>", "a variable of the agent's that runs get too; repeatable")
+      .argParser(listReader(readVariableName))
+      .default([], "none"),
+    logLevelOption(),
+  ];
+}
+
+function dataDirOption(daemon: string): Option {
+  const inHome = path.join(".local", "share", "stackfleet", daemon);
+  return new Option("--data-dir <folder>", `where the ${daemon} keeps its files`)
+    .argParser(readFolder)
+    .default(path.join(homedir(), inHome), `~/${inHome}`);
+}
+
+function logLevelOption(): Option {
+  return new Option("--log-level <level>", "the least severe messages to log")
+    .choices(["trace", "debug", "info", "warn", "error", "fatal", "silent"])
+    .default("info");
+}
+
+function addSettings(command: Command, settings: Option[]): void {
+  for (const setting of settings) {
+    const variable = `STACKFLEET_${setting.name().toUpperCase().replaceAll("-", "_")}`;
+    // Charts and unit files write an empty variable for a setting that was left out.
+    if (process.env[variable] === "") Reflect.deleteProperty(process.env, variable);
+    command.addOption(setting.env(variable));
+  }
+}
+
+function readFolder(text: string): string {
+  if (text === "") throw new InvalidArgumentError("Expected a folder's path.");
+  return path.resolve(text);
+}
+
+function readAddress(text: string): string {
+  const port = Number(/^(?:\[[\da-f:.]+\]|[-\w.]+):(\d+)$/i.exec(text)?.[1]);
+  if (port >= 1 && port <= 65535) return text;
+  throw new InvalidArgumentError("Expected host:port, such as hub.example.com:7400.");
+}
+
+function readVariableName(text: string): string {
+  if (/^[a-z_]\w*$/i.test(text)) return text;
+  throw new InvalidArgumentError("Expected a variable's name alone, such as AWS_PROFILE.");
+}
+
+/** Aborts at the first SIGTERM or SIGINT. A second of the same kind ends the process at once. */
+function shutdownSignal(): AbortSignal {
+  const controller = new AbortController();
+  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => controller.abort());
+  return controller.signal;
+}

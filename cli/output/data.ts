@@ -1,0 +1,21 @@
+import { stringify } from "yaml";
+import { unicodeEscape, writeData } from "./terminal.ts";
+
+export type DataFormat = "json" | "yaml";
+
+// What JSON leaves raw and a terminal may obey. The escapes read back as the same characters.
+const UNESCAPED = /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
+
+export function formatJson(value: unknown, indent?: number): string {
+  return `${JSON.stringify(value, undefined, indent).replace(UNESCAPED, unicodeEscape)}\n`;
+}
+
+export function formatYaml(value: unknown): string {
+  // Quoting what YAML 1.1 would misread, such as `no` and times, gives every reader the same values.
+  const options = { compat: "yaml-1.1", lineWidth: 0, aliasDuplicateObjects: false } as const;
+  return stringify(value, options).replace(UNESCAPED, unicodeEscape);
+}
+
+export async function printData(format: DataFormat, value: unknown): Promise<void> {
+  await writeData(format === "json" ? formatJson(value, 2) : formatYaml(value));
+}
