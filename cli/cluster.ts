@@ -1,10 +1,11 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
 import { LABEL_KEY, LABEL_RULE, LABEL_VALUE } from "../lib/model/names.ts";
-import { contextOption, examples, listReader, outputOption, readDurationMs, readName, type HubFlags } from "./flags.ts";
-import type { DataFormat } from "./output/data.ts";
+import { withHub } from "./client/hub.ts";
+import { examples, listReader, outputOption, readDurationMs, readName, type GlobalFlags } from "./flags.ts";
+import { printData, type DataFormat } from "./output/data.ts";
 import { printNote, writeData } from "./output/terminal.ts";
 
-interface TokenFlags extends HubFlags {
+interface TokenFlags extends GlobalFlags {
   region: string;
   label?: [key: string, value: string][];
   cordoned?: boolean;
@@ -24,20 +25,18 @@ export function registerCluster(program: Command): void {
     .option("--cordoned", "place no customer there unless its manifest names the cluster")
     .addOption(new Option("--ttl <duration>", "how long the token works").argParser(readTtlSeconds).default(3600, "1h"))
     .addOption(outputOption("json", "yaml"))
-    .addOption(contextOption())
     .addHelpText("after", examples("stackfleet cluster token eu1 --region eu-west-1 --label tier=gold"))
     .action(createToken);
 }
 
 async function createToken(cluster: string, flags: TokenFlags): Promise<void> {
   const { region, label = [], cordoned, ttl, output } = flags;
-  const { withHub } = await import("./client/connection.ts");
   const { token, expiresAt } = await withHub(flags.context, ({ fleet }) =>
     fleet.createJoinToken({ cluster, region, labels: Object.fromEntries(label), cordoned, ttlSeconds: ttl }),
   );
   // Other users of a machine can read a command's arguments, but not its variables.
   const command = `STACKFLEET_JOIN_TOKEN=${token} stackfleet agent`;
-  if (output) return (await import("./output/data.ts")).printData(output, { token, expiresAt, command });
+  if (output) return printData(output, { token, expiresAt, command });
   printNote(`Run this where cluster ${cluster} can be reached. The token works once, until ${expiresAt}.`);
   await writeData(`${command}\n`);
 }

@@ -3,12 +3,28 @@ import { InvalidArgumentError, Option } from "commander";
 import { parseDurationMs } from "../lib/model/duration.ts";
 import { DNS_LABEL, DNS_LABEL_RULE } from "../lib/model/names.ts";
 
-export interface HubFlags {
+/** These may stand anywhere on the command line. */
+export interface GlobalFlags {
   context?: string;
+  yes?: boolean;
 }
 
-export function contextOption(): Option {
-  return new Option("--context <name>", "the hub to use, among those in STACKFLEET_CONFIG").env("STACKFLEET_CONTEXT");
+export interface WaitFlags {
+  wait?: boolean;
+  /** In milliseconds. */
+  timeout: number;
+}
+
+export function timeoutOption(): Option {
+  return new Option("--timeout <duration>", "how long to wait").argParser(readDurationMs).default(30 * 60_000, "30m");
+}
+
+export function fileOption(): Option {
+  return new Option("-f, --filename <path...>", "a file, a folder, or - for standard input; repeatable");
+}
+
+export function watchOption(): Option {
+  return new Option("-w, --watch", "go on, and print what changes");
 }
 
 export function outputOption(...formats: string[]): Option {

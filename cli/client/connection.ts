@@ -28,20 +28,18 @@ interface Deadline {
 export interface Hub {
   fleet: FleetClient<Deadline>;
   blobs: BlobsClient;
+  close(): void;
 }
 
-export async function withHub<T>(contextName: string | undefined, work: (hub: Hub) => Promise<T>): Promise<T> {
+export async function connect(contextName: string | undefined): Promise<Hub> {
   const context = await readHubContext(clientConfigPath(), contextName);
   const channel = openChannel(context);
   const clients = createClientFactory().use(guardCalls(context, channel));
-  try {
-    return await work({
-      fleet: clients.create(FleetDefinition, channel),
-      blobs: clients.create(BlobsDefinition, channel),
-    });
-  } finally {
-    channel.close();
-  }
+  return {
+    fleet: clients.create(FleetDefinition, channel),
+    blobs: clients.create(BlobsDefinition, channel),
+    close: () => channel.close(),
+  };
 }
 
 function openChannel({ name, address, ca, token }: HubContext): Channel {

@@ -1,7 +1,11 @@
-import { stringify } from "yaml";
 import { unicodeEscape, writeData } from "./terminal.ts";
 
 export type DataFormat = "json" | "yaml";
+export type Format = DataFormat | "wide";
+
+export function isDataFormat(format: Format | undefined): format is DataFormat {
+  return format === "json" || format === "yaml";
+}
 
 // What JSON leaves raw and a terminal may obey. The escapes read back as the same characters.
 const UNESCAPED = /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
@@ -10,12 +14,18 @@ export function formatJson(value: unknown, indent?: number): string {
   return `${JSON.stringify(value, undefined, indent).replace(UNESCAPED, unicodeEscape)}\n`;
 }
 
-export function formatYaml(value: unknown): string {
+export async function formatYaml(value: unknown): Promise<string> {
+  const { stringify } = await import("yaml");
   // Quoting what YAML 1.1 would misread, such as `no` and times, gives every reader the same values.
   const options = { compat: "yaml-1.1", lineWidth: 0, aliasDuplicateObjects: false } as const;
   return stringify(value, options).replace(UNESCAPED, unicodeEscape);
 }
 
 export async function printData(format: DataFormat, value: unknown): Promise<void> {
-  await writeData(format === "json" ? formatJson(value, 2) : formatYaml(value));
+  await writeData(format === "json" ? formatJson(value, 2) : await formatYaml(value));
+}
+
+/** One of an endless series: a line of JSON, or a YAML document. */
+export async function printEvent(format: DataFormat, value: unknown): Promise<void> {
+  await writeData(format === "json" ? formatJson(value) : `---\n${await formatYaml(value)}`);
 }

@@ -31,6 +31,10 @@ export async function writeData(text: string): Promise<void> {
   if (!process.stdout.write(text)) await once(process.stdout, "drain");
 }
 
+export async function writeLines(lines: string[]): Promise<void> {
+  await writeData(lines.map((line) => `${line}\n`).join(""));
+}
+
 export function printNote(text: string): void {
   process.stderr.write(`${printable(text)}\n`);
 }
@@ -41,4 +45,15 @@ export function printWarning(text: string): void {
 
 export function printError(text: string): void {
   process.stderr.write(`${paint(process.stderr, "red", "error:")} ${printable(text)}\n`);
+}
+
+/** Asks a person at a terminal. A script has nobody to ask, and means what it says. */
+export async function confirm(question: string): Promise<boolean> {
+  if (!process.stdin.isTTY || !process.stderr.isTTY || process.stdin.readableEnded) return true;
+  process.stderr.write(`${question} [y/N] `);
+  const { createInterface } = await import("node:readline");
+  const lines = createInterface({ input: process.stdin });
+  const [answer] = (await Promise.race([once(lines, "line"), once(lines, "close")])) as [string?];
+  lines.close();
+  return /^y(es)?$/i.test(answer?.trim() ?? "");
 }

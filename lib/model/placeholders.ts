@@ -39,6 +39,7 @@ export function checkPlaceholders(value: Json, path: Path, hasCustomer: boolean)
 
 function faultOf(token: string, hasCustomer: boolean): string | undefined {
   if (!token.endsWith("}")) return 'a placeholder is not closed. Add "}", or write "$${" for a literal "${".';
+  if (hasPlaceholder(token.slice(2))) return 'a placeholder cannot hold another. Close the first with "}".';
   const { name } = parse(token);
   if (!NAMES.includes(name) && !MAPS.some((map) => name.startsWith(map) && name !== map)) {
     const key = name.split(".").slice(2).join(".") || "KEY";

@@ -52,6 +52,9 @@ export function check<T>(schema: z.ZodType<T>, input: unknown): Checked<T> {
   return result.success ? { value: result.data } : { problems: problemsOf(result.error.issues, []) };
 }
 
+/** Ends the message about a number or a boolean where only text will do. */
+export const QUOTE_HINT = "Put it in quotes.";
+
 const TYPE_WORDS: Record<string, string> = {
   string: "text",
   number: "a number",
@@ -67,11 +70,17 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === "invalid_value")
     return `expected ${issue.values.map(String).join(" or ")}, found ${describe(issue.input)}.`;
   if (issue.code === "too_small" && issue.origin === "number") return `expected at least ${issue.minimum}.`;
+  if (issue.code === "too_big") return `expected at most ${issue.maximum}.`;
   if (issue.code === "too_small") return "this field may not be empty.";
   if (issue.code !== "invalid_type") return undefined;
-  const needsQuotes = issue.expected === "string" && typeof issue.input !== "object";
-  const hint = needsQuotes ? " Put it in quotes." : "";
-  return `expected ${TYPE_WORDS[issue.expected] ?? issue.expected}, found ${describe(issue.input)}.${hint}`;
+  const expected = TYPE_WORDS[issue.expected] ?? issue.expected;
+  return `expected ${expected}, found ${describe(issue.input)}.${spellingHint(issue.expected, issue.input)}`;
+}
+
+function spellingHint(expected: string, input: unknown): string {
+  if (expected === "string" && typeof input !== "object") return ` ${QUOTE_HINT}`;
+  const isNumeric = typeof input === "string" && input.trim() !== "" && Number.isFinite(Number(input));
+  return expected === "number" && isNumeric ? ` Write it as ${Number(input)}, without quotes.` : "";
 }
 
 function describe(input: unknown): string {

@@ -1,5 +1,9 @@
 import { z } from "zod";
+import { parseDurationMs } from "./duration.ts";
 import { duration, fields, jsonMap } from "./schema.ts";
+
+/** Node fires a timer of 25 days or more at once. */
+const MAX_TIMER_HOURS = 24 * 24;
 
 // What the agent hands to git is never read as an option or as a transport that runs a command.
 const gitUrl = z
@@ -35,9 +39,15 @@ const runShape = {
   repoDir: z
     .string()
     .refine((dir) => !dir.split(/[/\\]/).includes(".."), 'the folder may not leave the source by "..".'),
-  timeout: duration,
+  timeout: duration.refine(
+    (text) => (parseDurationMs(text) ?? 0) <= MAX_TIMER_HOURS * 3_600_000,
+    `expected at most ${MAX_TIMER_HOURS}h.`,
+  ),
   maxRetries: z.int().min(0),
-  retryMaxBackoffDurationSeconds: z.int().min(1),
+  retryMaxBackoffDurationSeconds: z
+    .int()
+    .min(1)
+    .max(MAX_TIMER_HOURS * 3600),
 };
 
 const templateShape = {

@@ -1,0 +1,49 @@
+import { InvalidArgumentError, Option, type Command } from "commander";
+import { messageOf } from "../lib/model/errors.ts";
+import { PHASES } from "../lib/model/report.ts";
+import { parseLabelSelector } from "../lib/model/selector.ts";
+import { suggestion } from "../lib/model/suggest.ts";
+import type { StackFilter } from "../proto/gen/stackfleet/v1/fleet.ts";
+import { listReader, readName } from "./flags.ts";
+
+export interface FilterFlags {
+  set?: string[];
+  customer?: string[];
+  region?: string[];
+  cluster?: string[];
+  phase?: string[];
+  selector?: string;
+}
+
+export const FILTERS = ["set", "customer", "region", "cluster", "phase", "selector"] as const;
+
+export function addFilters(command: Command, { byPhase }: { byPhase: boolean }): Command {
+  const options = ["set", "customer", "region", "cluster"].map((name) =>
+    new Option(`--${name} <name>`, `only this ${name}; repeatable`).argParser(listReader(readName)),
+  );
+  if (byPhase) options.push(new Option("--phase <phase>", PHASES.join(", ")).argParser(listReader(readPhase)));
+  options.push(new Option("-l, --selector <labels>", "by labels: a=b,c!=d,e in (f,g),h,!i").argParser(readSelector));
+  for (const option of options) command.addOption(option.helpGroup("Filters:"));
+  return command;
+}
+
+export function stackFilterOf(flags: FilterFlags, ids: string[] = []): StackFilter {
+  const { set = [], customer = [], region = [], cluster = [], phase = [], selector } = flags;
+  return { ids, sets: set, customers: customer, regions: region, clusters: cluster, phases: phase, selector };
+}
+
+function readPhase(text: string): string {
+  const phase = PHASES.find((known) => known.toLowerCase() === text.toLowerCase());
+  if (phase === undefined) throw new InvalidArgumentError(suggestion(text, PHASES));
+  return phase;
+}
+
+/** Several selectors must all hold. */
+function readSelector(text: string, earlier: string | undefined): string {
+  try {
+    parseLabelSelector(text);
+  } catch (error) {
+    throw new InvalidArgumentError(messageOf(error));
+  }
+  return earlier === undefined ? text : `${earlier},${text}`;
+}

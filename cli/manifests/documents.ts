@@ -1,0 +1,81 @@
+import { LineCounter, parseAllDocuments, type YAMLError } from "yaml";
+import type { Path } from "../../lib/model/problem.ts";
+import type { Mistake, Position } from "./mistake.ts";
+import { decodeText } from "./text.ts";
+import { childOf, deepestAt, TreeReader, type Fault, type Tree } from "./tree.ts";
+
+export interface InputFile {
+  /** As the user would write it. */
+  name: string;
+  /** Absolute: what a `sourceDir` in the file is relative to. */
+  folder: string;
+  bytes: Buffer;
+}
+
+/** One would-be manifest. */
+export interface InputDocument {
+  tree: Tree;
+  folder: string;
+  positionOf(path: Path): Position;
+}
+
+export interface Parsed {
+  documents: InputDocument[];
+  mistakes: Mistake[];
+}
+
+// The core schema holds whatever a %YAML line says, so `no`, `12:30` and dates are always text.
+const YAML_OPTIONS = { schema: "core", merge: false, resolveKnownTags: false, uniqueKeys: false, prettyErrors: false };
+
+export function parseDocuments({ name: file, folder, bytes }: InputFile): Parsed {
+  const text = decodeText(file, bytes);
+  if (typeof text !== "string") return { documents: [], mistakes: [text] };
+  const parsed: Parsed = { documents: [], mistakes: [] };
+  const reader = new TreeReader();
+  let linesBefore = 0;
+  for (const part of splitJsonStream(text)) {
+    const [lineCounter, firstLine] = [new LineCounter(), linesBefore];
+    const positionAt = (offset: number): Position => {
+      const { line, col } = lineCounter.linePos(offset);
+      return { file, line: firstLine + line, column: col };
+    };
+    for (const document of parseAllDocuments(part, { ...YAML_OPTIONS, lineCounter })) {
+      // After a document's first syntax error, the others are mostly its echoes.
+      const error = document.errors[0] ?? document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
+      const { tree, faults } = error ? { tree: undefined, faults: [syntaxFault(error, part)] } : reader.read(document);
+      for (const { offset, ...fault } of faults) parsed.mistakes.push({ ...positionAt(offset), ...fault });
+      for (const item of tree && faults.length === 0 ? manifestsIn(tree) : []) {
+        parsed.documents.push({ tree: item, folder, positionOf: (path) => positionAt(deepestAt(item, path).offset) });
+      }
+    }
+    linesBefore += lineCounter.lineStarts.length - 1;
+  }
+  return parsed;
+}
+
+/** `jq` writes one object after another, with no `---` between them. */
+function splitJsonStream(text: string): string[] {
+  return text.trimStart().startsWith("{") ? text.split(/(?<=\}\n+)(?=\{)/) : [text];
+}
+
+function manifestsIn(tree: Tree): Tree[] {
+  if (tree.kind === "list") return tree.items.flatMap(manifestsIn);
+  if (tree.kind === "scalar" && tree.value === null) return [];
+  const [kind, items] = [childOf(tree, "kind"), childOf(tree, "items")];
+  return kind?.kind === "scalar" && kind.value === "List" && items ? manifestsIn(items) : [tree];
+}
+
+function syntaxFault({ pos: [offset], code, message }: YAMLError, text: string): Fault {
+  const start = text.lastIndexOf("\n", offset - 1) + 1;
+  const line = text.slice(start).split("\n", 1)[0] ?? "";
+  return { offset, message: `not valid YAML: ${message.replace(/\.$/, "")}.${hintFor(code, line)}` };
+}
+
+function hintFor(code: YAMLError["code"], line: string): string {
+  if (/^(<{7}|={7}|>{7})/.test(line)) return " Finish the merge that left this marker.";
+  if (line.includes("\u00a0")) return " The line has a no-break space: replace it with a plain one.";
+  if (code === "TAG_RESOLVE_FAILED") return ' Put a value that starts with "!" in quotes.';
+  if (/[[{].*(?<!["'])\$\{/.test(line)) return " Between braces or brackets, put a placeholder in quotes.";
+  if (code === "BLOCK_AS_IMPLICIT_KEY") return ' Check the indentation, and put a value that holds ": " in quotes.';
+  return "";
+}

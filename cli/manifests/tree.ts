@@ -1,0 +1,146 @@
+// From YAML's syntax tree to values that remember where, and how, they were written.
+import {
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  visit,
+  type Alias,
+  type Document,
+  type Node,
+  type YAMLMap,
+} from "yaml";
+import type { Scalar } from "yaml";
+import type { Json } from "../../lib/model/json.ts";
+import type { Path } from "../../lib/model/problem.ts";
+
+export const MAX_DEPTH = 64;
+export const MAX_ALIASED_VALUES = 1_000_000;
+
+/** `offset` is that of a value's key, or of the value itself in a list. */
+export type Tree = { offset: number } & (
+  | { kind: "map"; entries: Map<string, Tree> }
+  | { kind: "list"; items: Tree[] }
+  | { kind: "scalar"; value: null | boolean | number | string; text: string; asNumber?: number }
+);
+
+export interface Fault {
+  offset: number;
+  path?: Path;
+  message: string;
+}
+
+export function jsonOf(tree: Tree): Json {
+  if (tree.kind === "scalar") return tree.value;
+  if (tree.kind === "list") return tree.items.map(jsonOf);
+  return Object.fromEntries([...tree.entries].map(([key, child]) => [key, jsonOf(child)]));
+}
+
+export function childOf(tree: Tree | undefined, step: string | number): Tree | undefined {
+  if (tree?.kind === "map") return tree.entries.get(String(step));
+  return tree?.kind === "list" ? tree.items[Number(step)] : undefined;
+}
+
+/** The value at `path` or, where there is none, the nearest one above it. */
+export function deepestAt(tree: Tree, [step, ...rest]: Path): Tree {
+  const child = step === undefined ? undefined : childOf(tree, step);
+  return child ? deepestAt(child, rest) : tree;
+}
+
+/** Reads the documents of one file, which share a limit on what their aliases expand to. */
+export class TreeReader {
+  readonly #targets = new Map<Alias, Node | undefined>();
+  #faults: Fault[] = [];
+  #aliasedValues = 0;
+  #openAliases = new Set<Node>();
+
+  /** With any fault, the tree is not to be trusted. */
+  read(document: Document.Parsed): { tree: Tree; faults: Fault[] } {
+    const anchors = new Map<string, Node>();
+    // The library's own look-up walks the whole document for each alias.
+    visit(document, {
+      Node: (_key, node) => {
+        if (isAlias(node)) this.#targets.set(node, anchors.get(node.source));
+        else if (node.anchor) anchors.set(node.anchor, node);
+      },
+    });
+    this.#faults = [];
+    return { tree: this.#value(document.contents, [], offsetOf(document.contents)), faults: this.#faults };
+  }
+
+  #value(node: unknown, path: Path, offset: number): Tree {
+    if (this.#openAliases.size > 0) this.#aliasedValues++;
+    if (path.length > MAX_DEPTH) return this.#refuse({ offset, message: `nested more than ${MAX_DEPTH} deep.` });
+    if (isAlias(node)) return this.#alias(node, path, offset);
+    if (isMap(node)) return { kind: "map", offset, entries: this.#entries(node, path) };
+    if (!isSeq(node)) return scalarOf(isScalar(node) ? node : undefined, offset);
+    const items = node.items.map((item, index) => this.#value(item, [...path, index], offsetOf(item)));
+    return { kind: "list", offset, items };
+  }
+
+  #alias(alias: Alias, path: Path, offset: number): Tree {
+    const target = this.#targets.get(alias);
+    if (!target) {
+      const message = `no anchor &${alias.source} comes before this in its document. If *${alias.source} is text, put it in quotes.`;
+      return this.#refuse({ offset, path, message });
+    }
+    if (this.#openAliases.has(target)) return this.#refuse({ offset, message: `*${alias.source} contains itself.` });
+    if (this.#aliasedValues > MAX_ALIASED_VALUES) {
+      const message = `the file's aliases expand to more than ${MAX_ALIASED_VALUES} values. Use fewer, or split the file.`;
+      return this.#faults.length > 0 ? scalarOf(undefined, offset) : this.#refuse({ offset, message });
+    }
+    this.#openAliases.add(target);
+    const tree = this.#value(target, path, offset);
+    this.#openAliases.delete(target);
+    return tree;
+  }
+
+  #entries(map: YAMLMap, path: Path): Map<string, Tree> {
+    const entries = new Map<string, Tree>();
+    const inherited: [string, Tree][][] = [];
+    for (const { key, value } of map.items) {
+      const offset = offsetOf(key);
+      const name = this.#value(key, path, offset);
+      if (name.kind !== "scalar") {
+        this.#refuse({ offset, path, message: "a key must be text. If the braces or brackets are text, use quotes." });
+      } else if (name.text === "<<" && isScalar(key) && key.type === "PLAIN") {
+        inherited.push(this.#merged(this.#value(value, path, offset), path));
+      } else if (entries.has(name.text)) {
+        const fix = path.length === 0 ? 'Remove one, or put a line "---" between two documents.' : "Remove one.";
+        this.#refuse({ offset, path: [...path, name.text], message: `duplicate key. ${fix}` });
+      } else {
+        entries.set(name.text, this.#value(value, [...path, name.text], offset));
+      }
+    }
+    for (const [name, tree] of inherited.flat()) if (!entries.has(name)) entries.set(name, tree);
+    return entries;
+  }
+
+  #merged(source: Tree, path: Path): [string, Tree][] {
+    const maps = source.kind === "list" ? source.items : [source];
+    if (maps.every((map) => map.kind === "map")) return maps.flatMap((map) => [...map.entries]);
+    // An alias that could not be followed has been reported already.
+    if (this.#faults.length === 0) {
+      this.#refuse({ offset: source.offset, path, message: '"<<" merges a map, or a list of maps.' });
+    }
+    return [];
+  }
+
+  #refuse(fault: Fault): Tree {
+    this.#faults.push(fault);
+    return scalarOf(undefined, fault.offset);
+  }
+}
+
+/** A number that would not be written back as it was typed (`1.10`, `007`, `1e3`, forty digits) stays text. */
+function scalarOf(node: Scalar | undefined, offset: number): Tree {
+  const value = (node?.value ?? null) as null | boolean | number | string;
+  const text = node?.source ?? "";
+  const isExact = typeof value !== "number" || (Number.isFinite(value) && (String(value) === text || !!node?.tag));
+  return { kind: "scalar", offset, text, ...(isExact ? { value } : { value: text, asNumber: value }) };
+}
+
+function offsetOf(node: unknown): number {
+  return (isNode(node) && node.range?.[0]) || 0;
+}

@@ -1,0 +1,91 @@
+// The parts of the fleet's summary, which `status` and a wait's progress share.
+import { PHASES } from "../../lib/model/report.ts";
+import type { RegionCounts, Rollout, Stack, Status, Wave } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { ago, sum } from "./columns.ts";
+import { brief, formatTable, heading, stateCell, type Cell } from "./table.ts";
+import { paint } from "./terminal.ts";
+import { sortedBy } from "./views.ts";
+
+const NEEDY_PHASES = ["Stalled", "Retrying", "Unknown", "Retired", "Deleting"];
+
+export function stacksIn({ phases }: RegionCounts): number {
+  return sum(Object.values(phases));
+}
+
+/** A phase that no stack is in gets a column only if `isWide`. */
+export function regionLines(stream: NodeJS.WriteStream, regions: RegionCounts[], isWide: boolean): string[] {
+  if (regions.length === 0) return [];
+  const shown = PHASES.filter((phase) => isWide || phase === "Ready" || regions.some(({ phases }) => phases[phase]));
+  const rows = sortedBy(regions, ({ region }) => region).map((counts): Cell[] => [
+    counts.region,
+    `${counts.upToDate}/${stacksIn(counts)}`,
+    ...shown.map((phase) => (counts.phases[phase] ? stateCell(phase, counts.phases[phase]) : 0)),
+  ]);
+  return formatTable(stream, [heading("REGION", "UP TO DATE", ...shown.map((phase) => phase.toUpperCase())), ...rows]);
+}
+
+export function describeRollout({ set, revision, state, blockedBy }: Rollout): string {
+  return `${set} revision ${revision}: ${state}${blockedBy === undefined ? "" : `. ${brief(blockedBy, 300)}`}`;
+}
+
+export function describeWave({ total, ready, failed, deferred }: Wave): string {
+  return `${ready}/${total} ready${failed > 0 ? `, ${failed} failed` : ""}${deferred > 0 ? `, ${deferred} deferred` : ""}`;
+}
+
+export function rolloutLines(stream: NodeJS.WriteStream, rollouts: Rollout[]): string[] {
+  return sortedBy(rollouts, ({ set }) => set).flatMap((rollout) => [
+    describeRollout(rollout),
+    ...formatTable(
+      stream,
+      rollout.waves.map((wave) => [wave.name, stateCell(wave.state), describeWave(wave)]),
+      "  ",
+    ),
+  ]);
+}
+
+export function attentionRows(stacks: Stack[], maxMessageLength?: number): Cell[][] {
+  return stacks.map(({ id, phase, reason, message }) => [
+    id,
+    stateCell(phase),
+    reason,
+    brief(message ?? "", maxMessageLength),
+  ]);
+}
+
+export function statusLines(stream: NodeJS.WriteStream, status: Status, isWide: boolean): string[] {
+  const titled = (title: string, lines: string[]): string[] =>
+    lines.length > 0 ? [paint(stream, "bold", title), ...lines.map((line) => `  ${line}`)] : [];
+  const attention = attentionLines(stream, status, isWide ? Infinity : undefined);
+  return paragraphs(
+    status.regions.length > 0 ? regionLines(stream, status.regions, isWide) : ["No stacks."],
+    titled("Rollouts", rolloutLines(stream, status.rollouts)),
+    attention.length > 0 ? titled("Needs attention", attention) : ["Nothing needs attention."],
+  );
+}
+
+function attentionLines(stream: NodeJS.WriteStream, status: Status, maxLength: number | undefined): string[] {
+  const needy = sum(status.regions.flatMap(({ phases }) => NEEDY_PHASES.map((phase) => phases[phase] ?? 0)));
+  const unlisted = needy - status.attention.filter(({ phase }) => NEEDY_PHASES.includes(phase)).length;
+  const others = [
+    ...sortedBy(status.silentClusters, ({ name }) => name).map(({ name, lastSeenAt }): Cell[] => [
+      `cluster/${name}`,
+      { text: "Disconnected", colour: "red" },
+      lastSeenAt === undefined ? "Its agent has never connected." : `Last seen ${ago(lastSeenAt) ?? ""}.`,
+    ]),
+    ...sortedBy(status.setsWithSourceErrors, ({ name }) => name).map(({ name, sourceError }): Cell[] => [
+      `set/${name}`,
+      { text: "Source error", colour: "red" },
+      brief(sourceError ?? "", maxLength),
+    ]),
+  ];
+  return [
+    ...formatTable(stream, others),
+    ...formatTable(stream, attentionRows(status.attention, maxLength)),
+    ...(unlisted > 0 ? [`and ${unlisted} more: see "stackfleet get stacks --phase ${NEEDY_PHASES.join(",")}"`] : []),
+  ];
+}
+
+/** Joins blocks of lines, with an empty line between those that have any. */
+export function paragraphs(...blocks: string[][]): string[] {
+  return blocks.filter((block) => block.length > 0).flatMap((block, index) => (index === 0 ? block : ["", ...block]));
+}

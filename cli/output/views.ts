@@ -1,0 +1,87 @@
+// The JSON that scripts read. Every field is always there, and an absent value is null.
+import type { JsonObject } from "../../lib/model/json.ts";
+import type * as wire from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { Run } from "../../proto/gen/stackfleet/v1/link.ts";
+
+export function stackView(stack: wire.Stack): JsonObject {
+  return {
+    id: stack.id,
+    uid: stack.uid,
+    set: stack.set,
+    customer: stack.customer ?? null,
+    region: stack.region,
+    cluster: stack.cluster ?? null,
+    pulumiStack: stack.pulumiStack ?? null,
+    phase: stack.phase,
+    reason: stack.reason ?? null,
+    message: stack.message ?? null,
+    desiredRevision: stack.desiredRevision ?? null,
+    appliedRevision: stack.appliedRevision ?? null,
+    queuedRevision: stack.queuedRevision ?? null,
+    upToDate: stack.upToDate,
+    commit: stack.commit ?? null,
+    drifted: false,
+    outputs: stack.outputsJson === undefined ? null : (JSON.parse(stack.outputsJson) as JsonObject),
+    lastRun: stack.lastRun ? runView(stack.lastRun) : null,
+    reportedAt: stack.reportedAt ?? null,
+  };
+}
+
+function runView({ id, operation, result, startedAt, finishedAt, changes }: Run): JsonObject {
+  return { id, operation, result, startedAt, finishedAt: finishedAt ?? null, changes: changes ? { ...changes } : null };
+}
+
+export function setView(set: wire.Set): JsonObject {
+  return {
+    name: set.name,
+    labels: sorted(set.labels),
+    per: set.per,
+    revision: set.revision ?? null,
+    commit: set.commit ?? null,
+    sourceError: set.sourceError ?? null,
+    stacks: set.stacks,
+    upToDate: set.upToDate,
+    spec: JSON.parse(set.specJson) as JsonObject,
+  };
+}
+
+export function customerView({ name, labels, regions, homeRegion, configJson, clusters }: wire.Customer): JsonObject {
+  const config = JSON.parse(configJson) as JsonObject;
+  return { name, labels: sorted(labels), regions, homeRegion, config, clusters: sorted(clusters) };
+}
+
+export function clusterView(cluster: wire.Cluster): JsonObject {
+  return {
+    name: cluster.name,
+    region: cluster.region,
+    labels: sorted(cluster.labels),
+    cordoned: cluster.cordoned,
+    connected: cluster.connected,
+    lastSeenAt: cluster.lastSeenAt ?? null,
+    agentVersion: cluster.agentVersion ?? null,
+    certificateExpiresAt: cluster.certificateExpiresAt || null,
+    stacks: cluster.stacks,
+    unknownStacks: cluster.unknownStacks,
+  };
+}
+
+export function rolloutView(rollout: wire.Rollout): JsonObject {
+  return {
+    set: rollout.set,
+    revision: rollout.revision,
+    state: rollout.state,
+    blockedBy: rollout.blockedBy ?? null,
+    waves: rollout.waves.map((wave) => ({ ...wave })),
+    startedAt: rollout.startedAt,
+    finishedAt: rollout.finishedAt ?? null,
+  };
+}
+
+export function sorted<T>(map: Record<string, T>): Record<string, T> {
+  return Object.fromEntries(sortedBy(Object.entries(map), ([key]) => key));
+}
+
+/** By code unit, so that the order is the same in every locale. */
+export function sortedBy<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
+  return items.toSorted((a, b) => Number(keyOf(a) > keyOf(b)) - Number(keyOf(a) < keyOf(b)));
+}
