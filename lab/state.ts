@@ -1,8 +1,10 @@
 import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import path from "node:path";
 import { FleetError } from "../lib/model/errors.ts";
 import type { Labels } from "../lib/model/names.ts";
-import { readTextIfPresent, writeFileDurably } from "../lib/platform/files.ts";
+import { writeFileDurably } from "../lib/platform/files.ts";
 
 export interface ClusterSpec {
   region: string;
@@ -29,7 +31,7 @@ export interface Lab {
   state: LabState;
 }
 
-export const STATE_FILE = "lab.json";
+const STATE_FILE = "lab.json";
 
 export function newLab(dir: string): Lab {
   return { dir, state: { clusters: {}, ports: {}, redisPassword: randomBytes(24).toString("hex") } };
@@ -37,8 +39,8 @@ export function newLab(dir: string): Lab {
 
 export async function findLab(dir: string): Promise<Lab | undefined> {
   const file = path.join(dir, STATE_FILE);
-  const text = await readTextIfPresent(file);
-  if (text === undefined) return undefined;
+  if (!existsSync(file)) return undefined;
+  const text = await readFile(file, "utf8");
   try {
     return { dir, state: JSON.parse(text) as LabState };
   } catch (cause) {

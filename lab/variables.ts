@@ -1,13 +1,24 @@
 import { LOOPBACK } from "../lib/platform/ports.ts";
 
 /** They would point a lab's process at another hub, Redis, cluster or state, which may be a real one. */
-const POINTS_ELSEWHERE =
-  /^(STACKFLEET_(CONFIG|CONTEXT|HTTP|TOKEN|HUB|REDIS|JOIN_TOKEN|KEY_FILE|ADVERTISE\w*)|KUBECONFIG|KUBERNETES_\w+|ETCD_\w+|PULUMI_(BACKEND_URL|ACCESS_TOKEN))$/;
+const POINTS_ELSEWHERE = [
+  /^STACKFLEET_(CONFIG|CONTEXT|HTTP|TOKEN|JOIN_TOKEN|KEY_FILE|REDIS\w*|\w+_ADDRESS)$/,
+  /^(KUBECONFIG|KUBERNETES_\w+|ETCD_\w+)$/,
+  /^PULUMI_(BACKEND_URL|ACCESS_TOKEN)$/,
+];
 
 /** The part of the caller's environment that the lab's processes get. */
 export function inheritedVariables(env = process.env): NodeJS.ProcessEnv {
-  const kept = Object.fromEntries(Object.entries(env).filter(([name]) => !POINTS_ELSEWHERE.test(name)));
+  const kept = Object.entries(env).filter(([name]) => !POINTS_ELSEWHERE.some((pattern) => pattern.test(name)));
   // gRPC would send even loopback connections to a proxy.
   const unproxied = [env.no_proxy ?? env.NO_PROXY, LOOPBACK].filter(Boolean).join(",");
-  return { ...kept, no_proxy: unproxied, NO_PROXY: unproxied };
+  return { ...Object.fromEntries(kept), no_proxy: unproxied, NO_PROXY: unproxied };
+}
+
+/** Keeps Pulumi off the internet. A user whose programs need more providers sets the second to `false`. */
+export function pulumiVariables(env = process.env): Record<string, string> {
+  return {
+    PULUMI_SKIP_UPDATE_CHECK: "true",
+    PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: env.PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION ?? "true",
+  };
 }

@@ -1,5 +1,5 @@
 // A cluster's simulated node, as a process: main KUBECONFIG REGION.
-import { CoreV1Api, KubeConfig, makeInformer, type V1Pod } from "@kubernetes/client-node";
+import { CoreV1Api, KubeConfig, ListWatch, Watch, type V1Pod, type V1PodList } from "@kubernetes/client-node";
 import { hasCode, messageOf } from "../../lib/model/errors.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import { createLogger } from "../../lib/platform/log.ts";
@@ -14,13 +14,8 @@ kubeconfig.loadFromFile(kubeconfigFile);
 const api = kubeconfig.makeApiClient(CoreV1Api);
 
 const fieldSelector = `spec.nodeName=${NODE_NAME}`;
-const pods = makeInformer(
-  kubeconfig,
-  "/api/v1/pods",
-  () => api.listPodForAllNamespaces({ fieldSelector }),
-  undefined,
-  fieldSelector,
-);
+const listPods = (): Promise<V1PodList> => api.listPodForAllNamespaces({ fieldSelector });
+const pods = new ListWatch("/api/v1/pods", new Watch(kubeconfig), listPods, false, undefined, fieldSelector);
 /** By pod uid: the addresses given out, which the informer's cache shows only a moment later. */
 const addresses = new Map<string | undefined, string>();
 

@@ -1,6 +1,4 @@
 import path from "node:path";
-import { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
 import { messageOf } from "../model/errors.ts";
 import type { Source } from "./tool.ts";
 
@@ -25,19 +23,19 @@ export function makersDownload({ url, strip = 0 }: Download): Source {
       announce(`from ${address.host}`, "under a minute");
       // Loaded late: tar needs Node 22, and this file is also loaded by the older Node that fetches a new one.
       const { extract } = await import("tar");
-      await pipeline(archive, extract({ cwd: path.join(folder, "bin"), strip, strict: true, preserveOwner: false }));
+      await extract({ input: archive, cwd: path.join(folder, "bin"), strip, strict: true, preserveOwner: false });
     },
   };
 }
 
-async function open(address: URL, signal: AbortSignal | undefined): Promise<Readable> {
+async function open(address: URL, signal: AbortSignal | undefined): Promise<ReadableStream<Uint8Array>> {
   const unanswered = new AbortController();
   const timer = setTimeout(() => unanswered.abort(new Error("no answer")), ANSWER_TIMEOUT_MS);
   try {
     const response = await fetch(address, {
       signal: AbortSignal.any([unanswered.signal, ...(signal ? [signal] : [])]),
     });
-    if (response.ok && response.body) return Readable.fromWeb(response.body);
+    if (response.ok && response.body) return response.body as ReadableStream<Uint8Array>;
     await response.body?.cancel();
     throw new Error(`HTTP ${response.status}`);
   } catch (cause) {

@@ -1,0 +1,3 @@
+name: shop
+description: One customer's shop in one region
+runtime: nodejs

@@ -1,0 +1,141 @@
+import { existsSync } from "node:fs";
+import { mkdir, rm, symlink } from "node:fs/promises";
+import path from "node:path";
+import { FleetError } from "../../lib/model/errors.ts";
+import { readHubContext, writeClientConfig } from "../../lib/platform/client-config.ts";
+import { entryPoint } from "../../lib/platform/installation.ts";
+import { LOOPBACK } from "../../lib/platform/ports.ts";
+import { pingRedis, redisUrl, writeRedisConfig } from "../../lib/platform/redis-server.ts";
+import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
+import { askHub } from "../cli-runner.ts";
+import { get } from "../http.ts";
+import { clientConfigOf, clusterDirOf, kubeconfigOf, portOf, type ClusterSpec, type Lab } from "../state.ts";
+import { pulumiVariables } from "../variables.ts";
+import type { Part } from "./part.ts";
+
+const GRACE_MS = 10_000;
+
+/** The port that agents remember from their enrolment, and the only one that therefore cannot move. */
+export const HUB_AGENT_PORT = "hub-agent";
+
+/** What runs need on their PATH. */
+export const RUN_TOOLS = ["node", "pulumi", "pulumi-kubernetes", "pulumi-yaml"] as const;
+
+export function hubHttpOf(lab: Lab): string {
+  return `http://${LOOPBACK}:${portOf(lab, "hub-http")}`;
+}
+
+export function redis(lab: Lab): Part {
+  return {
+    name: "redis",
+    ports: ["redis"],
+    graceMs: GRACE_MS,
+    prepare: async () => ({
+      file: (await ensureTools(["redis"])).executables["redis-server"],
+      args: [
+        await writeRedisConfig(path.join(lab.dir, "redis"), { port: portOf(lab, "redis") }, lab.state.redisPassword),
+      ],
+    }),
+    checkReady: () => pingRedis(redisUrlOf(lab)),
+  };
+}
+
+export function hub(lab: Lab): Part {
+  const dataDir = path.join(lab.dir, "hub");
+  return {
+    name: "hub",
+    ports: ["hub-api", HUB_AGENT_PORT, "hub-http"],
+    graceMs: GRACE_MS,
+    prepare: () =>
+      Promise.resolve({
+        file: process.execPath,
+        args: [
+          entryPoint("cli/main"),
+          "hub",
+          `--data-dir=${dataDir}`,
+          `--host=${LOOPBACK}`,
+          `--api-port=${portOf(lab, "hub-api")}`,
+          `--agent-port=${portOf(lab, HUB_AGENT_PORT)}`,
+          `--http-port=${portOf(lab, "hub-http")}`,
+        ],
+        env: { STACKFLEET_REDIS: redisUrlOf(lab) },
+      }),
+    async checkReady() {
+      await get(`${hubHttpOf(lab)}/readyz`);
+      const context = await readHubContext(path.join(dataDir, "config.yaml"));
+      const address = `${LOOPBACK}:${portOf(lab, "hub-api")}`;
+      await writeClientConfig(clientConfigOf(lab), { ...context, name: "lab", address });
+    },
+  };
+}
+
+export function agent(lab: Lab, cluster: string, spec: ClusterSpec): Part {
+  const name = `agent/${cluster}`;
+  const dataDir = path.join(clusterDirOf(lab, cluster), "agent");
+  const isEnrolled = (): boolean => existsSync(path.join(dataDir, "identity.json"));
+  return {
+    name,
+    ports: [name],
+    graceMs: GRACE_MS,
+    async prepare() {
+      const { concurrency } = lab.state;
+      const { folders } = await ensureTools(RUN_TOOLS);
+      if (spec.kubeconfig) await linkKubeconfig(kubeconfigOf(lab, cluster), spec.kubeconfig);
+      return {
+        file: process.execPath,
+        args: [
+          entryPoint("cli/main"),
+          "agent",
+          `--data-dir=${dataDir}`,
+          `--kubeconfig=${spec.kubeconfig ?? kubeconfigOf(lab, cluster)}`,
+          `--http-host=${LOOPBACK}`,
+          `--http-port=${portOf(lab, name)}`,
+          ...(concurrency === undefined ? [] : [`--concurrency=${concurrency}`]),
+        ],
+        env: {
+          ...pulumiVariables(),
+          PATH: pathWith(folders),
+          STACKFLEET_JOIN_TOKEN: isEnrolled() ? undefined : await createJoinToken(lab, cluster, spec),
+        },
+      };
+    },
+    async checkReady() {
+      await get(`http://${LOOPBACK}:${portOf(lab, name)}/healthz`);
+      if (!isEnrolled()) throw new Error("it has not enrolled");
+      // An agent stands alone, so it may be started while its hub is down.
+      if (!(await isHubReady(lab))) return;
+      const clusters = (await askHub(lab, ["get", "clusters"])) as { name: string; connected: boolean }[];
+      if (!clusters.some((found) => found.name === cluster && found.connected)) throw new Error("it has not connected");
+    },
+  };
+}
+
+/** An outside cluster is found at the same place as the lab's own. */
+async function linkKubeconfig(link: string, kubeconfig: string): Promise<void> {
+  await mkdir(path.dirname(link), { recursive: true });
+  await rm(link, { force: true });
+  await symlink(kubeconfig, link);
+}
+
+async function createJoinToken(lab: Lab, cluster: string, { region, labels }: ClusterSpec): Promise<string> {
+  if (!(await isHubReady(lab))) {
+    throw new FleetError(
+      "failed",
+      `agent/${cluster} has to enrol, and the hub is not ready. Start redis and hub first.`,
+    );
+  }
+  const labelFlags = Object.entries(labels).map(([key, value]) => `--label=${key}=${value}`);
+  const answer = await askHub(lab, ["cluster", "token", cluster, `--region=${region}`, ...labelFlags]);
+  return (answer as { token: string }).token;
+}
+
+function isHubReady(lab: Lab): Promise<boolean> {
+  return get(`${hubHttpOf(lab)}/readyz`).then(
+    () => true,
+    () => false,
+  );
+}
+
+function redisUrlOf(lab: Lab): string {
+  return lab.state.redisUrl ?? redisUrl({ port: portOf(lab, "redis") }, lab.state.redisPassword);
+}

@@ -1,0 +1,62 @@
+// The steps that take a fresh clone to a working one. Each does nothing if its work is done. This file runs on Node 20,
+// before there is a node_modules.
+import { spawnSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import path from "node:path";
+
+export const root = path.dirname(import.meta.dirname);
+
+export function installDependencies() {
+  if (areDependenciesCurrent()) return;
+  console.error("Installing npm packages. This takes under a minute.");
+  // The log level hides warnings about this Node's version, which is not the one that will load them.
+  run("npm", ["ci", "--include=dev", "--no-audit", "--no-fund", "--loglevel=error"]);
+}
+
+/** Only strips the types, which takes a fraction of the time of `npm run typecheck`. */
+export function build() {
+  installDependencies();
+  run(process.execPath, ["node_modules/typescript/bin/tsc", "--noCheck"]);
+}
+
+export async function installTools() {
+  const { ensureTools, toolNames } = await importSource("lib/tools/tools.ts");
+  await ensureTools(toolNames).catch(fail);
+}
+
+/** Continues as `command`, with a new-enough Node and the dependencies' programs on its PATH. */
+export async function runWithNode(command, args) {
+  const { findNewNode, handOver } = await importSource("lib/tools/new-node.ts");
+  const { env } = await findNewNode().catch(fail);
+  env.PATH = [path.join(root, "node_modules", ".bin"), env.PATH].join(path.delimiter);
+  await handOver(command, args, { env }).catch(fail);
+}
+
+async function importSource(file) {
+  installDependencies();
+  const { tsImport } = await import("tsx/esm/api");
+  return tsImport(`../${file}`, import.meta.url);
+}
+
+/** Compares the lock file with npm's record of what it installed, which it writes last. */
+function areDependenciesCurrent() {
+  const record = path.join(root, "node_modules", ".package-lock.json");
+  if (!existsSync(record)) return false;
+  const packagesOf = (file) => JSON.parse(readFileSync(file, "utf8")).packages;
+  const installed = packagesOf(record);
+  return Object.entries(packagesOf(path.join(root, "package-lock.json"))).every(
+    ([folder, { version, optional }]) =>
+      folder === "" || (installed[folder] ? installed[folder].version === version : optional),
+  );
+}
+
+/** Its output goes to standard error, so that only the command that was asked for writes to standard output. */
+function run(command, args) {
+  const { status, error } = spawnSync(command, args, { cwd: root, stdio: ["ignore", 2, 2] });
+  if (status !== 0) fail(error ?? new Error(`"${[command, ...args].join(" ")}" failed.`));
+}
+
+function fail(error) {
+  console.error(error.message);
+  process.exit(1);
+}

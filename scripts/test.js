@@ -1,0 +1,36 @@
+// Runs the tests: node scripts/test.js [--unit] [--test-name-pattern=...] [FILE|FOLDER...]
+import { spawnSync } from "node:child_process";
+import { existsSync, readdirSync, statSync } from "node:fs";
+import path from "node:path";
+import { build, installDependencies, installTools, root, runWithNode } from "./bootstrap.js";
+
+const args = process.argv.slice(2);
+const isUnit = args.includes("--unit");
+const flags = args.filter((arg) => arg.startsWith("-") && arg !== "--unit");
+const named = args.filter((arg) => !arg.startsWith("-"));
+const kinds = isUnit ? ["unit"] : ["unit", "integration", "e2e"];
+
+function testsIn(place) {
+  if (!existsSync(place)) {
+    console.error(`${place} does not exist.`);
+    process.exit(2);
+  }
+  if (!statSync(place).isDirectory()) return [place];
+  const files = readdirSync(place, { recursive: true }).filter((file) => file.endsWith(".test.ts"));
+  return files.sort().map((file) => path.join(place, file));
+}
+
+const files = (named.length > 0 ? named : kinds.map((kind) => path.join(root, "test", kind))).flatMap(testsIn);
+const runner = ["--test", "--test-reporter=spec", ...flags];
+
+if (isUnit) {
+  installDependencies();
+  const loader = process.features.typescript ? [] : ["--import", import.meta.resolve("tsx")];
+  process.exitCode = spawnSync(process.execPath, [...loader, ...runner, ...files], { stdio: "inherit" }).status ?? 1;
+} else {
+  // Before any test, so that no test's deadline has to allow for a build of Pulumi.
+  build();
+  await installTools();
+  // One file at a time: an end-to-end test keeps two cores busy.
+  await runWithNode("node", ["--test-concurrency=1", ...runner, ...files]);
+}
