@@ -2,7 +2,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
-import path from "node:path";
 import { isatty } from "node:tty";
 import { catalog } from "./catalog.ts";
 import { isAtLeast } from "./locate.ts";
@@ -14,8 +13,8 @@ export const isNodeNewEnough: boolean = isAtLeast(process.version, catalog.node.
 
 /** A Node that is new enough, and an environment in which `node` means that one. */
 export async function findNewNode(): Promise<{ node: string; env: NodeJS.ProcessEnv }> {
-  const node = isNodeNewEnough ? process.execPath : (await ensureTools(["node"])).executables.node;
-  return { node, env: { ...process.env, PATH: pathWith([path.dirname(node)]) } };
+  const { executables, folders } = await ensureTools(["node"]);
+  return { node: executables.node, env: { ...process.env, PATH: pathWith(folders) } };
 }
 
 export interface HandOverOptions {

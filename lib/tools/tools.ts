@@ -38,7 +38,7 @@ export async function ensureTools<Name extends ToolName>(
     Object.assign(executables, onPath ?? (await takeFromShelf(shelf, tool, { env, signal, report })));
     if (!onPath) folders.push(binFolderOf(shelf));
   }
-  return { executables: executables as Tools<Name>["executables"], folders };
+  return { executables, folders };
 }
 
 /** A value for PATH with `folders` in front, and no folder twice. */

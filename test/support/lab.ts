@@ -72,6 +72,9 @@ export async function startLab(options: TestLabOptions): Promise<TestLab> {
     if (exitCode !== 0) throw new Error(`stackfleet ${args.join(" ")} exited with ${exitCode}:\n${stderr}`);
     return stdout;
   };
+  const onPart = async (verb: string, part: string) => {
+    await succeed(["lab", verb, part, "--dir", dir]);
+  };
 
   const outside =
     !processesOnly && (await usesDocker()) ? await startOutsideServices(Object.keys(clusters)) : undefined;
@@ -99,8 +102,8 @@ export async function startLab(options: TestLabOptions): Promise<TestLab> {
     stop,
     json: async (args) => JSON.parse(await succeed([...args, "-o", "json"])) as never,
     kube: (cluster, apiPath) => kubeGet(kubeconfig(cluster), apiPath),
-    kill: async (part) => void (await succeed(["lab", "kill", part, "--dir", dir])),
-    start: async (part) => void (await succeed(["lab", "start", part, "--dir", dir])),
+    kill: (part) => onPart("kill", part),
+    start: (part) => onPart("start", part),
   };
 }
 

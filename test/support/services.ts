@@ -45,7 +45,7 @@ export async function startRedis(): Promise<TestRedis> {
       .withExposedPorts(6379)
       .start();
     const url = `redis://${container.getHost()}:${container.getMappedPort(6379)}`;
-    return { url, stop: async () => void (await container.stop()) };
+    return { url, stop: () => container.stop().then(() => undefined) };
   }
   const { executables } = await ensureTools(["redis"]);
   const dir = await makeTemporaryFolder("redis");
