@@ -1,18 +1,20 @@
 import { FleetError } from "../model/errors.ts";
 import { runProcess, type ProcessOptions } from "./process.ts";
 
-/** Variables, set in a Git hook for instance, that would point a command at another repository. */
-const REPOSITORY_VARIABLES = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|NAMESPACE|PREFIX)$/;
+/** Our own tokens, and the variables (set in a Git hook, for instance) that point git at another repository. */
+const WITHHELD = /^(STACKFLEET_\w*TOKEN|GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|NAMESPACE|PREFIX))$/;
 
-export interface GitOptions extends Pick<ProcessOptions, "cwd" | "signal" | "onStart"> {
+export interface GitOptions extends Pick<ProcessOptions, "cwd" | "signal"> {
   /** Begins the error's message, which git's own ends. */
   failure: string;
+  /** For a caller that keeps track of its processes. */
+  start?: typeof runProcess;
 }
 
 /** Runs git with this process's credentials and returns its output. It never prompts, and no URL can run a command. */
-export async function runGit(args: string[], { failure, ...options }: GitOptions): Promise<string> {
+export async function runGit(args: string[], { failure, start = runProcess, ...options }: GitOptions): Promise<string> {
   const env = {
-    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !REPOSITORY_VARIABLES.test(name))),
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !WITHHELD.test(name))),
     GIT_ALLOW_PROTOCOL: "file:git:http:https:ssh",
     GIT_TERMINAL_PROMPT: "0",
     GCM_INTERACTIVE: "never",
@@ -21,7 +23,7 @@ export async function runGit(args: string[], { failure, ...options }: GitOptions
     GIT_HTTP_LOW_SPEED_LIMIT: "1",
     GIT_HTTP_LOW_SPEED_TIME: "60",
   };
-  const { exitCode, stdout, tail } = await runProcess("git", args, { ...options, env });
+  const { exitCode, stdout, tail } = await start("git", args, { ...options, env });
   if (exitCode === 0) return stdout;
   const message = tail.replaceAll(/^(fatal|error): /gm, "").replaceAll(/\s+/g, " ");
   throw new FleetError("unavailable", `${failure}: ${message.trim() || "git was killed."}`);

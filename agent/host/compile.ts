@@ -1,0 +1,117 @@
+import { existsSync, globSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import path from "node:path";
+import type TypeScript from "typescript";
+import { compiledName, findEntryFile } from "./entry.ts";
+import { findInstalled } from "./packages.ts";
+
+export interface CompileRequest {
+  /** Nothing is written outside this folder. */
+  root: string;
+  programDir: string;
+  entryPoint: string;
+  /** The project's `tsconfig` option. */
+  tsconfig?: string;
+}
+
+type Compiler = typeof TypeScript;
+
+/**
+ * Writes each TypeScript file's JavaScript beside it, so that `__dirname` is what it is under ts-node, and returns the
+ * errors that stop the program from starting. As under ts-node, an error in a file that the entry does not import
+ * counts only if that file comes to be loaded.
+ */
+export function compileProgram({ root, programDir, entryPoint, tsconfig }: CompileRequest): string {
+  const entry = findEntryFile(programDir, entryPoint);
+  const files = globSync("**/*.{ts,cts,mts,tsx}", { cwd: programDir, exclude: ["**/node_modules"] });
+  const sources = files.map((file) => path.join(programDir, file));
+  const roots = entry !== undefined && entry !== compiledName(entry) ? [entry] : [];
+  if (sources.length + roots.length === 0) return "";
+
+  const ts = loadCompiler(programDir);
+  const configFile = path.resolve(programDir, tsconfig ?? "tsconfig.json");
+  if (tsconfig !== undefined && !existsSync(configFile)) return `The project's tsconfig, ${tsconfig}, does not exist.`;
+  const { options, errors } = readOptions(ts, configFile);
+  const host = cachingHost(ts, options, programDir);
+  const format = (diagnostics: readonly TypeScript.Diagnostic[]): string => ts.formatDiagnostics(diagnostics, host);
+  if (errors.length > 0) return format(errors);
+
+  const isDeclaration = (file: string): boolean => /\.d\.[cm]?ts$/.test(file);
+  const compiled = new Set<string>();
+  /** Returns the errors of the files that it has written, each of which throws its own when loaded. */
+  function compile(rootNames: string[]): string {
+    if (rootNames.length === 0) return "";
+    const program = ts.createProgram([...rootNames, ...sources.filter(isDeclaration)], options, host);
+    let allErrors = "";
+    for (const file of program.getSourceFiles()) {
+      const name = path.resolve(file.fileName);
+      if (file.isDeclarationFile || name === compiledName(name) || compiled.has(name) || !isOwn(name, root)) continue;
+      compiled.add(name);
+      const typeErrors = options.noCheck ? [] : program.getSemanticDiagnostics(file);
+      const errors = format([...program.getSyntacticDiagnostics(file), ...typeErrors]);
+      allErrors += errors;
+      const write = (text: string): void => writeBeside(name, text, name === entry);
+      if (errors === "") program.emit(file, (_name, text) => write(text));
+      else write(`throw new Error(${JSON.stringify(errors)});\n`);
+    }
+    return allErrors;
+  }
+
+  const entryErrors = compile(roots);
+  if (entryErrors === "") compile(sources.filter((file) => !isDeclaration(file) && !compiled.has(file)));
+  return entryErrors;
+}
+
+/** Pulumi's choice: the program's TypeScript, or else the one inside its SDK. */
+function loadCompiler(programDir: string): Compiler {
+  const sdk = findInstalled(programDir, "@pulumi/pulumi");
+  const [bundled] =
+    sdk === undefined ? [] : globSync(path.join("vendor", "typescript@*", "typescript.js"), { cwd: sdk });
+  const compiler = findInstalled(programDir, "typescript") ?? (sdk && bundled && path.join(sdk, bundled));
+  if (!compiler) throw new Error("Neither typescript nor @pulumi/pulumi is among package.json's dependencies.");
+  return createRequire(import.meta.url)(compiler) as Compiler;
+}
+
+function readOptions(ts: Compiler, file: string): Pick<TypeScript.ParsedCommandLine, "options" | "errors"> {
+  const read = existsSync(file) ? ts.readConfigFile(file, (name) => ts.sys.readFile(name)) : { config: {} };
+  const parsed = ts.parseJsonConfigFileContent(read.config, ts.sys, path.dirname(file));
+  // Which files to compile is not the tsconfig's to say, so its complaints about an empty list do not count.
+  const errors = read.error ? [read.error] : parsed.errors.filter(({ code }) => code !== 18002 && code !== 18003);
+  const defaultModule = "NodeNext" in ts.ModuleKind ? ts.ModuleKind.NodeNext : undefined;
+  const options: TypeScript.CompilerOptions = {
+    target: ts.ScriptTarget.ES2020,
+    module: defaultModule ?? ts.ModuleKind.CommonJS,
+    ...parsed.options,
+    inlineSourceMap: true,
+  };
+  const aboutOutput =
+    /^(out(Dir|File)?|rootDir|noEmit(OnError)?|(emitD|d)eclaration.*|composite|incremental|sourceMap)$/;
+  return { options: Object.fromEntries(Object.entries(options).filter(([name]) => !aboutOutput.test(name))), errors };
+}
+
+/** Parses each file once, however many programs include it. */
+function cachingHost(ts: Compiler, options: TypeScript.CompilerOptions, folder: string): TypeScript.CompilerHost {
+  const host = ts.createCompilerHost(options);
+  const parsed = new Map<string, TypeScript.SourceFile | undefined>();
+  return {
+    ...host,
+    getCurrentDirectory: () => folder,
+    getSourceFile(name, ...rest) {
+      if (!parsed.has(name)) parsed.set(name, host.getSourceFile(name, ...rest));
+      return parsed.get(name);
+    },
+  };
+}
+
+function isOwn(file: string, root: string): boolean {
+  const parts = path.relative(root, realpathSync(path.dirname(file))).split(path.sep);
+  return !parts.includes("..") && !parts.includes("node_modules");
+}
+
+/** A checked-in JavaScript file wins over its TypeScript twin, as under ts-node, unless the twin is the entry. */
+function writeBeside(source: string, text: string, isEntry: boolean): void {
+  const file = compiledName(source);
+  if (existsSync(file) && !isEntry) return;
+  rmSync(file, { force: true });
+  writeFileSync(file, text);
+}

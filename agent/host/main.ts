@@ -1,0 +1,22 @@
+// A program: the `pulumi-language-nodejs` plugin, for a plain `pulumi up`. The CLI starts it and reads its port.
+import { runProcess } from "../../lib/platform/process.ts";
+import { startLanguageHost } from "./server.ts";
+
+const PARENT_CHECK_MS = 1000;
+
+const stopping = new AbortController();
+const host = await startLanguageHost({ env: process.env, isBuilt: false, start: runProcess }, stopping.signal);
+
+function stop(): void {
+  stopping.abort();
+  void host.stop().then(() => process.exit());
+}
+
+process.on("SIGINT", stop).on("SIGTERM", stop);
+// A CLI that was killed tells nobody.
+const parent = process.ppid;
+setInterval(() => {
+  if (process.ppid !== parent) stop();
+}, PARENT_CHECK_MS);
+
+process.stdout.write(`${host.port}\n`);

@@ -1,0 +1,56 @@
+import path from "node:path";
+import { isJsonObject, type JsonObject } from "../../lib/model/json.ts";
+import { findUp, readManifest } from "./entry.ts";
+
+/** A provider plugin that an installed package asks for. */
+export interface RequiredPackage {
+  name: string;
+  version: string;
+  server: string;
+  parameterization?: { name: string; version: string; value: string };
+}
+
+/** Follows the program's dependencies, and reads the `pulumi` entry of each one's package.json. */
+export function findRequiredPackages(programDir: string): RequiredPackage[] {
+  const programPackage = findUp(programDir, "package.json");
+  // A Set's iterator also visits what is added meanwhile.
+  const folders = new Set(programPackage === undefined ? [] : [programPackage]);
+  const required = new Map<string, RequiredPackage>();
+  for (const folder of folders) {
+    const manifest = readManifest(folder);
+    const found = requirementOf(manifest);
+    if (found) required.set(JSON.stringify(found), found);
+    const { dependencies, peerDependencies, devDependencies } = manifest;
+    const lists = [dependencies, peerDependencies, folder === programPackage && devDependencies].filter(isJsonObject);
+    // The SDK brings no provider, and some hundred packages that would be read before every run.
+    for (const name of lists.flatMap(Object.keys).filter((name) => name !== "@pulumi/pulumi")) {
+      const installed = findInstalled(folder, name);
+      if (installed !== undefined) folders.add(installed);
+    }
+  }
+  return [...required.values()];
+}
+
+/** The folder of the package `name`, as code in `start` finds it. No link in the path is resolved. */
+export function findInstalled(start: string, name: string): string | undefined {
+  const relative = path.join("node_modules", name);
+  const holder = findUp(start, relative);
+  return holder === undefined ? undefined : path.join(holder, relative);
+}
+
+function requirementOf({ name, version, pulumi }: JsonObject): RequiredPackage | undefined {
+  if (!isJsonObject(pulumi) || pulumi.resource !== true) return undefined;
+  const { parameterization: parameters } = pulumi;
+  return {
+    name: text(pulumi.name) || text(name).replace(/^@[^/]+\//, ""),
+    version: text(pulumi.version) || text(version),
+    server: text(pulumi.server),
+    parameterization: isJsonObject(parameters)
+      ? { name: text(parameters.name), version: text(parameters.version), value: text(parameters.value) }
+      : undefined,
+  };
+}
+
+function text(value: unknown): string {
+  return typeof value === "string" ? value : "";
+}

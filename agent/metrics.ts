@@ -1,0 +1,39 @@
+import { Gauge, Histogram, Registry } from "prom-client";
+import { REPORTED_PHASES, type Run } from "../lib/model/report.ts";
+import type { LinkedStacks } from "./link/linked-stacks.ts";
+
+export class AgentMetrics {
+  readonly registry = new Registry();
+  readonly #runSeconds = new Histogram({
+    name: "stackfleet_agent_run_duration_seconds",
+    help: "How long finished runs took.",
+    labelNames: ["operation", "result"],
+    buckets: [1, 2, 5, 10, 30, 60, 300, 1800],
+    registers: [this.registry],
+  });
+
+  countRun({ operation, result, startedAt, finishedAt = startedAt }: Run): void {
+    this.#runSeconds.observe({ operation, result }, (Date.parse(finishedAt) - Date.parse(startedAt)) / 1000);
+  }
+
+  watch(stacks: LinkedStacks, link: { connected: boolean }): void {
+    new Gauge({
+      name: "stackfleet_agent_stacks",
+      help: "The stacks that the agent holds.",
+      labelNames: ["phase"],
+      registers: [this.registry],
+      collect() {
+        const phases = Array.from(stacks.inventory(), ({ uid }) => stacks.report(uid)?.phase);
+        for (const phase of REPORTED_PHASES) this.set({ phase }, phases.filter((found) => found === phase).length);
+      },
+    });
+    new Gauge({
+      name: "stackfleet_agent_hub_connected",
+      help: "1 while the stream to the hub is up.",
+      registers: [this.registry],
+      collect() {
+        this.set(link.connected ? 1 : 0);
+      },
+    });
+  }
+}

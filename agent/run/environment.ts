@@ -1,0 +1,43 @@
+import { homedir } from "node:os";
+import path from "node:path";
+import type { Intent } from "../../lib/model/intent.ts";
+
+const ALLOWED = [
+  "PATH",
+  ...["http_proxy", "https_proxy", "all_proxy", "no_proxy"].flatMap((name) => [name, name.toUpperCase()]),
+  "SSL_CERT_FILE",
+  "SSL_CERT_DIR",
+  "NODE_EXTRA_CA_CERTS",
+  "GIT_SSL_CAINFO",
+  "CURL_CA_BUNDLE",
+  "REQUESTS_CA_BUNDLE",
+  "AWS_CA_BUNDLE",
+  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+  "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION",
+];
+
+/** The part of the agent's environment that programs may see. */
+export function inheritedEnv(agentEnv: NodeJS.ProcessEnv, passEnv: string[]): NodeJS.ProcessEnv {
+  const names = [...ALLOWED, ...passEnv].filter((name) => name !== "STACKFLEET_JOIN_TOKEN" && name in agentEnv);
+  return Object.fromEntries(names.map((name) => [name, agentEnv[name]]));
+}
+
+/** An install also gets the agent's npm settings and cache, and runs its scripts on the Node that will load them. */
+export function installEnv(agentEnv: NodeJS.ProcessEnv, passEnv: string[]): NodeJS.ProcessEnv {
+  // `npm run` sets the prefix to the package from which it started the agent.
+  const npmSettings = Object.keys(agentEnv).filter((name) => /^npm_config_(?!local_prefix$)/i.test(name));
+  return {
+    ...inheritedEnv(agentEnv, [...passEnv, ...npmSettings]),
+    HOME: agentEnv.HOME ?? homedir(),
+    PATH: [path.dirname(process.execPath), agentEnv.PATH].join(path.delimiter),
+  };
+}
+
+/** What every program is told about its place in the fleet. */
+export function placementOf({ set, customer, region, cluster }: Intent): [key: string, value: string][] {
+  return Object.entries({ set, ...(customer !== undefined && { customer }), region, cluster });
+}
+
+export function placementEnv(intent: Intent): NodeJS.ProcessEnv {
+  return Object.fromEntries(placementOf(intent).map(([key, value]) => [`STACKFLEET_${key.toUpperCase()}`, value]));
+}

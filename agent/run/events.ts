@@ -1,0 +1,69 @@
+import { createReadStream, existsSync } from "node:fs";
+import { createInterface } from "node:readline";
+import { isJsonObject, type Json, type JsonObject } from "../../lib/model/json.ts";
+import { SECRET_MASK, type Changes } from "../../lib/model/report.ts";
+
+/** Pulumi marks a secret by this key with this value. */
+const [SIGNATURE_KEY, SECRET_SIGNATURE] = ["4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"];
+const STACK_TYPE = "pulumi:pulumi:Stack";
+const MAX_ERRORS = 20;
+
+interface EngineEvent {
+  diagnosticEvent?: { severity: string; message: string; urn?: string };
+  resOutputsEvent?: { metadata: { type: string; new?: { parent?: string; outputs?: JsonObject } | null } };
+  summaryEvent?: { resourceChanges?: Record<string, number> | null };
+}
+
+export interface Diagnostic {
+  message: string;
+  urn?: string;
+}
+
+/** What an operation's event log tells. The engine has hidden every secret in it. */
+export interface OperationEvents {
+  errors: Diagnostic[];
+  /** Whether any step finished, and so was written to the state. */
+  wroteState: boolean;
+  outputs: JsonObject;
+  hasSecretOutput: boolean;
+  changes?: Changes;
+}
+
+export async function readEvents(file: string): Promise<OperationEvents> {
+  const events: OperationEvents = { errors: [], wroteState: false, outputs: {}, hasSecretOutput: false };
+  if (!existsSync(file)) return events;
+  for await (const line of createInterface({ input: createReadStream(file) })) {
+    const { diagnosticEvent, resOutputsEvent, summaryEvent } = parseEvent(line);
+    if (diagnosticEvent?.severity === "error" && events.errors.length < MAX_ERRORS) events.errors.push(diagnosticEvent);
+    if (resOutputsEvent) events.wroteState = true;
+    if (resOutputsEvent?.metadata.type === STACK_TYPE && !resOutputsEvent.metadata.new?.parent) {
+      const outputs = resOutputsEvent.metadata.new?.outputs ?? {};
+      events.hasSecretOutput = false;
+      events.outputs = maskSecrets(outputs, () => (events.hasSecretOutput = true)) as JsonObject;
+    }
+    if (summaryEvent) {
+      const { create = 0, update = 0, replace = 0, delete: deleted = 0, same = 0 } = summaryEvent.resourceChanges ?? {};
+      events.changes = { create, update, replace, delete: deleted, same };
+    }
+  }
+  return events;
+}
+
+/** A CLI that was killed may have written half a line. */
+function parseEvent(line: string): EngineEvent {
+  try {
+    return JSON.parse(line) as EngineEvent;
+  } catch {
+    return {};
+  }
+}
+
+function maskSecrets(value: Json, onSecret: () => void): Json {
+  if (Array.isArray(value)) return value.map((item) => maskSecrets(item, onSecret));
+  if (!isJsonObject(value)) return value;
+  if (value[SIGNATURE_KEY] === SECRET_SIGNATURE) {
+    onSecret();
+    return SECRET_MASK;
+  }
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, maskSecrets(item, onSecret)]));
+}

@@ -1,0 +1,54 @@
+import type { Reason } from "../../lib/model/report.ts";
+import { StackFailure } from "../schedule/runner.ts";
+import type { Diagnostic } from "./events.ts";
+import { describeLocks, locksIn } from "./locks.ts";
+
+const UNHANDLED = /^Running program '.*' failed with an unhandled exception:\s*/;
+/** What the engine adds after the error that matters. */
+const SUMMARY = /^(update|destroy|preview) (failed|canceled)$|^one or more errors occurred$/;
+const PLUGIN_NOISE = /^.*warning: (using \S+ from \$PATH|resource plugin \S+ is expected to have version).*\n?/gm;
+const FOREIGN_FRAME = /^\s+at (.*(node_modules\/|node:|<anonymous>\)?$).*)\n?/gm;
+const NETWORK_FAULT =
+  /connection (refused|reset by peer)|i\/o timeout|no such host|TLS handshake timeout|network is unreachable|cluster is unreachable|no route to host/i;
+const CLOUD_CONFLICT = /\[409\] Conflict: Another update is currently in progress/;
+
+export interface FailedCommand {
+  /** From the event log, if the command has one. */
+  errors: Diagnostic[];
+  /** The end of what the CLI printed. */
+  output: string;
+  /** Left out of the paths in a message. */
+  sourceDir: string;
+}
+
+/** Says why an operation failed, with the program's own error first, and whether trying again is likely to help. */
+export function explainFailure(reason: Reason, { errors, output, sourceDir }: FailedCommand): StackFailure {
+  const locks = locksIn(output);
+  if (locks.length > 0) return new StackFailure("passing", "StackLocked", describeLocks(locks));
+
+  const telling = errors.filter(({ message }) => !SUMMARY.test(message.trim()));
+  const thrown = telling.filter(({ message }) => UNHANDLED.test(message));
+  const messages = new Set([...thrown, ...telling].map(describe));
+  const message = ([...messages].join("\n") || cliError(output)).replaceAll(`${sourceDir}/`, "");
+  if (CLOUD_CONFLICT.test(message)) return new StackFailure("passing", "StackLocked", message);
+  // What a program throws is its own error, whatever it says.
+  return new StackFailure(thrown.length === 0 && NETWORK_FAULT.test(message) ? "passing" : "own", reason, message);
+}
+
+/** The error with which the CLI ended, or failing that its last lines. */
+export function cliError(output: string): string {
+  const text = output.replaceAll(PLUGIN_NOISE, "").trim();
+  const [, error] = /^error: (.*)/ms.exec(text) ?? [];
+  return error ?? `Pulumi ended without saying why.\n${text.split("\n").slice(-10).join("\n")}`.trim();
+}
+
+function describe({ message, urn = "" }: Diagnostic): string {
+  const text = message
+    .replace(UNHANDLED, "")
+    .replace(/^an unhandled error occurred: /, "")
+    .replaceAll(FOREIGN_FRAME, "")
+    .trim();
+  const [, , types = "", ...name] = urn.split("::");
+  const type = types.slice(types.lastIndexOf("$") + 1);
+  return type === "" || type === "pulumi:pulumi:Stack" ? text : `${type} ${name.join("::")}: ${text}`;
+}

@@ -1,0 +1,60 @@
+import type { Binding } from "../../lib/model/intent.ts";
+import type { Report } from "../../lib/model/report.ts";
+import type { Failure, StackRecord } from "./record.ts";
+
+export type Status = Pick<Report, "phase" | "reason" | "message">;
+
+export type Work = { kind: "propose" } | { kind: "up" | "destroy"; binding: Binding };
+
+export type Decision =
+  | { action: "end" }
+  /** Nothing to do until the assignment changes or, if `blocked`, until another stack does. */
+  | { action: "rest"; status: Status; blocked?: true }
+  | { action: "work"; work: Work };
+
+/** The binding that the stack has, was granted or asks for. */
+export function wantedBinding({ binding, assignment, proposal }: StackRecord): Binding | undefined {
+  return binding ?? assignment.binding ?? proposal?.binding;
+}
+
+/** What a stack that has no attempt under way needs next. `rival` holds its id or its wanted binding's state. */
+export function decide(record: StackRecord, rival: StackRecord | undefined): Decision {
+  const { assignment, history, failure } = record;
+  const { goal } = assignment;
+  const granted = record.binding ?? assignment.binding;
+
+  if (goal === "orphan" || record.ended === "destroy") return { action: "end" };
+  if (goal === "destroy" && !history.touched && !history.deployed) return { action: "end" };
+  if (rival) return { action: "rest", status: conflictWith(rival), blocked: true };
+  if (failure && failure.retryAfterMs === undefined) return { action: "rest", status: statusOf(failure) };
+
+  if (goal === "destroy") {
+    if (granted) return { action: "work", work: { kind: "destroy", binding: granted } };
+    const message = "The stack was deployed, but neither the hub nor the agent knows where its state is.";
+    return { action: "rest", status: { phase: "Stalled", reason: "StateMissing", message } };
+  }
+  if (!granted || !assignment.binding) {
+    if (!record.proposal) return { action: "work", work: { kind: "propose" } };
+    const message = "Waiting for the hub to record where the stack's state will be.";
+    return { action: "rest", status: { phase: "Waiting", reason: "AwaitingHub", message } };
+  }
+  if (record.appliedDigest === assignment.digest) return { action: "rest", status: { phase: "Ready" } };
+  return { action: "work", work: { kind: "up", binding: granted } };
+}
+
+export function statusOf({ stalled, reason, message }: Failure): Status {
+  return { phase: stalled ? "Stalled" : "Retrying", reason, message };
+}
+
+function conflictWith({ assignment: { id, uid, goal } }: StackRecord): Status {
+  if (goal !== "up") {
+    return { phase: "Waiting", reason: "AwaitingPredecessor", message: `Waiting until ${id} (uid ${uid}) is deleted.` };
+  }
+  return {
+    phase: "Stalled",
+    reason: "StateConflict",
+    message:
+      `This agent already runs ${id} (uid ${uid}), which has the same id or the same Pulumi state. ` +
+      "Delete one of the two. If the hub does not know that uid, it has lost its data: restore its Redis.",
+  };
+}

@@ -1,0 +1,81 @@
+import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
+import path from "node:path";
+import { parse } from "yaml";
+import { z } from "zod";
+import { messageOf } from "../../lib/model/errors.ts";
+import { StackFailure } from "../schedule/runner.ts";
+
+const PROJECT_FILES = ["Pulumi.yaml", "Pulumi.yml"];
+
+const runtimeOptions = z.object({ typescript: z.boolean().optional(), tsconfig: z.string().optional() });
+const projectFile = z.object({
+  name: z.string().regex(/^(?!\.+$)[-\w.]{1,100}$/, "expected letters, digits, hyphens, underscores and dots"),
+  runtime: z.union([z.string(), z.object({ name: z.string(), options: runtimeOptions.nullish() })]),
+  main: z.string().nullish(),
+  stackConfigDir: z.string().nullish(),
+  backend: z.object({ url: z.string().optional() }).nullish(),
+});
+
+/** What the agent needs of a Pulumi.yaml. Its folders are relative to the source's root, and inside it. */
+export interface Project {
+  name: string;
+  runtime: string;
+  options: z.infer<typeof runtimeOptions>;
+  backend?: string;
+  dir: string;
+  programDir: string;
+  /** A file in `programDir`, or ".". */
+  entryPoint: string;
+  configDir: string;
+  /** Of the project's file, and so of its stacks' files. */
+  extension: string;
+}
+
+export function readProject(root: string, repoDir = ""): Project {
+  const dir = pathInside(root, repoDir, "repoDir");
+  const fileName = PROJECT_FILES.find((name) => existsSync(path.join(root, dir, name)));
+  if (fileName === undefined) {
+    const place = dir === "" ? "at its root" : `in ${dir}`;
+    throw invalid(`The source has no Pulumi.yaml ${place}. Name the project's folder with repoDir.`);
+  }
+  const { name, runtime, main, stackConfigDir, backend } = parseProjectFile(root, path.join(dir, fileName));
+  const mainPath = pathInside(root, path.join(dir, main ?? ""), "Pulumi.yaml's main");
+  const mainIsFile = statSync(path.join(root, mainPath)).isFile();
+  return {
+    name,
+    runtime: typeof runtime === "string" ? runtime : runtime.name,
+    options: (typeof runtime === "string" ? undefined : runtime.options) ?? {},
+    backend: backend?.url || undefined,
+    dir,
+    programDir: mainIsFile ? path.dirname(mainPath) : mainPath,
+    entryPoint: mainIsFile ? path.basename(mainPath) : ".",
+    configDir: pathInside(root, path.join(dir, stackConfigDir ?? ""), "Pulumi.yaml's stackConfigDir"),
+    extension: path.extname(fileName),
+  };
+}
+
+function parseProjectFile(root: string, file: string): z.infer<typeof projectFile> {
+  let content: unknown;
+  try {
+    content = parse(readFileSync(path.join(root, file), "utf8"), { logLevel: "error" });
+  } catch (error) {
+    throw invalid(`${file} is not valid YAML: ${messageOf(error).replace(/:?\n.*/s, "")}`);
+  }
+  const parsed = projectFile.safeParse(content);
+  if (parsed.success) return parsed.data;
+  const problems = parsed.error.issues.map((issue) => [...issue.path, ` ${issue.message}`].join(":").trim());
+  throw invalid(`${file} is not a Pulumi project. ${problems.join(". ")}.`);
+}
+
+/** Resolves links too: the agent writes into these folders. */
+function pathInside(root: string, relative: string, field: string): string {
+  const target = path.join(root, relative);
+  if (!existsSync(target)) throw invalid(`${field} names ${relative}, which is not in the source.`);
+  const resolved = path.relative(realpathSync(root), realpathSync(target));
+  if (resolved.split(path.sep)[0] === "..") throw invalid(`${field} names ${relative}, which is outside the source.`);
+  return resolved;
+}
+
+function invalid(message: string): StackFailure {
+  return new StackFailure("permanent", "ProjectInvalid", message);
+}
