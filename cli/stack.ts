@@ -19,7 +19,7 @@ export function registerStack(program: Command): void {
     .command("logs")
     .description("Print the log of a stack's latest run, from its agent.")
     .argument("<id>", "the stack, as set/customer/region, set/customer or set/cluster")
-    .option("-f, --follow", "go on printing as the log grows")
+    .option("-f, --follow", "go on printing until the run ends")
     .addHelpText("after", examples("stackfleet logs shop/acme/eu-west-1 -f"))
     .action((id: string, { context, follow }: GlobalFlags & { follow?: boolean }) =>
       withHub(context, async ({ fleet }) => {

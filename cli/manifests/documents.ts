@@ -55,7 +55,7 @@ export function parseDocuments({ name: file, folder, bytes }: InputFile): Parsed
 
 /** `jq` writes one object after another, with no `---` between them. */
 function splitJsonStream(text: string): string[] {
-  return text.trimStart().startsWith("{") ? text.split(/(?<=\}\n+)(?=\{)/) : [text];
+  return text.trimStart().startsWith("{") ? text.split(/(?=\{)(?<=\}\n+)/) : [text];
 }
 
 function manifestsIn(tree: Tree): Tree[] {
@@ -73,6 +73,8 @@ function syntaxFault({ pos: [offset], code, message }: YAMLError, text: string):
 
 function hintFor(code: YAMLError["code"], line: string): string {
   if (/^(<{7}|={7}|>{7})/.test(line)) return " Finish the merge that left this marker.";
+  if (line.startsWith("```")) return " Remove the Markdown fence.";
+  if (/^\s*\/[/*]/.test(line)) return ' A comment starts with "#".';
   if (line.includes("\u00a0")) return " The line has a no-break space: replace it with a plain one.";
   if (code === "TAG_RESOLVE_FAILED") return ' Put a value that starts with "!" in quotes.';
   if (/[[{].*(?<!["'])\$\{/.test(line)) return " Between braces or brackets, put a placeholder in quotes.";

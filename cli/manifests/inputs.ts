@@ -1,5 +1,5 @@
 // From the values of -f to documents. Files are read synchronously: nothing else is under way, and it is faster.
-import { createReadStream, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import path from "node:path";
 import type { Readable } from "node:stream";
 import { hasCode, messageOf } from "../../lib/model/errors.ts";
@@ -20,7 +20,8 @@ export async function readInputs(names: readonly string[], stdin: Readable): Pro
     try {
       const stats = name === "-" ? undefined : statSync(name);
       if (stats?.isDirectory()) {
-        for (const [file, parsed] of readFolder(name)) results.set(realpathSync(file), parsed);
+        for (const [file, parsed] of readFolder(name))
+          results.set(existsSync(file) ? realpathSync(file) : file, parsed);
       } else if (stats?.isFile()) {
         results.set(realpathSync(name), parseDocuments(readFile(name)));
       } else {

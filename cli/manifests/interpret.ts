@@ -1,7 +1,7 @@
 // What a document means, where YAML alone would read it otherwise than its author does.
 import { parseManifest, type Manifest } from "../../lib/model/manifests.ts";
 import type { Path, Problem } from "../../lib/model/problem.ts";
-import { QUOTE_HINT, type Checked } from "../../lib/model/schema.ts";
+import type { Checked } from "../../lib/model/schema.ts";
 import { childOf, deepestAt, jsonOf, type Tree } from "./tree.ts";
 
 // Not `customers`, `regions` or a set's `clusters`: with their last name commented out, they would select everything.
@@ -13,12 +13,19 @@ export function interpret(tree: Tree): Checked<Manifest> {
   const kind = childOf(tree, "kind");
   dropEmptyCollections(tree, [], kind?.kind === "scalar" && kind.value === "Customer");
   const first = parseManifest(jsonOf(tree));
-  // Where only text will do, as for a label or a branch, `2` and `true` are that text.
-  const unquoted = (first.problems ?? []).filter(({ message }) => message.endsWith(QUOTE_HINT));
-  for (const scalar of unquoted.map(({ path }) => deepestAt(tree, path))) {
-    if (scalar.kind === "scalar") scalar.value = scalar.text;
-  }
-  return unquoted.length > 0 ? parseManifest(jsonOf(tree)) : first;
+  const reread = (first.problems ?? []).filter((problem) => readAsExpected(tree, problem));
+  return reread.length > 0 ? parseManifest(jsonOf(tree)) : first;
+}
+
+/** Where only text will do, as for a label or a branch, `2` and `true` are text. Where only a number will, `2.0` is 2. */
+function readAsExpected(tree: Tree, { path, message }: Problem): boolean {
+  const scalar = deepestAt(tree, path);
+  if (scalar.kind !== "scalar") return false;
+  if (message.startsWith("expected text") && scalar.value !== null) scalar.value = scalar.text;
+  else if (message.startsWith("expected a number") && scalar.text.includes(".") && scalar.asNumber !== undefined) {
+    scalar.value = Number.isFinite(scalar.asNumber) ? scalar.asNumber : scalar.value;
+  } else return false;
+  return true;
 }
 
 function dropEmptyCollections(tree: Tree, path: Path, isCustomer: boolean): void {

@@ -18,7 +18,10 @@ export async function formatYaml(value: unknown): Promise<string> {
   const { stringify } = await import("yaml");
   // Quoting what YAML 1.1 would misread, such as `no` and times, gives every reader the same values.
   const options = { compat: "yaml-1.1", lineWidth: 0, aliasDuplicateObjects: false } as const;
-  return stringify(value, options).replace(UNESCAPED, unicodeEscape);
+  const text = stringify(value, options);
+  if (text.search(UNESCAPED) < 0) return text;
+  // An escape means something only between double quotes.
+  return stringify(value, { ...options, defaultStringType: "QUOTE_DOUBLE" }).replace(UNESCAPED, unicodeEscape);
 }
 
 export async function printData(format: DataFormat, value: unknown): Promise<void> {

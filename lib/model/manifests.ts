@@ -84,7 +84,7 @@ export function parseManifest(document: unknown): Checked<Manifest> {
   if (kind !== "Customer" && kind !== "StackSet") {
     const message =
       typeof kind === "string"
-        ? `unknown kind "${kind}". ${suggestion(kind, ["Customer", "StackSet"])}`
+        ? `unknown kind ${JSON.stringify(kind)}. ${suggestion(kind, ["Customer", "StackSet"])}`
         : "expected Customer or StackSet.";
     return { problems: [{ path: ["kind"], message }] };
   }

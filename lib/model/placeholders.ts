@@ -27,7 +27,7 @@ export function hasPlaceholder(text: string): boolean {
 /** Finds what is wrong whatever the stack: a name that is unknown, or that means nothing without a customer. */
 export function checkPlaceholders(value: Json, path: Path, hasCustomer: boolean): Problem[] {
   const problems: Problem[] = [];
-  mapText(value, path, (text, at) => {
+  mapText(value, path, [], (text, at) => {
     for (const token of text.split(TOKEN).filter((part) => part.startsWith("${"))) {
       const message = faultOf(token, hasCustomer);
       if (message !== undefined) problems.push({ path: at, message });
@@ -56,7 +56,7 @@ function faultOf(token: string, hasCustomer: boolean): string | undefined {
  */
 export function fillPlaceholders(value: Json, values: PlaceholderValues): { value: Json; problems: Problem[] } {
   const problems: Problem[] = [];
-  const filled = mapText(value, [], (text, path) => {
+  const filled = mapText(value, [], problems, (text, path) => {
     if (!hasPlaceholder(text)) return text;
     const parts = text.split(TOKEN).filter((part) => part !== "");
     const results = parts.map((part): Json => {
@@ -105,14 +105,16 @@ function asText(value: Json): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-function mapText(value: Json, path: Path, change: (text: string, path: Path) => Json): Json {
+function mapText(value: Json, path: Path, clashes: Problem[], change: (text: string, path: Path) => Json): Json {
   if (typeof value === "string") return change(value, path);
-  if (Array.isArray(value)) return value.map((item, index) => mapText(item, [...path, index], change));
+  if (Array.isArray(value)) return value.map((item, index) => mapText(item, [...path, index], clashes, change));
   if (!isJsonObject(value)) return value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [
-      asText(change(key, [...path, key])),
-      mapText(item, [...path, key], change),
-    ]),
-  );
+  const entries = new Map<string, Json>();
+  for (const [key, item] of Object.entries(value)) {
+    const at = [...path, key];
+    const newKey = asText(change(key, at));
+    if (entries.has(newKey)) clashes.push({ path: at, message: `another key of this map also becomes "${newKey}".` });
+    entries.set(newKey, mapText(item, at, clashes, change));
+  }
+  return Object.fromEntries(entries);
 }

@@ -7,7 +7,7 @@ import type { Path, Problem } from "./problem.ts";
 import { suggestion } from "./suggest.ts";
 
 export const dnsLabel = z.string().regex(DNS_LABEL, {
-  error: ({ input }) => `"${String(input)}" is not a valid name. Use ${DNS_LABEL_RULE}.`,
+  error: ({ input }) => `${describe(input)} is not a valid name. Use ${DNS_LABEL_RULE}.`,
 });
 
 const labelKey = z.string().regex(LABEL_KEY, `not a valid label key. Use an optional "domain/", then ${LABEL_RULE}.`);
@@ -52,9 +52,6 @@ export function check<T>(schema: z.ZodType<T>, input: unknown): Checked<T> {
   return result.success ? { value: result.data } : { problems: problemsOf(result.error.issues, []) };
 }
 
-/** Ends the message about a number or a boolean where only text will do. */
-export const QUOTE_HINT = "Put it in quotes.";
-
 const TYPE_WORDS: Record<string, string> = {
   string: "text",
   number: "a number",
@@ -78,7 +75,7 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
 }
 
 function spellingHint(expected: string, input: unknown): string {
-  if (expected === "string" && typeof input !== "object") return ` ${QUOTE_HINT}`;
+  if (expected === "string" && typeof input !== "object") return " Put it in quotes.";
   const isNumeric = typeof input === "string" && input.trim() !== "" && Number.isFinite(Number(input));
   return expected === "number" && isNumeric ? ` Write it as ${Number(input)}, without quotes.` : "";
 }

@@ -1,0 +1,132 @@
+import assert from "node:assert/strict";
+import { Readable } from "node:stream";
+import { text as readAll } from "node:stream/consumers";
+import { describe, it } from "node:test";
+import { parse } from "yaml";
+import { formatJson, formatYaml } from "../../cli/output/data.ts";
+import { LiveBlock } from "../../cli/output/live-block.ts";
+import { createProgressDisplay } from "../../cli/output/progress.ts";
+import { statusLines } from "../../cli/output/summary.ts";
+import { formatTable, stateCell } from "../../cli/output/table.ts";
+import { printable } from "../../cli/output/terminal.ts";
+import { stackView } from "../../cli/output/views.ts";
+import { printableLines } from "../../cli/stack.ts";
+import { Progress, Stack, Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
+
+const CONTROLS = "a\u001b[2Jb\u009b1A\u0007\u202ec\rd";
+
+function fakeStream(isTTY: boolean, rows = 24) {
+  const written: string[] = [];
+  const stream = { isTTY, rows, write: (text: string) => written.push(text) } as unknown as NodeJS.WriteStream;
+  return { stream, written };
+}
+
+describe("text from programs and users", () => {
+  it("shows control codes as text, and drops colours", () => {
+    assert.equal(printable(CONTROLS), String.raw`a\u001b[2Jb\u009b1A\u0007\u202ec\u000dd`);
+    assert.equal(printable("\u001b[1;31mcafé\u001b[0m\r\n\tnext"), "café\n\tnext");
+  });
+
+  it("reaches JSON and YAML readers unchanged, with no raw control code", async () => {
+    const value = { text: CONTROLS, lone: "a\u202eb", answer: "no", at: "2026-01-01T10:00:00.000Z", image: "1.10" };
+    const [json, yaml] = [formatJson(value), await formatYaml(value)];
+    assert.deepEqual(JSON.parse(json), value);
+    for (const version of ["1.1", "1.2"] as const) assert.deepEqual(parse(yaml, { version }), value);
+    assert.equal(printable(json + yaml), json + yaml);
+  });
+
+  it("survives a log's chunks ending anywhere", async () => {
+    const bytes = Buffer.from("\u001b[32mcafé\u001b[0m\r\nlast");
+    const chunks = Readable.from([...bytes].map((byte) => ({ data: Uint8Array.of(byte) })));
+    assert.equal(await readAll(printableLines(chunks)), "café\nlast\n");
+  });
+});
+
+describe("tables", () => {
+  const rows = [
+    ["a", stateCell("Ready"), 1],
+    ["long\nname", undefined, 20],
+  ];
+
+  it("are aligned, with a row to a line and no colour off a terminal", () => {
+    assert.deepEqual(formatTable(fakeStream(false).stream, rows), ["a          Ready  1", "long name  -      20"]);
+  });
+
+  it("have colour on a terminal, unless NO_COLOR is set", (t) => {
+    const { env } = process;
+    t.after(() => (process.env = env));
+    process.env = { TERM: "xterm" };
+    assert.equal(formatTable(fakeStream(true).stream, rows)[0], "a          \u001b[32mReady\u001b[39m  1");
+    process.env = { TERM: "xterm", NO_COLOR: "1" };
+    assert.equal(formatTable(fakeStream(true).stream, rows)[0], "a          Ready  1");
+  });
+});
+
+it("a stack's JSON has null for every absent value", () => {
+  const lastRun = { id: "r", operation: "up", result: "running", startedAt: "t" };
+  const view = stackView(Stack.create({ id: "base/us1", phase: "Running", lastRun }));
+  const absent =
+    "customer cluster pulumiStack reason message desiredRevision appliedRevision commit outputs reportedAt";
+  for (const field of absent.split(" ")) assert.equal(view[field], null, field);
+  assert.deepEqual(view.lastRun, { ...lastRun, finishedAt: null, changes: null });
+  assert.equal(view.drifted, false);
+});
+
+it("status gives counts, then rollouts, then what needs attention", () => {
+  const status = Status.create({
+    regions: [
+      { region: "us", phases: { Ready: 2 }, upToDate: 1 },
+      { region: "eu", phases: { Stalled: 3 } },
+    ],
+    rollouts: [
+      { set: "shop", revision: 2, state: "Paused", waves: [{ name: "eu", state: "Failed", total: 3, failed: 3 }] },
+    ],
+    attention: [{ id: "shop/a/eu", phase: "Stalled", reason: "UpdateFailed", message: "boom\n  at x" }],
+    setsWithSourceErrors: [{ name: "db", sourceError: "No branch main." }],
+  });
+  assert.deepEqual(statusLines(fakeStream(false).stream, status, false), [
+    "REGION  UP TO DATE  READY  STALLED",
+    "eu      0/3         0      3",
+    "us      1/2         2      0",
+    "",
+    "Rollouts",
+    "  shop revision 2: Paused",
+    "    eu  Failed  0/3 ready, 3 failed",
+    "",
+    "Needs attention",
+    "  set/db  Source error  No branch main.",
+    "  shop/a/eu  Stalled  UpdateFailed  boom at x",
+    '  and 2 more: see "stackfleet get stacks --phase Stalled,Retrying,Unknown,Retired,Deleting"',
+  ]);
+});
+
+describe("progress", () => {
+  it("is one line for each change off a terminal", () => {
+    const { stream, written } = fakeStream(false);
+    const display = createProgressDisplay(stream);
+    const frame = (ready: number, elapsedMs: number, outage?: string) => {
+      const regions = [{ region: "eu", phases: { Ready: ready, Running: 1 - ready }, upToDate: ready }];
+      display({ headline: "Going", progress: Progress.create({ regions }), elapsedMs, outage });
+    };
+    frame(0, 0);
+    frame(0, 1000);
+    frame(0, 2000, "Reset.");
+    frame(0, 3000, "Refused.");
+    frame(1, 4000);
+    assert.deepEqual(written, [
+      "[0s] eu: 0/1 up to date, 1 Running\n",
+      "[0s] Going\n",
+      "[2s] Trying again. Reset.\n",
+      "[4s] eu: 1/1 up to date\n",
+    ]);
+  });
+
+  it("is redrawn in place on a terminal, only when it changes, and never taller than the screen", () => {
+    const { stream, written } = fakeStream(true, 4);
+    const block = new LiveBlock(stream);
+    for (const lines of [["a", "b", "c", "d", "e"], ["a", "b", "c", "d", "e"], ["f"]]) block.draw(lines);
+    assert.equal(written.length, 2);
+    assert.ok(written[0]!.includes("a\nb\n(3 more lines)\n"));
+    assert.ok(written[1]!.startsWith("\u001b[3F\u001b[J"));
+  });
+});

@@ -1,0 +1,87 @@
+import assert from "node:assert/strict";
+import { describe, it } from "node:test";
+import * as fc from "fast-check";
+import { formatDuration, parseDurationMs } from "../../lib/model/duration.ts";
+import { canonicalJson, digestOf, mergePatch, type JsonObject } from "../../lib/model/json.ts";
+import { defaultPulumiStack, PULUMI_STACK } from "../../lib/model/names.ts";
+import { formatPath } from "../../lib/model/problem.ts";
+import { suggestion } from "../../lib/model/suggest.ts";
+
+const SEEDED = { seed: 1, numRuns: 500 };
+
+describe("durations", () => {
+  it("are read as Go reads them", () => {
+    const cases = { "0": 0, "90s": 90_000, "1h30m": 5_400_000, "1.5h": 5_400_000, ".5s": 500, "1m5ms": 60_005 };
+    for (const [text, ms] of Object.entries(cases)) assert.equal(parseDurationMs(text), ms, text);
+    for (const unit of ["us", "\u00b5s", "\u03bcs"]) assert.equal(parseDurationMs(`1000${unit}`), 1);
+  });
+
+  it("need a unit, and nothing else", () => {
+    for (const text of ["", "90", "s", "1d", "-1s", "1h 30m", "1H", "1s!", "1e3s", `${"9".repeat(400)}s`]) {
+      assert.equal(parseDurationMs(text), undefined, text);
+    }
+  });
+
+  it("are the sum of their terms", () => {
+    const term = fc.tuple(fc.nat(10_000), fc.constantFrom(["ms", 1], ["s", 1000], ["m", 60_000], ["h", 3_600_000]));
+    const property = fc.property(fc.array(term, { minLength: 1 }), (terms) => {
+      const text = terms.map(([amount, [unit]]) => `${amount}${unit}`).join("");
+      assert.equal(
+        parseDurationMs(text),
+        terms.reduce((sum, [amount, [, ms]]) => sum + amount * ms, 0),
+      );
+    });
+    fc.assert(property, SEEDED);
+  });
+
+  it("read back, once written, to within their smallest unit", () => {
+    assert.deepEqual([0, 59_600, 190_000, 7_500_000].map(formatDuration), ["0s", "1m", "3m10s", "2h5m"]);
+    const property = fc.property(fc.nat(10_000_000), (ms) => {
+      assert.ok(Math.abs(parseDurationMs(formatDuration(ms))! - ms) <= (ms < 3_600_000 ? 500 : 60_000));
+    });
+    fc.assert(property, SEEDED);
+  });
+});
+
+describe("JSON", () => {
+  it("a digest ignores the order of keys, and not that of lists", () => {
+    assert.equal(canonicalJson({ b: [{ d: 1, c: 2 }], a: undefined }), '{"b":[{"c":2,"d":1}]}');
+    assert.equal(digestOf({ a: 1, b: 2 }), digestOf({ b: 2, a: 1 }));
+    assert.notEqual(digestOf([1, 2]), digestOf([2, 1]));
+  });
+
+  it("a patch merges maps, replaces lists and scalars, removes with null, and leaves its base alone", () => {
+    const base = { map: { a: 1, b: 2 }, list: [1, 2], text: "x", gone: true };
+    const before = structuredClone(base);
+    const merged = mergePatch(base, { map: { b: null, c: 3 }, list: [3], text: { a: 1, b: null }, gone: null });
+    assert.deepEqual(merged, { map: { a: 1, c: 3 }, list: [3], text: { a: 1 } });
+    assert.deepEqual(base, before);
+  });
+
+  it("a key called __proto__ is data", () => {
+    const text = '{"__proto__":{"a":1}}';
+    assert.equal(canonicalJson(mergePatch({}, JSON.parse(text) as JsonObject)), text);
+  });
+});
+
+describe("names", () => {
+  it("a Pulumi stack is the id with dots, cut with a hash that keeps long ones apart", () => {
+    assert.equal(defaultPulumiStack("shop/acme/eu-west-1"), "shop.acme.eu-west-1");
+    const [one, other] = ["us", "eu"].map((region) =>
+      defaultPulumiStack(`${"s".repeat(63)}/${"c".repeat(63)}/${region}`),
+    );
+    assert.notEqual(one, other);
+    assert.equal(one!.length, 100);
+    assert.match(one!, PULUMI_STACK);
+  });
+
+  it("a slip gets the nearest name, and anything else the list", () => {
+    assert.equal(suggestion("homeregoin", ["regions", "homeRegion"]), 'Did you mean "homeRegion"?');
+    assert.equal(suggestion("colour", ["regions", "homeRegion"]), "Known: regions, homeRegion.");
+  });
+
+  it("a path reads the same from the hub, whose indexes are text", () => {
+    assert.equal(formatPath(["spec", "overrides", 0, "match"]), "spec.overrides[0].match");
+    assert.equal(formatPath(["spec", "overrides", "0", "match"]), "spec.overrides[0].match");
+  });
+});
