@@ -132,7 +132,7 @@ it("any JSON, anywhere in a manifest, gives a value or problems and never throws
   const wrap = fc.constantFrom(customer, set, template, override);
   const property = fc.property(wrap, fc.constantFrom(...places), fc.jsonValue({ maxDepth: 3 }), (make, key, json) => {
     const { value, problems } = parseManifest(make({ [key]: json }));
-    assert.ok(value ? problems === undefined : problems.length > 0);
+    assert.notEqual(Boolean(value), Boolean(problems?.length));
   });
   fc.assert(property, { seed: 1, numRuns: 1000 });
 });
