@@ -1,0 +1,137 @@
+import { Progress, StackFilter, type Scope } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { concernOf } from "../plan/condition.ts";
+import type { Lane, Slot, Stack } from "../plan/stack.ts";
+import { verdictOf } from "../rollout/verdict.ts";
+import { nextStep, type Release } from "../rollout/waves.ts";
+import { progress, sets } from "../store/collections.ts";
+import { currentGeneration } from "../store/fleet-changes.ts";
+import { readReleases, tallyOf, type Tally } from "../store/stacks.ts";
+import type { Store } from "../store/store.ts";
+import { blockerOf, rolloutViews } from "./rollout-views.ts";
+import { StackQuery } from "./stack-query.ts";
+import {
+  attentionViews,
+  findConcerns,
+  findUnknown,
+  isUpToDate,
+  MAX_ATTENTION,
+  regionCounts,
+  total,
+} from "./stack-views.ts";
+
+/** What a part of a scope adds to the answer. */
+interface Finding {
+  tallies: Tally[];
+  remaining: number;
+  stalled: Stack[];
+  notable: Stack[];
+  errors: string[];
+}
+
+/** Whether the stacks show every change up to this generation. Until then, their status is of earlier intents. */
+export async function isPlanned(store: Store, generation: number): Promise<boolean> {
+  const names = await store.keys(sets);
+  const plans = await store.values(progress);
+  return [...names, ...plans.keys()].every((name) => (plans.get(name)?.planned ?? 0) >= generation);
+}
+
+export async function progressOf(store: Store, scope: Scope): Promise<Progress> {
+  if (!(await isPlanned(store, scope.touchedSince || (await currentGeneration(store)))))
+    return Progress.fromPartial({ state: "waiting" });
+  const query = await StackQuery.open(store);
+  const findings = scope.deletion ? [await inspectDeletion(query, scope.filters)] : await inspect(store, query, scope);
+  const all = <K extends "tallies" | "stalled" | "notable" | "errors">(key: K): Finding[K][number][] =>
+    findings.flatMap<Finding[K][number]>((finding) => finding[key]);
+
+  const sourceErrors = [...(await store.getMany(sets, scope.sets)).values()].flatMap(({ value }) =>
+    value.sourceError === undefined ? [] : `Set ${value.name}: ${value.sourceError}`,
+  );
+  const errors = [...sourceErrors, ...all("errors")];
+  const remaining = findings.reduce((sum, finding) => sum + finding.remaining, 0);
+  const involved = scope.deletion ? [] : [...new Set([...scope.sets, ...all("tallies").map(({ set }) => set)])].sort();
+  const rollouts = await rolloutViews(store, involved);
+  return {
+    state: errors.length > 0 || all("stalled").length > 0 ? "failed" : remaining > 0 ? "waiting" : "done",
+    regions: regionCounts(all("tallies")),
+    rollouts: rollouts.filter(({ set, state }) => state !== "Succeeded" || scope.sets.includes(set)),
+    attention: attentionViews(query, [...all("stalled"), ...all("notable")]),
+    errors,
+    total: total(all("tallies")),
+    remaining,
+  };
+}
+
+async function inspect(store: Store, query: StackQuery, scope: Scope): Promise<Finding[]> {
+  const [only] = scope.filters;
+  const isWholeSets = (filter: StackFilter): boolean =>
+    StackQuery.isCounted(filter) && [filter.regions, filter.clusters, filter.phases].every((list) => list.length === 0);
+  if (only && scope.filters.length === 1 && scope.sets.length === 0 && scope.touchedSince === 0 && isWholeSets(only)) {
+    return [await inspectSets(query, only)];
+  }
+  const whole = scope.sets.length > 0 ? [await inspectSets(query, StackFilter.fromPartial({ sets: scope.sets }))] : [];
+  return [...whole, await inspectEach(store, query, scope)];
+}
+
+/** From the counters. A release of a whole set cannot be held up by a failure outside it, so stalls tell all. */
+async function inspectSets(query: StackQuery, filter: StackFilter): Promise<Finding> {
+  const isSelected = ({ lifecycle }: Stack): boolean => lifecycle === "active";
+  const tallies = (await query.tallies(filter)).filter(({ phase }) => phase !== "Retired" && phase !== "Deleting");
+  const concerning = await findConcerns(query, filter, ["stalled", "retrying", "blocked"], isSelected);
+  const unknown = tallies.some(({ phase }) => phase === "Unknown") ? await findUnknown(query, filter) : [];
+  return {
+    tallies,
+    remaining: total(tallies.filter((tally) => !isUpToDate(tally))),
+    stalled: concerning.filter((stack) => concernOf(stack) === "stalled"),
+    notable: [...concerning, ...unknown],
+    errors: [],
+  };
+}
+
+async function inspectEach(store: Store, query: StackQuery, scope: Scope): Promise<Finding> {
+  const finding: Finding = { tallies: [], remaining: 0, stalled: [], notable: [], errors: [] };
+  const releasesBySet = new Map<string, Release[]>();
+  const blockers = new Map<Release, string>();
+  for await (const stack of query.matchingAny(scope.filters)) {
+    if (stack.lifecycle !== "active" || scope.sets.includes(stack.set) || stack.touchedIn < scope.touchedSince)
+      continue;
+    const releases = releasesBySet.get(stack.set) ?? (await readReleases(store, stack.set));
+    releasesBySet.set(stack.set, releases);
+    const pausedRelease = (lane: Lane, slot: Slot): Release | undefined =>
+      releases.find(
+        (release) => release.lane === lane && release.id === slot.release && nextStep(release).kind === "paused",
+      );
+    const isSilent = query.isSilent(stack.cluster);
+    const verdict = verdictOf(stack, {
+      since: scope.touchedSince,
+      isSilent,
+      isPaused: (lane, slot) => pausedRelease(lane, slot) !== undefined,
+    });
+
+    finding.tallies.push(query.seen(tallyOf(stack)));
+    if (verdict.kind === "done") continue;
+    finding.remaining++;
+    const blocker = verdict.kind === "blocked" ? pausedRelease(verdict.lane, verdict.slot) : undefined;
+    if (blocker) blockers.set(blocker, stack.set);
+    if (verdict.kind === "stalled") keepFew(finding.stalled, stack);
+    else if (isSilent || concernOf(stack)) keepFew(finding.notable, stack);
+  }
+  for (const [release, set] of blockers)
+    finding.errors.push(`Set ${set}: ${(await blockerOf(store, set, release)) ?? ""}`);
+  return finding;
+}
+
+async function inspectDeletion(query: StackQuery, filters: StackFilter[]): Promise<Finding> {
+  const finding: Finding = { tallies: [], remaining: 0, stalled: [], notable: [], errors: [] };
+  for await (const stack of query.matchingAny(filters.map((filter) => ({ ...filter, phases: ["Deleting"] })))) {
+    finding.tallies.push(tallyOf(stack));
+    finding.remaining++;
+    const concern = concernOf(stack);
+    if (concern === "stalled") keepFew(finding.stalled, stack);
+    else if (concern === "retrying" || query.isSilent(stack.cluster)) keepFew(finding.notable, stack);
+  }
+  return finding;
+}
+
+function keepFew(stacks: Stack[], stack: Stack): void {
+  if (stacks.length < MAX_ATTENTION) stacks.push(stack);
+}

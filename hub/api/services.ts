@@ -1,0 +1,76 @@
+// The gRPC services, as thin as they can be: each method names the function that does its work.
+import { FleetError } from "../../lib/model/errors.ts";
+import type { BlobsServiceImplementation } from "../../proto/gen/stackfleet/v1/blobs.ts";
+import type { EnrolmentServiceImplementation } from "../../proto/gen/stackfleet/v1/enrolment.ts";
+import type { FleetServiceImplementation } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { LinkServiceImplementation } from "../../proto/gen/stackfleet/v1/link.ts";
+import { callingCluster } from "../auth/callers.ts";
+import { createJoinToken, enrol } from "../auth/enrolment.ts";
+import type { Hub } from "../hub.ts";
+import { stacks } from "../store/stacks.ts";
+import { serveAgent } from "../sync/session.ts";
+import { apply } from "./apply.ts";
+import { listClusters, listCustomers, listRollouts, listSets, listStacks, statusOf } from "./listings.ts";
+import { progressOf } from "./progress.ts";
+import { deleteObjects, prune } from "./removal.ts";
+import { getOutputs, readLogs } from "./stack-details.ts";
+
+export function fleetService(hub: Hub): FleetServiceImplementation {
+  const { store } = hub;
+  return {
+    async apply(stream, { signal }) {
+      const requests = await Array.fromAsync(stream);
+      // A stream that was cut off ends like one that is complete.
+      signal.throwIfAborted();
+      return apply(
+        hub,
+        requests.flatMap(({ documents }) => documents),
+        requests.some(({ dryRun }) => dryRun),
+      );
+    },
+    delete: (request, { signal }) => deleteObjects(hub, request, signal),
+    prune: (request, { signal }) => prune(hub, request, signal),
+    getProgress: (scope) => progressOf(store, scope),
+    getStatus: (filter) => statusOf(store, filter),
+    listStacks: (filter) => listStacks(store, filter),
+    listCustomers: (filter) => listCustomers(store, filter),
+    listSets: async (filter) => ({ sets: await listSets(store, filter) }),
+    listClusters: async (filter) => ({ clusters: await listClusters(store, filter) }),
+    listRollouts: async (filter) => ({ rollouts: await listRollouts(store, filter) }),
+    getOutputs: (request) => getOutputs(hub, request),
+    readLogs: (request, { signal }) => readLogs(hub, request, signal),
+    createJoinToken: (request) => createJoinToken(hub, request),
+  };
+}
+
+export function enrolmentService(hub: Hub): EnrolmentServiceImplementation {
+  return { enrol: (request) => enrol(hub, request) };
+}
+
+export function blobsService({ blobs }: Hub): BlobsServiceImplementation {
+  return {
+    has: async ({ digest }) => ({ present: await blobs.touch(digest) }),
+    put: async (chunks) => ({ digest: await blobs.put(chunks) }),
+    get: ({ digest }) => blobs.chunks(digest),
+  };
+}
+
+/** An agent may read only the archives of its own stacks (invariant 6). */
+export function agentBlobsService(hub: Hub): BlobsServiceImplementation {
+  return {
+    ...blobsService(hub),
+    async *get({ digest }, context) {
+      const users = await hub.store.find(stacks, "archive", { is: `${digest}/${callingCluster(context)}` }, 1);
+      if (users.length === 0) throw new FleetError("not-found", `No stack of this cluster has the archive ${digest}.`);
+      yield* hub.blobs.chunks(digest);
+    },
+  };
+}
+
+/** `stopping` ends the streams, which would otherwise keep the hub from stopping. */
+export function linkService(hub: Hub, stopping: AbortSignal): LinkServiceImplementation {
+  return {
+    connect: (incoming, context) =>
+      serveAgent(hub, callingCluster(context), incoming, AbortSignal.any([context.signal, stopping])),
+  };
+}

@@ -1,0 +1,82 @@
+import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { concernOf, conditionOf, CONCERNS, queuedSlot, type Concern } from "../plan/condition.ts";
+import type { Stack } from "../plan/stack.ts";
+import { tallyOf, type Tally } from "../store/stacks.ts";
+import type { Range } from "../store/store.ts";
+import type { StackQuery } from "./stack-query.ts";
+
+export const MAX_ATTENTION = 50;
+
+export function stackView(query: StackQuery, stack: Stack): api.Stack {
+  const { id, uid, set, customer, region, cluster, released, report, appliedRevision, reportedAt } = stack;
+  const tally = query.seen(tallyOf(stack));
+  const isUnheard = query.isSilent(cluster) && tally.phase !== "Retired";
+  const silence = { reason: "ClusterSilent", message: `The agent of cluster ${cluster ?? ""} is not connected.` };
+  const { reason, message } = isUnheard ? silence : conditionOf(stack);
+  const queuedRevision = queuedSlot(stack)?.revision;
+  return {
+    ...{ id, uid, set, customer, region, cluster, reason, message, appliedRevision, queuedRevision, reportedAt },
+    pulumiStack: stack.binding?.stack ?? released?.intent.pulumiStack ?? stack.planned?.pulumiStack,
+    phase: tally.phase,
+    desiredRevision: released?.revision ?? queuedRevision,
+    upToDate: isUpToDate(tally),
+    commit: report?.commit,
+    outputsJson: report?.outputs && JSON.stringify(report.outputs),
+    lastRun: report?.lastRun,
+  };
+}
+
+export function isUpToDate({ phase, isQueued }: Tally): boolean {
+  return phase === "Ready" && !isQueued;
+}
+
+export function total(tallies: Tally[]): number {
+  return tallies.reduce((sum, { count }) => sum + count, 0);
+}
+
+export function regionCounts(tallies: Tally[]): api.RegionCounts[] {
+  const counts = [...Map.groupBy(tallies, ({ region }) => region)].map(([region, inRegion]) => ({
+    region,
+    phases: Object.fromEntries(
+      [...Map.groupBy(inRegion, ({ phase }) => phase)].map(([phase, alike]) => [phase, total(alike)]),
+    ),
+    upToDate: total(inRegion.filter(isUpToDate)),
+  }));
+  return counts.sort((a, b) => (a.region < b.region ? -1 : 1));
+}
+
+/** The first few stacks with one of these concerns, the gravest first. */
+export async function findConcerns(
+  query: StackQuery,
+  filter: api.StackFilter,
+  concerns: readonly Concern[],
+  keep: (stack: Stack) => boolean = () => true,
+): Promise<Stack[]> {
+  const ranges = concerns.flatMap<Range>((concern) =>
+    filter.sets.length > 0 ? filter.sets.map((set) => ({ is: `${concern}/${set}` })) : { prefix: `${concern}/` },
+  );
+  const found: Stack[] = [];
+  for await (const page of query.pages(filter, ["concern", ranges])) {
+    found.push(...page.map(({ value }) => value).filter(keep));
+    if (found.length >= MAX_ATTENTION) break;
+  }
+  return found.slice(0, MAX_ATTENTION);
+}
+
+/** A few of the stacks whose cluster is silent. */
+export async function findUnknown(query: StackQuery, filter: api.StackFilter): Promise<Stack[]> {
+  if (filter.phases.length > 0 && !filter.phases.includes("Unknown")) return [];
+  for await (const page of query.pages({ ...filter, phases: ["Unknown"] })) {
+    if (page.length > 0) return page.slice(0, MAX_ATTENTION).map(({ value }) => value);
+  }
+  return [];
+}
+
+/** For a list of what needs attention, where outputs would only take room. */
+export function attentionViews(query: StackQuery, stacks: Stack[]): api.Stack[] {
+  const rank = (stack: Stack): number => CONCERNS.indexOf(concernOf(stack) ?? "blocked");
+  return [...new Map(stacks.map((stack) => [stack.uid, stack])).values()]
+    .sort((a, b) => rank(a) - rank(b) || (a.id < b.id ? -1 : 1))
+    .slice(0, MAX_ATTENTION)
+    .map((stack) => ({ ...stackView(query, stack), outputsJson: undefined }));
+}

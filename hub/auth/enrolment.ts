@@ -1,0 +1,81 @@
+import { hash, randomBytes, X509Certificate } from "node:crypto";
+import { FleetError } from "../../lib/model/errors.ts";
+import { formatJoinToken } from "../../lib/model/join-token.ts";
+import { formatPath } from "../../lib/model/problem.ts";
+import { check, dnsLabel, fields, labels } from "../../lib/model/schema.ts";
+import { fingerprintOf } from "../../lib/platform/certificates.ts";
+import type { EnrolRequest, EnrolResponse } from "../../proto/gen/stackfleet/v1/enrolment.ts";
+import type { JoinToken, JoinTokenRequest } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { Hub } from "../hub.ts";
+import type { Cluster } from "../plan/inputs.ts";
+import { clusters, joinTokens } from "../store/collections.ts";
+import { changeFleet } from "../store/fleet-changes.ts";
+import { issueAgentCertificate, requestedKey } from "./authority.ts";
+
+const DEFAULT_TTL_SECONDS = 3600;
+const tokenSubject = fields({ cluster: dnsLabel, region: dnsLabel, labels });
+
+export async function createJoinToken({ store, ca, addresses }: Hub, request: JoinTokenRequest): Promise<JoinToken> {
+  const { cluster: name, region, cordoned } = request;
+  const { problems } = check(tokenSubject, { cluster: name, region, labels: request.labels });
+  if (problems)
+    throw new FleetError("invalid", problems.map(({ path, message }) => `${formatPath(path)}: ${message}`).join("\n"));
+  const cluster = { name, region, labels: request.labels, cordoned };
+  checkRegion(cluster, (await store.get(clusters, name))?.value);
+
+  const secret = randomBytes(24).toString("hex");
+  const ttlMs = (request.ttlSeconds || DEFAULT_TTL_SECONDS) * 1000;
+  const expiresAt = new Date((await store.now()).getTime() + ttlMs).toISOString();
+  await store.transact((transaction) =>
+    transaction.write(joinTokens, hash("sha256", secret), undefined, { cluster, expiresAt }),
+  );
+  return {
+    token: formatJoinToken({ address: addresses.api, caFingerprint: fingerprintOf(ca.certificate), secret }),
+    expiresAt,
+  };
+}
+
+/** Spends a join token. The cluster exists from then on, and any earlier certificate of it is void. */
+export async function enrol(hub: Hub, { secret, certificateRequest }: EnrolRequest): Promise<EnrolResponse> {
+  const { store, ca } = hub;
+  const { result } = await changeFleet(store, async ({ transaction, note }) => {
+    const token = await store.get(joinTokens, hash("sha256", secret));
+    if (!token || new Date(token.value.expiresAt) <= (await store.now()))
+      throw refusal("has expired, or is not this hub's");
+    const { cluster, spent } = token.value;
+    const publicKey = await requestedKey(certificateRequest);
+    const keyDigest = hash("sha256", Buffer.from(publicKey.rawData));
+    if (spent && spent.keyDigest !== keyDigest) throw refusal("has been used");
+    if (spent) return { cluster, certificate: spent.certificate };
+
+    const before = await store.get(clusters, cluster.name);
+    checkRegion(cluster, before?.value);
+    const certificate = await issueAgentCertificate(ca, publicKey, cluster.name, cluster.region);
+    const { serialNumber, validToDate } = new X509Certificate(certificate);
+    transaction.write(joinTokens, token.key, token, { ...token.value, spent: { keyDigest, certificate } });
+    transaction.write(clusters, cluster.name, before, {
+      ...cluster,
+      // A token made only to replace an agent must not strip the labels that the cluster's stacks are selected by.
+      labels: { ...before?.value.labels, ...cluster.labels },
+      certificateSerial: serialNumber,
+      certificateExpiresAt: validToDate.toISOString(),
+    });
+    note("cluster", cluster.name);
+    return { cluster, certificate };
+  });
+  await hub.wakeAllSets();
+  const { cluster, certificate } = result;
+  return { certificate, cluster: cluster.name, region: cluster.region, agentAddress: hub.addresses.agent };
+}
+
+function checkRegion(wanted: Cluster, known: Cluster | undefined): void {
+  if (!known || known.region === wanted.region) return;
+  throw new FleetError(
+    "invalid",
+    `Cluster ${known.name} is in ${known.region}, and cannot move to ${wanted.region}. Use another name.`,
+  );
+}
+
+function refusal(fault: string): FleetError {
+  return new FleetError("denied", `The join token ${fault}. Make a new one with "stackfleet cluster token".`);
+}

@@ -1,0 +1,21 @@
+import type { Logger } from "../lib/platform/log.ts";
+import type { Credentials } from "./auth/authority.ts";
+import type { Sealer } from "./auth/sealer.ts";
+import type { BlobStore } from "./store/blob-store.ts";
+import type { Bus } from "./store/bus.ts";
+import type { Store } from "./store/store.ts";
+
+/** What the parts of a running hub share. None of it is state: that is all in Redis. */
+export interface Hub {
+  store: Store;
+  bus: Bus;
+  blobs: BlobStore;
+  sealer: Sealer;
+  ca: Credentials;
+  /** The `host:port` that others dial. */
+  addresses: { api: string; agent: string };
+  log: Logger;
+  /** Has a set's job run soon. It never fails: the sweep makes up for a wake-up that is lost. */
+  wakeSet(name: string): Promise<void>;
+  wakeAllSets(): Promise<void>;
+}

@@ -1,0 +1,72 @@
+import type { Hub } from "../hub.ts";
+import { BLOB_GRACE_MS } from "../store/blob-store.ts";
+import { changes, joinTokens, progress, revisionKey, revisions, sets, stagedChunks } from "../store/collections.ts";
+import { currentGeneration } from "../store/fleet-changes.ts";
+import { COUNTS } from "../store/stacks.ts";
+import type { Store } from "../store/store.ts";
+import type { Collection } from "../store/transaction.ts";
+
+/** Besides those that stacks are on. */
+const REVISIONS_KEPT = 10;
+const REMOVALS_PER_BATCH = 250;
+const ABANDONED_AFTER_MS = 3_600_000;
+
+/** Removes what nothing can need any more. */
+export async function collectGarbage({ store, blobs }: Pick<Hub, "store" | "blobs">, now: Date): Promise<void> {
+  // This also finishes a staged change, so that the chunks that are left belong to none that was committed.
+  const generation = await currentGeneration(store);
+  const names = await store.keys(sets);
+  const plans = await store.values(progress);
+  const planned = Math.min(
+    generation,
+    ...[...new Set([...names, ...plans.keys()])].map((name) => plans.get(name)?.planned ?? 0),
+  );
+  await removeWhile(store, changes, "generation", (change) => change.generation <= planned);
+  await removeWhile(store, joinTokens, "expiry", ({ expiresAt }) => new Date(expiresAt) < now);
+  await removeWhile(
+    store,
+    stagedChunks,
+    "age",
+    ({ stagedAt }) => now.getTime() - Date.parse(stagedAt) > ABANDONED_AFTER_MS,
+  );
+  await collectRevisions(store);
+  await blobs.collect(new Date(now.getTime() - BLOB_GRACE_MS));
+}
+
+/** Removes documents from the start of an index up to the first that is still needed. */
+async function removeWhile<T>(
+  store: Store,
+  collection: Collection<T>,
+  index: string,
+  isGarbage: (document: T) => boolean,
+): Promise<void> {
+  // Most sweeps find nothing, so the first look is at one document.
+  for (let limit = 1; ; limit = Math.min(limit * 4, REMOVALS_PER_BATCH)) {
+    const removed = await store.transact(async (transaction) => {
+      const garbage = (await store.find(collection, index, { prefix: "" }, limit)).filter(({ value }) =>
+        isGarbage(value),
+      );
+      for (const before of garbage) transaction.write(collection, before.key, before, undefined);
+      return garbage.length;
+    });
+    if (removed < limit) return;
+  }
+}
+
+async function collectRevisions(store: Store): Promise<void> {
+  // Read before the sets, so that a revision is never judged by a record of its set that is older than it.
+  const keys = await store.keys(revisions);
+  const [allSets, plans] = [await store.values(sets), await store.values(progress)];
+  const needed = new Set((await store.counters(COUNTS.revisions)).keys());
+  for (const { name, born, revision } of allSets.values()) {
+    const { rollout, completedRevision } = plans.get(name) ?? {};
+    const recent = Array.from({ length: REVISIONS_KEPT }, (_, age) => (revision?.number ?? 0) - age);
+    for (const number of [...recent, rollout?.revision ?? 0, completedRevision ?? 0])
+      needed.add(revisionKey(name, born, number));
+  }
+  for (const key of keys.filter((candidate) => !needed.has(candidate))) {
+    await store.transact(async (transaction) =>
+      transaction.write(revisions, key, await store.get(revisions, key), undefined),
+    );
+  }
+}

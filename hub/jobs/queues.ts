@@ -1,0 +1,113 @@
+import { Queue, Worker, type Job } from "bullmq";
+import { messageOf } from "../../lib/model/errors.ts";
+import type { Logger } from "../../lib/platform/log.ts";
+import type { BlobStore } from "../store/blob-store.ts";
+import { progress, sets } from "../store/collections.ts";
+import type { RedisClients } from "../store/redis.ts";
+import type { Store } from "../store/store.ts";
+import { advanceSet } from "./advance-set.ts";
+import { collectGarbage } from "./garbage.ts";
+import { pollPeriodMs, pollSource } from "./sources.ts";
+
+const SWEEP_PERIOD_MS = 10_000;
+const JOBS_AT_ONCE = 8;
+/** A killed hub's jobs are free again after this long. Running one twice is safe, so it can be short. */
+const LOCK_MS = 5000;
+
+export interface JobsOptions {
+  store: Store;
+  blobs: BlobStore;
+  redis: RedisClients;
+  log: Logger;
+}
+
+/** The hub's wake-ups and timers. A job only names a set; what to do is read from the store when it runs. */
+export class Jobs {
+  readonly #options: JobsOptions;
+  readonly #sets: Queue;
+  readonly #sources: Queue;
+  readonly #sweeps: Queue;
+  readonly #workers: Worker[] = [];
+
+  constructor(options: JobsOptions) {
+    this.#options = options;
+    this.#sets = this.#queue("sets");
+    this.#sources = this.#queue("sources");
+    this.#sweeps = this.#queue("sweeps");
+  }
+
+  async start(): Promise<void> {
+    const { store } = this.#options;
+    this.#work(this.#sets, ({ name }) => advanceSet(store, name));
+    this.#work(this.#sources, async ({ name }) => {
+      if (await pollSource(store, name)) await this.wakeAllSets();
+    });
+    this.#work(this.#sweeps, () => this.#sweep());
+    await this.#sweeps.upsertJobScheduler("sweep", { every: SWEEP_PERIOD_MS });
+    await this.wakeAllSets();
+  }
+
+  async stop(): Promise<void> {
+    // Without waiting for jobs: any can be cut off anywhere, and with Redis away the wait would have no end.
+    await Promise.allSettled(this.#workers.map((worker) => worker.close(true)));
+    await Promise.allSettled([this.#sets, this.#sources, this.#sweeps].map((queue) => queue.close()));
+  }
+
+  async wakeSet(name: string): Promise<void> {
+    // Without `keepLastIfActive`, a wake-up that comes while the job runs would be lost.
+    await this.#sets
+      .add(name, {}, { deduplication: { id: name, keepLastIfActive: true } })
+      .catch(this.#warn("cannot wake a set"));
+  }
+
+  async wakeAllSets(): Promise<void> {
+    const { store } = this.#options;
+    const names = await Promise.all([store.keys(sets), store.keys(progress)]).catch(this.#warn("cannot list the sets"));
+    await Promise.all([...new Set(names?.flat())].map((name) => this.wakeSet(name)));
+  }
+
+  async #sweep(): Promise<void> {
+    const { store } = this.#options;
+    await this.wakeAllSets();
+    for (const set of (await store.values(sets)).values()) {
+      const delay = pollPeriodMs(set);
+      // The id drops this while a poll is waiting. It holds the period, so that a shorter one takes effect at once.
+      if (delay !== undefined)
+        await this.#sources.add(set.name, {}, { delay, deduplication: { id: `${set.name}/${delay}` } });
+    }
+    await collectGarbage(this.#options, await store.now());
+  }
+
+  #queue(name: string): Queue {
+    const { store, redis } = this.#options;
+    const defaultJobOptions = { removeOnComplete: true, removeOnFail: true };
+    const queue = new Queue(name, {
+      connection: redis.commands,
+      prefix: store.fullKey("jobs"),
+      defaultJobOptions,
+      streams: { events: { maxLen: 100 } },
+    });
+    // The Redis client reports a lost connection itself.
+    return queue.on("error", () => undefined);
+  }
+
+  #work(queue: Queue, run: (job: Job) => Promise<void>): void {
+    const { store, redis, log } = this.#options;
+    const worker = new Worker(queue.name, run, {
+      connection: redis.patient,
+      prefix: store.fullKey("jobs"),
+      concurrency: JOBS_AT_ONCE,
+      lockDuration: LOCK_MS,
+      stalledInterval: LOCK_MS,
+    });
+    worker.on("error", (error) => log.debug({ queue: queue.name, cause: messageOf(error) }, "worker error"));
+    worker.on("failed", (job, error) =>
+      log.error({ queue: queue.name, job: job?.name, stack: error.stack }, "job failed"),
+    );
+    this.#workers.push(worker);
+  }
+
+  #warn(message: string): (error: unknown) => undefined {
+    return (error) => void this.#options.log.warn({ cause: messageOf(error) }, message);
+  }
+}

@@ -1,0 +1,61 @@
+import type { SetRecord } from "../plan/inputs.ts";
+import { progress, sets, type SetProgress } from "../store/collections.ts";
+import { currentGeneration } from "../store/fleet-changes.ts";
+import type { Store } from "../store/store.ts";
+import type { Stored, Transaction } from "../store/transaction.ts";
+
+/**
+ * One run of a set's job. BullMQ can start a second while the first still works, so each run takes the set's progress
+ * document over, and a run that has lost it can write nothing more.
+ */
+export class SetJob {
+  readonly store: Store;
+  readonly name: string;
+  readonly generation: number;
+  /** Absent once the set has been deleted. */
+  readonly set: SetRecord | undefined;
+  #progress: Stored<SetProgress>;
+
+  static async takeOver(store: Store, name: string): Promise<SetJob> {
+    const taken = await store.transact(async (transaction) => {
+      const before = await store.get(progress, name);
+      const value = before?.value ?? { planned: 0 };
+      transaction.write(progress, name, before, value);
+      return { key: name, version: transaction.version, value };
+    });
+    // In this order, so that all that the run reads is at least as new as the generation that it plans.
+    const generation = await currentGeneration(store);
+    return new SetJob(store, taken, generation, (await store.get(sets, name))?.value);
+  }
+
+  private constructor(store: Store, taken: Stored<SetProgress>, generation: number, set: SetRecord | undefined) {
+    this.store = store;
+    this.name = taken.key;
+    this.generation = generation;
+    this.set = set;
+    this.#progress = taken;
+  }
+
+  get progress(): SetProgress {
+    return this.#progress.value;
+  }
+
+  transact<T>(decide: (transaction: Transaction) => Promise<T> | T): Promise<T> {
+    return this.store.transact((transaction) => {
+      transaction.fence(progress, this.#progress);
+      return decide(transaction);
+    });
+  }
+
+  async saveProgress(value: SetProgress): Promise<void> {
+    this.#progress = await this.transact((transaction) => {
+      transaction.write(progress, this.name, this.#progress, value);
+      return { key: this.name, version: transaction.version, value };
+    });
+  }
+
+  /** Ends the last run of a deleted set. */
+  async dropProgress(): Promise<void> {
+    await this.transact((transaction) => transaction.write(progress, this.name, this.#progress, undefined));
+  }
+}

@@ -1,0 +1,71 @@
+import { slotStateOf } from "./condition.ts";
+import { release } from "./release.ts";
+import type { Rendering } from "./render.ts";
+import { LANES, type Stack } from "./stack.ts";
+
+export interface Rollout {
+  release: number;
+  revision: number;
+  /** Absent while the stacks are being given their slots, which must end before any is released. */
+  waves?: string[];
+  startedAt: string;
+  finishedAt?: string;
+}
+
+/** Where a set's releases stand. */
+export interface ReleaseState {
+  /** The latest. */
+  rollout?: Rollout;
+  /** The last revision whose rollout reached every stack. New stacks start on it. */
+  completedRevision?: number;
+}
+
+export interface EnqueueContext extends ReleaseState {
+  generation: number;
+  /** The release that a new slot in the inputs lane joins. */
+  inputsRelease: number;
+  render: (revision: number) => Rendering;
+}
+
+/** Gives a placed, selected stack the slots that will bring it to what it should be. */
+export function enqueue(stack: Stack, context: EnqueueContext): Stack {
+  const { rollout, generation } = context;
+  const isOutside = rollout && !rollout.finishedAt && stack.slots.rollout?.release !== rollout.release;
+  if (!rollout || (rollout.waves && !isOutside)) return followInputs(stack, context);
+
+  const slot = { release: rollout.release, revision: rollout.revision, state: "pending" } as const;
+  if (!rollout.waves) {
+    // A new rollout takes over the inputs on their way, so that a change to a set and its customers arrives as one.
+    return { ...stack, touchedIn: generation, slots: { rollout: { ...slot, wave: waveOf(stack) } } };
+  }
+  if (stack.released?.revision === rollout.revision) return followInputs(stack, context);
+  const slots = { ...stack.slots, rollout: { ...slot, wave: rollout.waves.at(-1) ?? waveOf(stack) } };
+  return followInputs({ ...stack, touchedIn: generation, slots }, context);
+}
+
+/** One wave for each region. Waves go in name order. */
+function waveOf(stack: Stack): string {
+  return stack.region;
+}
+
+function followInputs(stack: Stack, { generation, completedRevision, inputsRelease, render }: EnqueueContext): Stack {
+  // A stack that failed still holds its slot, so a fix goes out at once although its release is paused.
+  const failedLane = LANES.find((lane) => slotStateOf(stack, lane) === "failed");
+  const failedSlot = failedLane && stack.slots[failedLane];
+  if (failedLane && failedSlot) {
+    const rendering = render(failedSlot.revision);
+    const isSame = !failedSlot.refusal && rendering.digest === stack.released?.digest;
+    return isSame ? stack : { ...release(stack, failedLane, failedSlot, rendering), touchedIn: generation };
+  }
+
+  const revision = Math.max(stack.released?.revision ?? 0, completedRevision ?? 0);
+  if (revision === 0) return { ...stack, touchedIn: generation };
+  const { inputs } = stack.slots;
+  const rendering = render(revision);
+  if (revision === stack.released?.revision && rendering.digest === stack.released.digest) {
+    // A change that was reverted before its turn has nothing to wait for.
+    return inputs?.state === "pending" ? release(stack, "inputs", { ...inputs, revision }, rendering) : stack;
+  }
+  const slot = { release: inputs?.release ?? inputsRelease, wave: waveOf(stack), revision, state: "pending" } as const;
+  return { ...stack, touchedIn: generation, slots: { ...stack.slots, inputs: slot } };
+}

@@ -1,0 +1,49 @@
+// What stacks are planned from. Each change to any of it takes the fleet to its next *generation*.
+import type { Customer, SetSpec } from "../../lib/model/manifests.ts";
+import type { Labels } from "../../lib/model/names.ts";
+import type { Pins } from "../../lib/model/source.ts";
+
+export interface Cluster {
+  name: string;
+  region: string;
+  labels: Labels;
+  /** Takes no new customers. */
+  cordoned: boolean;
+}
+
+export interface CustomerRecord extends Customer {
+  /** The generation that created it, which tells it from an earlier customer of the same name. */
+  born: number;
+}
+
+export interface SetRecord {
+  name: string;
+  labels: Labels;
+  namespace?: string;
+  /** As last applied. It is ahead of the newest revision while `sourceError` says that it cannot be pinned. */
+  spec: SetSpec;
+  /** The blob of each `sourceDir` in `spec`. */
+  archives: Record<string, string>;
+  born: number;
+  /** The newest revision, and the generation that made it. */
+  revision?: { number: number; generation: number };
+  sourceError?: string;
+}
+
+export interface Revision {
+  set: string;
+  setBorn: number;
+  number: number;
+  spec: SetSpec;
+  pins: Pins;
+}
+
+/** A person's order to remove the stacks of a set or a customer that were born before it. */
+export interface Deletion {
+  generation: number;
+  /** Absent, each stack's `destroyOnFinalize` decides. */
+  mode?: "destroy" | "orphan";
+}
+
+/** A customer's cluster in each region. It outlives single stacks, so that all of the customer's sets share it. */
+export type Placement = Record<string, string>;

@@ -1,0 +1,23 @@
+import type { Customer, SetSpec } from "../../lib/model/manifests.ts";
+import { matchesRegion, selects } from "../../lib/model/selector.ts";
+import type { Cluster } from "./inputs.ts";
+
+/** A stack that a set asks for. One of a set with `per: cluster` has its cluster already. */
+export type Target = { id: string; region: string } & (
+  { customer: Customer; cluster?: undefined } | { cluster: Cluster; customer?: undefined }
+);
+
+/** The stacks that a set asks for, for the customer or the cluster of one name. */
+export function targetsOf(set: string, spec: SetSpec, subject: { customer?: Customer; cluster?: Cluster }): Target[] {
+  const { customer, cluster } = subject;
+  if (spec.per === "cluster") {
+    if (!cluster || !selects(spec.clusters, cluster) || !matchesRegion(spec.regions, cluster.region)) return [];
+    return [{ id: `${set}/${cluster.name}`, region: cluster.region, cluster }];
+  }
+  if (!customer || !selects(spec.customers, customer)) return [];
+  const targets =
+    spec.per === "customer"
+      ? [{ id: `${set}/${customer.name}`, region: customer.homeRegion, customer }]
+      : customer.regions.map((region) => ({ id: `${set}/${customer.name}/${region}`, region, customer }));
+  return targets.filter(({ region }) => matchesRegion(spec.regions, region));
+}

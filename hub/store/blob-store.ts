@@ -1,0 +1,124 @@
+import { createHash, randomUUID } from "node:crypto";
+import { FleetError } from "../../lib/model/errors.ts";
+import { assembleBlob, inflateChunk, MAX_BLOB_BYTES } from "../../proto/blob-transfer.ts";
+import type { BlobChunk } from "../../proto/gen/stackfleet/v1/blobs.ts";
+import type { Sealer } from "../auth/sealer.ts";
+import { BLOB_BYTES, blobs, revisions, sets } from "./collections.ts";
+import { stacks } from "./stacks.ts";
+import type { Store } from "./store.ts";
+import { keyOf } from "./transaction.ts";
+
+/** How long a blob that nothing uses is kept, which covers the time from an upload to the apply that names it. */
+export const BLOB_GRACE_MS = 3_600_000;
+
+/** Archives and outputs: compressed, encrypted, and under a quota that leaves Redis room for everything else. */
+export class BlobStore {
+  readonly #store: Store;
+  readonly #sealer: Sealer;
+  readonly #quotaBytes: number;
+
+  constructor(store: Store, sealer: Sealer, quotaBytes: number) {
+    this.#store = store;
+    this.#sealer = sealer;
+    this.#quotaBytes = quotaBytes;
+  }
+
+  /** Whether the blob exists. If it does, its grace period starts again. */
+  touch(digest: string): Promise<boolean> {
+    return this.#store.transact(async (transaction) => {
+      const [blob, now] = await Promise.all([this.#store.get(blobs, digest), this.#store.now()]);
+      if (blob) transaction.write(blobs, digest, blob, { ...blob.value, touchedAt: now.toISOString() });
+      return blob !== undefined;
+    });
+  }
+
+  async put(incoming: AsyncIterable<BlobChunk>): Promise<string> {
+    const store = this.#store;
+    const upload = randomUUID();
+    const table = store.fullKey(keyOf.chunks(upload));
+    const hash = createHash("sha256");
+    let [chunks, bytes, storedBytes] = [0, 0, 0];
+    try {
+      for await (const chunk of incoming) {
+        const content = await inflateChunk(chunk);
+        const sealed = this.#sealer.seal(chunk.gzip);
+        hash.update(content);
+        [bytes, storedBytes] = [bytes + content.length, storedBytes + sealed.length];
+        await this.#checkRoom(bytes, storedBytes);
+        // The chunks of an upload that is cut off expire.
+        const field = String(chunks++);
+        await store.ask((redis) =>
+          Promise.all([redis.hset(table, field, sealed), redis.pexpire(table, BLOB_GRACE_MS)]),
+        );
+      }
+    } catch (error) {
+      await store.ask((redis) => redis.unlink(table));
+      throw error;
+    }
+    const digest = hash.digest("hex");
+    await store.transact(async (transaction) => {
+      const [twin, now] = await Promise.all([store.get(blobs, digest), store.now()]);
+      const record = twin?.value ?? { upload, chunks, storedBytes };
+      transaction.write(blobs, digest, twin, { ...record, touchedAt: now.toISOString() });
+      transaction.commands.push([record.upload === upload ? "PERSIST" : "UNLINK", keyOf.chunks(upload)]);
+    });
+    return digest;
+  }
+
+  async *chunks(digest: string): AsyncGenerator<BlobChunk> {
+    const missing = new FleetError("not-found", `The hub has no blob ${digest}.`);
+    const blob = (await this.#store.get(blobs, digest))?.value;
+    if (!blob) throw missing;
+    const table = this.#store.fullKey(keyOf.chunks(blob.upload));
+    for (let index = 0; index < blob.chunks; index++) {
+      const sealed = await this.#store.ask((redis) => redis.hgetBuffer(table, String(index)));
+      if (!sealed) throw missing;
+      yield { gzip: this.#sealer.open(sealed) };
+    }
+  }
+
+  read(digest: string): Promise<Buffer> {
+    return assembleBlob(this.chunks(digest), digest);
+  }
+
+  /** Removes the blobs that nothing uses and that were last touched before `cutoff`. */
+  async collect(cutoff: Date): Promise<void> {
+    for await (const entries of this.#store.scan(blobs, "touched", { prefix: "" })) {
+      for (const { value: touchedAt, key: digest } of entries) {
+        if (new Date(touchedAt) >= cutoff) return;
+        // Touching a blob that is in use puts its next check off for a grace period.
+        if (await this.#isUsed(digest)) await this.touch(digest);
+        else await this.#remove(digest, touchedAt);
+      }
+    }
+  }
+
+  async #isUsed(digest: string): Promise<boolean> {
+    const users = await Promise.all([
+      this.#store.find(sets, "blob", { is: digest }, 1),
+      this.#store.find(revisions, "blob", { is: digest }, 1),
+      this.#store.find(stacks, "archive", { prefix: `${digest}/` }, 1),
+      this.#store.find(stacks, "outputs", { is: digest }, 1),
+    ]);
+    return users.some((found) => found.length > 0);
+  }
+
+  #remove(digest: string, touchedAt: string): Promise<void> {
+    return this.#store.transact(async (transaction) => {
+      const blob = await this.#store.get(blobs, digest);
+      if (blob?.value.touchedAt !== touchedAt) return;
+      transaction.write(blobs, digest, blob, undefined);
+      transaction.commands.push(["UNLINK", keyOf.chunks(blob.value.upload)]);
+    });
+  }
+
+  async #checkRoom(bytes: number, storedBytes: number): Promise<void> {
+    const mib = (amount: number): number => Math.round(amount / 2 ** 20);
+    if (bytes > MAX_BLOB_BYTES) throw new FleetError("invalid", `A blob may hold at most ${mib(MAX_BLOB_BYTES)} MiB.`);
+    if (Number(await this.#store.counter(...BLOB_BYTES)) + storedBytes <= this.#quotaBytes) return;
+    throw new FleetError(
+      "failed",
+      `The hub's ${mib(this.#quotaBytes)} MiB for archives and outputs are used up. Raise --blob-quota-mib, or take the program from Git.`,
+    );
+  }
+}

@@ -1,0 +1,123 @@
+// The stored format: every kind of document, but for stacks (stacks.ts).
+import { sourceKey, sourcesOf } from "../../lib/model/source.ts";
+import type { ReleaseState } from "../plan/enqueue.ts";
+import type { Cluster, CustomerRecord, Deletion, Placement, Revision, SetRecord } from "../plan/inputs.ts";
+import type { Collection, Command } from "./transaction.ts";
+
+/** Goes up with any change that an older hub would misread. */
+export const FORMAT = 1;
+
+/** The key of the only document of `stamps` and of `fleet`. */
+export const ONLY = "only";
+
+/** Says whose data this is. */
+export const stamps: Collection<{ format: number; caFingerprint: string }> = { name: "stamp" };
+
+/** Every change to the planner's inputs writes this document, so they happen one at a time. */
+export const fleet: Collection<{ generation: number; staged?: string[] }> = { name: "fleet" };
+
+/** Parts of a change that is too large for one transaction. */
+export const stagedChunks: Collection<{ stagedAt: string; commands: Command[] }> = {
+  name: "staged",
+  indexes: ({ stagedAt }) => ({ age: stagedAt }),
+};
+
+export type ChangeKind = "set" | "customer" | "cluster";
+
+/** The latest change to one input, by `kind/name`. Kept until every set has been planned past it. */
+export interface Change {
+  kind: ChangeKind;
+  name: string;
+  generation: number;
+  deletion?: Deletion;
+}
+
+export const changes: Collection<Change> = {
+  name: "change",
+  indexes: ({ generation }) => ({ generation: sortable(generation) }),
+};
+
+export function sortable(number: number): string {
+  return String(number).padStart(10, "0");
+}
+
+export const customers: Collection<CustomerRecord> = { name: "customer" };
+
+/** By customer. */
+export const placements: Collection<Placement> = { name: "placement" };
+
+export const sets: Collection<SetRecord> = {
+  name: "set",
+  indexes: ({ archives }) => ({ blob: Object.values(archives) }),
+};
+
+export const revisions: Collection<Revision> = {
+  name: "revision",
+  indexes: ({ spec, pins }) => ({
+    blob: sourcesOf(spec).flatMap((source) => (source.kind === "folder" ? (pins[sourceKey(source)] ?? []) : [])),
+  }),
+};
+
+export function revisionKey(set: string, setBorn: number, number: number): string {
+  return `${set}/${setBorn}/${number}`;
+}
+
+/** How far a set has been planned and released. It outlives a deleted set until the last stack is gone. */
+export interface SetProgress extends ReleaseState {
+  /** Every change up to this generation has been planned. */
+  planned: number;
+  setBorn?: number;
+}
+
+/** A set's job writes this document when it starts, and its version fences all that the job then writes. */
+export const progress: Collection<SetProgress> = { name: "progress" };
+
+export interface ClusterRecord extends Cluster {
+  /** Of the only certificate that is accepted for it. */
+  certificateSerial: string;
+  certificateExpiresAt: string;
+}
+
+export const clusters: Collection<ClusterRecord> = { name: "cluster" };
+
+/** A cluster's latest connection. Its version fences all that the connection writes. */
+export interface Connection {
+  number: number;
+  isOpen: boolean;
+  lastSeenAt: string;
+  agentVersion: string;
+  clusterUid: string;
+  unknownStacks: number;
+}
+
+export const connections: Collection<Connection> = { name: "connection" };
+
+export interface JoinTokenRecord {
+  cluster: Cluster;
+  expiresAt: string;
+  /** Once spent: the digest of the public key that it was spent on, and what was issued for it. */
+  spent?: { keyDigest: string; certificate: string };
+}
+
+/** By the digest of the token's secret. */
+export const joinTokens: Collection<JoinTokenRecord> = {
+  name: "join-token",
+  indexes: ({ expiresAt }) => ({ expiry: expiresAt }),
+};
+
+export interface BlobRecord {
+  /** Names the hash that holds the sealed chunks. */
+  upload: string;
+  chunks: number;
+  storedBytes: number;
+  touchedAt: string;
+}
+
+export const BLOB_BYTES = ["blobs", "bytes"] as const;
+
+/** By digest. */
+export const blobs: Collection<BlobRecord> = {
+  name: "blob",
+  indexes: ({ touchedAt }) => ({ touched: touchedAt }),
+  counters: ({ storedBytes }) => [[...BLOB_BYTES, storedBytes]],
+};

@@ -1,0 +1,91 @@
+import { randomUUID } from "node:crypto";
+import { batches } from "../../proto/transport.ts";
+import type { Deletion } from "../plan/inputs.ts";
+import { changes, fleet, ONLY, stagedChunks, type ChangeKind } from "./collections.ts";
+import type { Store } from "./store.ts";
+import { Transaction, type Stored } from "./transaction.ts";
+
+/** Makes a chunk hold about 2,000 small commands, which Redis runs in a few milliseconds. */
+const COMMAND_WEIGHT_BYTES = 500;
+
+/** One change to the planner's inputs, in the making. */
+export interface FleetChange {
+  /** The generation that it will be. */
+  generation: number;
+  transaction: Transaction;
+  /** Has the sets planned again for this input. Nothing is committed unless something is noted. */
+  note(kind: ChangeKind, name: string, deletion?: Deletion): void;
+}
+
+/**
+ * Changes customers, sets, revisions or clusters, all or none, and returns the fleet's generation after it.
+ * `decide` runs again if another change got in first. What it reads of those collections is therefore consistent.
+ */
+export async function changeFleet<T>(
+  store: Store,
+  decide: (change: FleetChange) => Promise<T>,
+): Promise<{ result: T; generation: number }> {
+  const outcome = await store.transact(async (commit) => {
+    const before = await settledFleet(store);
+    const generation = (before?.value.generation ?? 0) + 1;
+    const transaction = new Transaction();
+    const notes = new Map<string, { kind: ChangeKind; name: string; deletion?: Deletion }>();
+    const note: FleetChange["note"] = (kind, name, deletion) => notes.set(`${kind}/${name}`, { kind, name, deletion });
+    const result = await decide({ generation, transaction, note });
+    if (notes.size === 0) return { result, generation: generation - 1 };
+
+    const earlier = await store.getMany(changes, [...notes.keys()]);
+    for (const [key, { kind, name, deletion }] of notes) {
+      // A deletion stays on record when the name is used again, since the old stacks may not have been told yet.
+      const noted = earlier.get(key);
+      transaction.write(changes, key, noted, { kind, name, generation, deletion: deletion ?? noted?.value.deletion });
+    }
+
+    const chunks = [...batches(transaction.commands, (command) => COMMAND_WEIGHT_BYTES + command.join("").length)];
+    if (chunks.length > 1) {
+      // The write below is the point of no return: from then on, whoever reads the generation finishes the work.
+      // No check but this one is needed, as whatever else writes these documents goes through here too.
+      commit.write(fleet, ONLY, before, { generation, staged: await stage(store, chunks) });
+    } else {
+      commit.checks.push(...transaction.checks);
+      commit.commands.push(...transaction.commands);
+      commit.write(fleet, ONLY, before, { generation });
+    }
+    return { result, generation };
+  });
+  await settledFleet(store);
+  return outcome;
+}
+
+/** The fleet's generation, all of whose writes are in place. */
+export async function currentGeneration(store: Store): Promise<number> {
+  return (await settledFleet(store))?.value.generation ?? 0;
+}
+
+async function stage(store: Store, chunks: Transaction["commands"][]): Promise<string[]> {
+  const stagedAt = (await store.now()).toISOString();
+  const keys: string[] = [];
+  for (const commands of chunks) {
+    const key = randomUUID();
+    await store.transact((transaction) => transaction.write(stagedChunks, key, undefined, { stagedAt, commands }));
+    keys.push(key);
+  }
+  return keys;
+}
+
+/** Reads the fleet's document, having first moved the chunks of a staged change into place. */
+export async function settledFleet(store: Store): Promise<Stored<{ generation: number }> | undefined> {
+  for (;;) {
+    const settled = await store.transact(async (transaction) => {
+      const before = await store.get(fleet, ONLY);
+      const [key, ...rest] = before?.value.staged ?? [];
+      if (!before || key === undefined) return { before };
+      const chunk = await store.get(stagedChunks, key);
+      transaction.commands.push(...(chunk?.value.commands ?? []));
+      transaction.write(stagedChunks, key, chunk, undefined);
+      transaction.write(fleet, ONLY, before, { ...before.value, staged: rest });
+      return undefined;
+    });
+    if (settled) return settled.before;
+  }
+}

@@ -1,0 +1,140 @@
+// The stored format of stacks: the document, and every index and counter that is derived from it.
+import { stateKey, type Binding } from "../../lib/model/intent.ts";
+import { entryWeight, type InventoryEntry } from "../../lib/model/inventory.ts";
+import { digestOf } from "../../lib/model/json.ts";
+import type { Phase } from "../../lib/model/report.ts";
+import { concernOf, conditionOf, queuedSlot, slotStateOf, type SlotState } from "../plan/condition.ts";
+import { assignmentOf, LANES, subjectOf, type Lane, type Stack } from "../plan/stack.ts";
+import { releasesOf, type Release } from "../rollout/waves.ts";
+import { clusterChannel, type ClusterEvent } from "./bus.ts";
+import { revisionKey } from "./collections.ts";
+import type { Store } from "./store.ts";
+import type { Collection, Stored, Transaction } from "./transaction.ts";
+
+/** Counter tables. */
+export const COUNTS = {
+  /** By `Tally`'s fields. */
+  phases: "phases",
+  /** Stacks by cluster. */
+  load: "load",
+  /** The link's checksum, by cluster. */
+  checksums: "checksums",
+  /** Stacks that have or await a revision, by its key. */
+  revisions: "revisions",
+  /** By lane, release, wave and state. */
+  slots: (set: string): string => `slots:${set}`,
+};
+
+/** By uid. */
+export const stacks: Collection<Stack> = {
+  name: "stack",
+
+  indexes(stack) {
+    const { set, released, report } = stack;
+    const archive = released?.intent.source.kind === "archive" ? released.intent.source.digest : undefined;
+    const forTheAgent = {
+      cluster: `${stack.cluster ?? ""}/${set}`,
+      archive: archive && `${archive}/${stack.cluster ?? ""}`,
+    };
+    if (stack.lifecycle === "orphaned") return forTheAgent;
+    const concern = concernOf(stack);
+    return {
+      ...forTheAgent,
+      subject: `${set}/${subjectOf(stack)}`,
+      phase: `${conditionOf(stack).phase}/${set}`,
+      concern: concern && `${concern}/${set}`,
+      // Those that wait for another stack to go.
+      blocked: stack.obstacle?.reason === "AwaitingPredecessor" || stack.bindingDenied ? set : undefined,
+      slot: slotFieldsOf(stack)
+        .filter((field) => /\/(pending|failed)$/.test(field))
+        .map((field) => `${set}/${field}`),
+      plannedState: stack.planned?.stateKey,
+      outputs: report?.outputsBlob,
+    };
+  },
+
+  claims: ({ binding, lifecycle }) => ({
+    state: binding && lifecycle !== "orphaned" ? stateClaim(binding) : undefined,
+  }),
+
+  counters(stack) {
+    const { set, setBorn, cluster, released, slots } = stack;
+    const entry = inventoryEntryOf(stack);
+    const checksum = entry ? [[COUNTS.checksums, cluster ?? "", entryWeight(entry)] as const] : [];
+    if (stack.lifecycle === "orphaned") return checksum;
+    const { region, phase, isQueued } = tallyOf(stack);
+    const used = new Set([released, slots.rollout, slots.inputs].flatMap((user) => user?.revision ?? []));
+    return [
+      ...checksum,
+      [COUNTS.phases, [set, region, cluster ?? "", phase, isQueued ? "queued" : ""].join("/"), 1],
+      ...(cluster === undefined ? [] : [[COUNTS.load, cluster, 1] as const]),
+      ...[...used].map((number) => [COUNTS.revisions, revisionKey(set, setBorn, number), 1] as const),
+      ...slotFieldsOf(stack).map((field) => [COUNTS.slots(set), field, 1] as const),
+    ];
+  },
+};
+
+export function stateClaim(binding: Binding): string {
+  return digestOf(stateKey(binding));
+}
+
+export function inventoryEntryOf(stack: Stack): InventoryEntry | undefined {
+  const assignment = assignmentOf(stack);
+  return assignment && { uid: stack.uid, assignmentTag: assignment.tag, reportTag: stack.report?.tag ?? "" };
+}
+
+export function slotField(lane: Lane, release: number, wave: string, state: SlotState): string {
+  return [lane, release, wave, state].join("/");
+}
+
+function slotFieldsOf(stack: Stack): string[] {
+  return LANES.flatMap((lane) => {
+    const [slot, state] = [stack.slots[lane], slotStateOf(stack, lane)];
+    return slot && state ? slotField(lane, slot.release, slot.wave, state) : [];
+  });
+}
+
+export async function readReleases(store: Store, set: string): Promise<Release[]> {
+  const counts = [...(await store.counters(COUNTS.slots(set)))].map(([field, count]) => {
+    const [lane, release, wave = "", state] = field.split("/");
+    return { lane: lane as Lane, release: Number(release), wave, state: state as SlotState, count };
+  });
+  return releasesOf(counts);
+}
+
+/** A number of stacks that are alike. */
+export interface Tally {
+  set: string;
+  region: string;
+  cluster?: string;
+  phase: Phase;
+  /** A change has yet to be released to them. */
+  isQueued: boolean;
+  count: number;
+}
+
+export function tallyOf(stack: Stack): Tally {
+  const { set, region, cluster } = stack;
+  return { set, region, cluster, phase: conditionOf(stack).phase, isQueued: queuedSlot(stack) !== undefined, count: 1 };
+}
+
+export async function readTallies(store: Store): Promise<Tally[]> {
+  return [...(await store.counters(COUNTS.phases))].map(([field, count]) => {
+    const [set = "", region = "", cluster, phase, queued] = field.split("/");
+    return { set, region, cluster: cluster || undefined, phase: phase as Phase, isQueued: queued === "queued", count };
+  });
+}
+
+/** Writes a stack if it has changed, and tells whichever hub has its cluster's connection. */
+export function writeStack(
+  transaction: Transaction,
+  before: Stored<Stack> | undefined,
+  after: Stack | undefined,
+): void {
+  const uid = before?.key ?? after?.uid;
+  if (uid === undefined || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
+  transaction.write(stacks, uid, before, after);
+  if (after?.cluster !== undefined && assignmentOf(after)?.tag !== (before && assignmentOf(before.value)?.tag)) {
+    transaction.publish(clusterChannel(after.cluster), JSON.stringify({ assigned: uid } satisfies ClusterEvent));
+  }
+}

@@ -1,0 +1,188 @@
+import type { Redis } from "ioredis";
+import { FleetError, messageOf } from "../../lib/model/errors.ts";
+import { backoffMs, pause } from "../../lib/platform/backoff.ts";
+import { COMMIT_SCRIPT } from "./commit-script.ts";
+import { keyOf, SEPARATOR, Transaction, VERSION_LENGTH, type Collection, type Stored } from "./transaction.ts";
+
+const PAGE_SIZE = 500;
+const MAX_ATTEMPTS = 100;
+
+/** Another job or connection has taken over, and this one must stop. */
+export class Fenced extends Error {}
+
+/** Index entries with this value, with this prefix, or from this value on. */
+export type Range = { is: string } | { prefix: string } | { from: string };
+
+type RedisWithCommit = Redis & {
+  commit(keyCount: number, keys: string[], version: string, body: string): Promise<number>;
+};
+
+/** Versioned documents in Redis, with their indexes and counters. */
+export class Store {
+  readonly #redis: RedisWithCommit;
+  readonly #prefix: string;
+
+  constructor(redis: Redis, prefix: string) {
+    redis.defineCommand("commit", { lua: COMMIT_SCRIPT });
+    this.#redis = redis as RedisWithCommit;
+    this.#prefix = prefix;
+  }
+
+  fullKey(key: string): string {
+    return `${this.#prefix}:${key}`;
+  }
+
+  /** Runs commands of the caller's own, turning a failure into an error that a user can act on. */
+  async ask<T>(request: (redis: Redis) => Promise<T>): Promise<T> {
+    try {
+      return await request(this.#redis);
+    } catch (cause) {
+      // The error itself is not kept: it holds the command's arguments, which may be secret.
+      throw new FleetError("unavailable", `The hub cannot use its Redis: ${messageOf(cause)}`);
+    }
+  }
+
+  /** Redis's clock, the one that all hubs share (invariant 4). */
+  async now(): Promise<Date> {
+    const [seconds, micros] = await this.ask((redis) => redis.time());
+    return new Date(Number(seconds) * 1000 + Math.floor(Number(micros) / 1000));
+  }
+
+  async get<T>(collection: Collection<T>, key: string): Promise<Stored<T> | undefined> {
+    return (await this.getMany(collection, [key])).get(key);
+  }
+
+  /** Those of the documents that exist, by key. */
+  async getMany<T>(collection: Collection<T>, keys: readonly string[]): Promise<Map<string, Stored<T>>> {
+    const found = new Map<string, Stored<T>>();
+    const table = this.fullKey(keyOf.documents(collection.name));
+    for (const page of pagesOf(keys, PAGE_SIZE)) {
+      const texts = await this.ask((redis) => redis.hmget(table, ...page));
+      page.forEach((key, index) => {
+        const text = texts[index];
+        if (text)
+          found.set(key, {
+            key,
+            version: text.slice(0, VERSION_LENGTH),
+            value: JSON.parse(text.slice(VERSION_LENGTH)) as T,
+          });
+      });
+    }
+    return found;
+  }
+
+  async keys<T>(collection: Collection<T>): Promise<string[]> {
+    const keys = new Set<string>();
+    const table = this.fullKey(keyOf.documents(collection.name));
+    let cursor = "0";
+    do {
+      const [next, fields] = await this.ask((redis) => redis.hscan(table, cursor, "COUNT", PAGE_SIZE));
+      for (let index = 0; index < fields.length; index += 2) keys.add(fields[index] ?? "");
+      cursor = next;
+    } while (cursor !== "0");
+    return [...keys].sort();
+  }
+
+  /** Every document's value, by key, in key order. For collections that do not grow with the number of stacks. */
+  async values<T>(collection: Collection<T>): Promise<Map<string, T>> {
+    const stored = await this.getMany(collection, await this.keys(collection));
+    return new Map([...stored].map(([key, { value }]) => [key, value]));
+  }
+
+  /** The entries of an index, in order of value, a page at a time. */
+  async *scan<T>(
+    collection: Collection<T>,
+    index: string,
+    range: Range,
+    pageSize = PAGE_SIZE,
+  ): AsyncGenerator<{ value: string; key: string }[]> {
+    const table = this.fullKey(keyOf.index(collection.name, index));
+    const start = "is" in range ? range.is + SEPARATOR : "prefix" in range ? range.prefix : range.from;
+    const end = "from" in range ? "+" : `(${start}\u{10ffff}`;
+    for (let from = `[${start}`; ;) {
+      const members = await this.ask((redis) => redis.zrangebylex(table, from, end, "LIMIT", 0, pageSize));
+      if (members.length > 0) {
+        yield members.map((member) => {
+          const [value = "", key = ""] = member.split(SEPARATOR);
+          return { value, key };
+        });
+      }
+      if (members.length < pageSize) return;
+      from = `(${members.at(-1) ?? ""}`;
+    }
+  }
+
+  /** The documents in a range of an index, a page at a time. One may have changed since the index was read. */
+  async *pages<T>(
+    collection: Collection<T>,
+    index: string,
+    range: Range,
+    pageSize = PAGE_SIZE,
+  ): AsyncGenerator<Stored<T>[]> {
+    for await (const entries of this.scan(collection, index, range, pageSize)) {
+      yield [
+        ...(
+          await this.getMany(
+            collection,
+            entries.map(({ key }) => key),
+          )
+        ).values(),
+      ];
+    }
+  }
+
+  /** The documents in a range of an index: all of them, or the first `limit`. */
+  async find<T>(collection: Collection<T>, index: string, range: Range, limit?: number): Promise<Stored<T>[]> {
+    const found: Stored<T>[] = [];
+    for await (const page of this.pages(collection, index, range, limit)) {
+      found.push(...page);
+      if (limit !== undefined) break;
+    }
+    return found;
+  }
+
+  async claimant<T>(collection: Collection<T>, index: string, value: string): Promise<Stored<T> | undefined> {
+    const key = await this.ask((redis) => redis.hget(this.fullKey(keyOf.claims(collection.name, index)), value));
+    return key === null ? undefined : this.get(collection, key);
+  }
+
+  /** The fields of a counter table that are not zero, all as of one moment. */
+  async counters(table: string): Promise<Map<string, number>> {
+    const fields = await this.ask((redis) => redis.hgetall(this.fullKey(keyOf.counters(table))));
+    return new Map(Object.entries(fields).map(([field, count]) => [field, Number(count)]));
+  }
+
+  async counter(table: string, field: string): Promise<bigint> {
+    return BigInt((await this.ask((redis) => redis.hget(this.fullKey(keyOf.counters(table)), field))) ?? 0);
+  }
+
+  /** Runs `decide`, which reads and then fills a transaction, again and again until what it read has held. */
+  async transact<T>(decide: (transaction: Transaction) => Promise<T> | T): Promise<T> {
+    for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+      const transaction = new Transaction();
+      const result = await decide(transaction);
+      if (await this.#commit(transaction)) return result;
+      await pause(backoffMs(attempt, { firstMs: 1, maxMs: 200 }));
+    }
+    throw new FleetError("unavailable", "The same records are being changed by too many others. Try again.");
+  }
+
+  async #commit({ version, checks, commands, messages }: Transaction): Promise<boolean> {
+    if (commands.length === 0) return true;
+    const keys = new Map<string, number>();
+    const numberOf = (key: string): number => keys.get(key) ?? keys.set(key, keys.size + 1).size;
+    const body = JSON.stringify({
+      checks: checks.map((check) => [numberOf(check.key), check.field, check.version]),
+      commands: commands.map(([name, key, ...args]) => [name, numberOf(key), ...args]),
+      messages: messages.map(([channel, message]) => [this.fullKey(channel), message]),
+    });
+    const fullKeys = [...keys.keys()].map((key) => this.fullKey(key));
+    const failed = checks[(await this.ask(() => this.#redis.commit(keys.size, fullKeys, version, body))) - 1];
+    if (failed?.isFence) throw new Fenced(`${failed.key} ${failed.field} has a new holder.`);
+    return failed === undefined;
+  }
+}
+
+export function* pagesOf<T>(items: readonly T[], size: number): Generator<T[]> {
+  for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size);
+}

@@ -1,0 +1,131 @@
+import { randomBytes } from "node:crypto";
+
+export const VERSION_LENGTH = 12;
+
+/**
+ * A kind of document, and what is derived from each one. The derived data is never written by hand: a transaction
+ * works it out from the old and the new document, so it cannot drift from them (invariant 9).
+ */
+export interface Collection<T> {
+  name: string;
+  /** Values by which the document can be found, by index. */
+  indexes?: (document: T) => Record<string, string | readonly string[] | undefined>;
+  /** Values that only one document may hold, by index. */
+  claims?: (document: T) => Record<string, string | undefined>;
+  /** What the document adds to fields of counter tables. */
+  counters?: (document: T) => (readonly [table: string, field: string, amount: number])[];
+}
+
+export interface Stored<T> {
+  key: string;
+  /** Random for each write, so that it never repeats, not even after Redis has lost writes. */
+  version: string;
+  value: T;
+}
+
+/** A Redis command on one key, which is given without the store's prefix. */
+export type Command = [name: string, key: string, ...args: string[]];
+
+export interface Check {
+  key: string;
+  field: string;
+  /** Empty for a field that must be absent. */
+  version: string;
+  isFence: boolean;
+}
+
+/** Index entries are the members `value NUL key` of a sorted set, so one range query finds a value or a prefix. */
+export const SEPARATOR = "\0";
+
+export const keyOf = {
+  documents: (collection: string): string => `doc:${collection}`,
+  index: (collection: string, index: string): string => `index:${collection}:${index}`,
+  claims: (collection: string, index: string): string => `claim:${collection}:${index}`,
+  counters: (table: string): string => `count:${table}`,
+  chunks: (id: string): string => `chunks:${id}`,
+  channel: (name: string): string => `channel:${name}`,
+};
+
+/** Writes that happen together, and only if every document that they replace is still as it was read. */
+export class Transaction {
+  readonly version = randomBytes((VERSION_LENGTH * 3) / 4).toString("base64url");
+  readonly checks: Check[] = [];
+  readonly commands: Command[] = [];
+  readonly messages: [channel: string, message: string][] = [];
+
+  /** Creates, replaces or, with no `value`, removes a document. Each document may be written once. */
+  write<T>(collection: Collection<T>, key: string, before: Stored<T> | undefined, value: T | undefined): void {
+    this.require(collection, key, before);
+    const documents = keyOf.documents(collection.name);
+    this.commands.push(
+      value === undefined ? ["HDEL", documents, key] : ["HSET", documents, key, this.version + JSON.stringify(value)],
+    );
+    this.#reindex(collection, key, before?.value, value);
+    this.#reclaim(collection, key, before?.value, value);
+    this.#recount(collection, before?.value, value);
+  }
+
+  /** The transaction fails, to be tried again, if this document has changed. */
+  require<T>(collection: Collection<T>, key: string, before: Stored<T> | undefined): void {
+    this.checks.push({
+      key: keyOf.documents(collection.name),
+      field: key,
+      version: before?.version ?? "",
+      isFence: false,
+    });
+  }
+
+  /** The transaction fails for good if this document has changed, which means that someone has taken over. */
+  fence<T>(collection: Collection<T>, { key, version }: Stored<T>): void {
+    this.checks.unshift({ key: keyOf.documents(collection.name), field: key, version, isFence: true });
+  }
+
+  publish(channel: string, message: string): void {
+    this.messages.push([keyOf.channel(channel), message]);
+  }
+
+  #reindex<T>({ name, indexes }: Collection<T>, key: string, before: T | undefined, after: T | undefined): void {
+    const [old = {}, fresh = {}] = [before, after].map((document) =>
+      document === undefined ? {} : indexes?.(document),
+    );
+    for (const index of Object.keys({ ...old, ...fresh })) {
+      const [had, has] = [new Set([old[index] ?? []].flat()), new Set([fresh[index] ?? []].flat())];
+      for (const value of had) {
+        if (!has.has(value)) this.commands.push(["ZREM", keyOf.index(name, index), value + SEPARATOR + key]);
+      }
+      for (const value of has) {
+        if (!had.has(value)) this.commands.push(["ZADD", keyOf.index(name, index), "0", value + SEPARATOR + key]);
+      }
+    }
+  }
+
+  #reclaim<T>({ name, claims }: Collection<T>, key: string, before: T | undefined, after: T | undefined): void {
+    const [old = {}, fresh = {}] = [before, after].map((document) =>
+      document === undefined ? {} : claims?.(document),
+    );
+    for (const index of Object.keys({ ...old, ...fresh })) {
+      const [had, has, table] = [old[index], fresh[index], keyOf.claims(name, index)];
+      if (had === has) continue;
+      if (had !== undefined) this.commands.push(["HDEL", table, had]);
+      if (has === undefined) continue;
+      this.checks.push({ key: table, field: has, version: "", isFence: false });
+      this.commands.push(["HSET", table, has, key]);
+    }
+  }
+
+  #recount<T>({ counters }: Collection<T>, before: T | undefined, after: T | undefined): void {
+    const changes = new Map<string, { table: string; field: string; amount: number }>();
+    for (const [document, sign] of [
+      [before, -1],
+      [after, 1],
+    ] as const) {
+      for (const [table, field, amount] of document === undefined ? [] : (counters?.(document) ?? [])) {
+        const id = table + SEPARATOR + field;
+        changes.set(id, { table, field, amount: (changes.get(id)?.amount ?? 0) + sign * amount });
+      }
+    }
+    for (const { table, field, amount } of changes.values()) {
+      if (amount !== 0) this.commands.push(["HINCRBY", keyOf.counters(table), field, String(amount)]);
+    }
+  }
+}

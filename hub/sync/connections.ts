@@ -1,0 +1,55 @@
+import { FleetError } from "../../lib/model/errors.ts";
+import type { Hello } from "../../proto/gen/stackfleet/v1/link.ts";
+import { PROTOCOL_VERSION } from "../../proto/transport.ts";
+import { clusterChannel, type ClusterEvent } from "../store/bus.ts";
+import { connections, type Connection } from "../store/collections.ts";
+import type { Store } from "../store/store.ts";
+import type { Stored } from "../store/transaction.ts";
+
+export const HEARTBEAT_MS = 10_000;
+/** Covers a hub that died without closing its connections' records. */
+const SILENT_AFTER_MS = 3 * HEARTBEAT_MS;
+
+export function isConnected(connection: Connection | undefined, now: Date): boolean {
+  return connection?.isOpen === true && now.getTime() - Date.parse(connection.lastSeenAt) < SILENT_AFTER_MS;
+}
+
+/** Makes a new connection the cluster's only one. */
+export function openConnection(store: Store, cluster: string, hello: Hello): Promise<Stored<Connection>> {
+  const { protocolVersion, agentVersion, clusterUid } = hello;
+  if (protocolVersion !== PROTOCOL_VERSION) {
+    throw new FleetError(
+      "invalid",
+      `The agent speaks protocol ${protocolVersion} and the hub ${PROTOCOL_VERSION}. Upgrade the older.`,
+    );
+  }
+  return store.transact(async (transaction) => {
+    const [before, now] = await Promise.all([store.get(connections, cluster), store.now()]);
+    if (before && before.value.clusterUid !== clusterUid) {
+      throw new FleetError(
+        "denied",
+        `This is not the Kubernetes cluster that joined as ${cluster}: the UID of kube-system differs. ` +
+          "Check the agent's kubeconfig, or enrol a rebuilt cluster under a new name.",
+      );
+    }
+    const number = (before?.value.number ?? 0) + 1;
+    const value = { number, isOpen: true, lastSeenAt: now.toISOString(), agentVersion, clusterUid, unknownStacks: 0 };
+    transaction.write(connections, cluster, before, value);
+    transaction.publish(clusterChannel(cluster), JSON.stringify({ connected: number } satisfies ClusterEvent));
+    return { key: cluster, version: transaction.version, value };
+  });
+}
+
+/** Records a sign of life. Throws `Fenced` if a newer connection has taken over. */
+export async function updateConnection(
+  store: Store,
+  before: Stored<Connection>,
+  change: Partial<Connection>,
+): Promise<Stored<Connection>> {
+  const value = { ...before.value, ...change, lastSeenAt: (await store.now()).toISOString() };
+  return store.transact((transaction) => {
+    transaction.fence(connections, before);
+    transaction.write(connections, before.key, before, value);
+    return { key: before.key, version: transaction.version, value };
+  });
+}

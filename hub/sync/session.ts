@@ -1,0 +1,178 @@
+import { FleetError } from "../../lib/model/errors.ts";
+import { Outbox } from "../../lib/platform/outbox.ts";
+import { assignmentToWire, reportFromWire } from "../../proto/convert.ts";
+import {
+  CallReply,
+  type AgentMessage,
+  type HubMessage,
+  type InventoryEntry,
+  type Report,
+} from "../../proto/gen/stackfleet/v1/link.ts";
+import { batches } from "../../proto/transport.ts";
+import type { Hub } from "../hub.ts";
+import { assignmentOf } from "../plan/stack.ts";
+import { callChannel, clusterChannel, type ClusterEvent } from "../store/bus.ts";
+import type { Connection } from "../store/collections.ts";
+import { COUNTS, inventoryEntryOf, stacks } from "../store/stacks.ts";
+import { Fenced } from "../store/store.ts";
+import type { Stored } from "../store/transaction.ts";
+import { HEARTBEAT_MS, openConnection, updateConnection } from "./connections.ts";
+import { recordReport } from "./record-report.ts";
+
+const ASSIGNMENTS_PER_LOAD = 200;
+
+/** Serves one agent's stream, from its Hello until either side ends it or `signal` aborts. */
+export async function* serveAgent(
+  hub: Hub,
+  cluster: string,
+  incoming: AsyncIterable<AgentMessage>,
+  signal: AbortSignal,
+): AsyncGenerator<HubMessage> {
+  const messages = incoming[Symbol.asyncIterator]();
+  const first = await messages.next();
+  if (first.done || first.value.body?.$case !== "hello")
+    throw new FleetError("invalid", "An agent must begin with Hello.");
+  const session = new Session(hub, await openConnection(hub.store, cluster, first.value.body.value));
+  hub.log.info({ cluster }, "agent connected");
+  try {
+    yield* session.run({ [Symbol.asyncIterator]: () => messages }, signal);
+  } finally {
+    hub.log.info({ cluster }, "agent disconnected");
+  }
+}
+
+class Session {
+  readonly #hub: Hub;
+  readonly #cluster: string;
+  readonly #outbox = new Outbox<HubMessage>();
+  #connection: Stored<Connection>;
+  /** The pages of an inventory that is coming in. */
+  #inventory = new Map<string, InventoryEntry>();
+  /** The message being handled. They are handled one at a time, so a slow Redis slows the agent and nothing piles up. */
+  #handling: Promise<void> = Promise.resolve();
+  #ended: { error?: unknown } | undefined;
+
+  constructor(hub: Hub, connection: Stored<Connection>) {
+    this.#hub = hub;
+    this.#cluster = connection.key;
+    this.#connection = connection;
+  }
+
+  async *run(incoming: AsyncIterable<AgentMessage>, signal: AbortSignal): AsyncGenerator<HubMessage> {
+    const { bus, store } = this.#hub;
+    const stop = (): void => this.#end();
+    let unsubscribe: (() => void) | undefined;
+    signal.addEventListener("abort", stop);
+    try {
+      // Subscribed before the first comparison, so that no change falls between the two.
+      unsubscribe = await bus.subscribe(clusterChannel(this.#cluster), (text) =>
+        this.#onEvent(JSON.parse(text) as ClusterEvent),
+      );
+      if (signal.aborted) return;
+      this.#send({ $case: "welcome", value: { heartbeatMs: HEARTBEAT_MS } });
+      this.#readAll(incoming).then(stop, (error: unknown) => this.#end(error));
+      yield* this.#outbox.drain(ASSIGNMENTS_PER_LOAD, (uids) => this.#loadAssignments(uids));
+      const error = this.#ended?.error;
+      if (error instanceof Fenced)
+        throw new FleetError("failed", `A newer connection of cluster ${this.#cluster} has taken over.`);
+      if (error instanceof Error) throw error;
+    } finally {
+      this.#end();
+      signal.removeEventListener("abort", stop);
+      unsubscribe?.();
+      // Either may fail, or be fenced. Then the record ages into silence, or is the newer connection's.
+      await this.#handling.catch(() => undefined);
+      await updateConnection(store, this.#connection, { isOpen: false }).catch(() => undefined);
+    }
+  }
+
+  #end(error?: unknown): void {
+    this.#ended ??= { error };
+    this.#outbox.close();
+  }
+
+  #send(body: HubMessage["body"]): void {
+    void this.#outbox.send({ body });
+  }
+
+  #onEvent(event: ClusterEvent): void {
+    if ("assigned" in event) this.#outbox.markChanged([event.assigned]);
+    else if ("call" in event) this.#send({ $case: "call", value: event.call });
+    else if ("cancel" in event) this.#send({ $case: "callCancel", value: { id: event.cancel } });
+    else if (event.connected > this.#connection.value.number) this.#end(new Fenced());
+  }
+
+  async #loadAssignments(uids: string[]): Promise<HubMessage[]> {
+    const own = [...(await this.#hub.store.getMany(stacks, uids)).values()].filter(
+      ({ value }) => value.cluster === this.#cluster,
+    );
+    const assignments = own.flatMap(({ value }) => assignmentOf(value) ?? []).map(assignmentToWire);
+    const sized = batches(assignments, ({ intentJson }) => 500 + intentJson.length);
+    return [...sized].map((batch) => ({ body: { $case: "assignments", value: { assignments: batch } } }));
+  }
+
+  async #readAll(incoming: AsyncIterable<AgentMessage>): Promise<void> {
+    for await (const { body } of incoming) {
+      if (this.#ended) return;
+      this.#handling = this.#handle(body);
+      await this.#handling;
+    }
+  }
+
+  async #handle(body: AgentMessage["body"]): Promise<void> {
+    switch (body?.$case) {
+      case "summary":
+        return this.#compareChecksums(body.value.checksum);
+      case "inventory":
+        for (const entry of body.value.entries) this.#inventory.set(entry.uid, entry);
+        return body.value.last ? this.#compareInventories() : undefined;
+      case "reports":
+        return this.#recordReports(body.value.reports);
+      case "callReply": {
+        const reply = Buffer.from(CallReply.encode(body.value).finish()).toString("base64");
+        await this.#hub.bus.publish(callChannel(this.#cluster, body.value.id), reply);
+        return;
+      }
+      case "hello":
+      case undefined:
+        return;
+    }
+  }
+
+  async #compareChecksums(theirs: string): Promise<void> {
+    const { store } = this.#hub;
+    const agree = String(await store.counter(COUNTS.checksums, this.#cluster)) === theirs;
+    this.#connection = await updateConnection(store, this.#connection, agree ? { unknownStacks: 0 } : {});
+    if (!agree) this.#send({ $case: "inventoryRequest", value: {} });
+  }
+
+  async #compareInventories(): Promise<void> {
+    const { store } = this.#hub;
+    const theirs = this.#inventory;
+    this.#inventory = new Map();
+    const resend: string[] = [];
+    for await (const page of store.pages(stacks, "cluster", { prefix: `${this.#cluster}/` })) {
+      for (const ours of page.flatMap(({ value }) => inventoryEntryOf(value) ?? [])) {
+        const held = theirs.get(ours.uid);
+        theirs.delete(ours.uid);
+        if (held?.assignmentTag !== ours.assignmentTag) this.#outbox.markChanged([ours.uid]);
+        if (held && held.reportTag !== ours.reportTag) resend.push(ours.uid);
+      }
+    }
+    // What is left is unknown here. It is left alone (invariant 1), unless its report says that it has been deleted.
+    const uids = [...resend, ...theirs.keys()];
+    if (uids.length > 0) this.#send({ $case: "resend", value: { uids } });
+    this.#connection = await updateConnection(store, this.#connection, { unknownStacks: theirs.size });
+  }
+
+  async #recordReports(reports: Report[]): Promise<void> {
+    const hub = this.#hub;
+    const receivedAt = (await hub.store.now()).toISOString();
+    const recorded = await Promise.all(
+      reports.map((report) => recordReport(hub, this.#connection, reportFromWire(report), receivedAt)),
+    );
+    const uids = reports.filter((_, index) => recorded[index]?.isGone).map(({ uid }) => uid);
+    if (uids.length > 0) this.#send({ $case: "forget", value: { uids } });
+    await Promise.all([...new Set(recorded.flatMap(({ wake }) => wake ?? []))].map((set) => hub.wakeSet(set)));
+  }
+}
