@@ -83,6 +83,7 @@ function readOptions(ts: Compiler, file: string): Pick<TypeScript.ParsedCommandL
     module: defaultModule ?? ts.ModuleKind.CommonJS,
     ...parsed.options,
     inlineSourceMap: true,
+    ...(parsed.options.allowImportingTsExtensions && { rewriteRelativeImportExtensions: true }),
   };
   const aboutOutput =
     /^(out(Dir|File)?|rootDir|noEmit(OnError)?|(emitD|d)eclaration.*|composite|incremental|sourceMap)$/;

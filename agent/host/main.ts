@@ -5,7 +5,8 @@ import { startLanguageHost } from "./server.ts";
 const PARENT_CHECK_MS = 1000;
 
 const stopping = new AbortController();
-const host = await startLanguageHost({ env: process.env, isBuilt: false, start: runProcess }, stopping.signal);
+const options = { engineAddress: process.argv.at(-1), env: process.env, isBuilt: false, start: runProcess };
+const host = await startLanguageHost(options, stopping.signal);
 
 function stop(): void {
   stopping.abort();

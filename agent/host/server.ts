@@ -9,6 +9,11 @@ import { EngineOutput } from "./engine-output.ts";
 import { findRequiredPackages, type RequiredPackage } from "./packages.ts";
 import { runProgram, type ProgramOptions, type ProgramOutcome } from "./program.ts";
 
+export interface HostOptions extends ProgramOptions {
+  /** A CLI that starts its host gives it as an argument, and one that attaches to a host gives it in the handshake. */
+  engineAddress?: string;
+}
+
 export interface LanguageHost {
   port: number;
   /** Ends the program, if it still runs, and the server. */
@@ -16,9 +21,9 @@ export interface LanguageHost {
 }
 
 /** Serves Pulumi's LanguageRuntime for Node on loopback, to one CLI. `signal` interrupts the program. */
-export async function startLanguageHost(options: ProgramOptions, signal: AbortSignal): Promise<LanguageHost> {
+export async function startLanguageHost(options: HostOptions, signal: AbortSignal): Promise<LanguageHost> {
   const programs = new Map<AbortController, Promise<ProgramOutcome>>();
-  let engineAddress = "";
+  let { engineAddress = "" } = options;
 
   async function run(request: language.RunRequest): Promise<language.RunResponse> {
     const cancel = new AbortController();

@@ -22,20 +22,17 @@ export interface Diagnostic {
 /** What an operation's event log tells. The engine has hidden every secret in it. */
 export interface OperationEvents {
   errors: Diagnostic[];
-  /** Whether any step finished, and so was written to the state. */
-  wroteState: boolean;
   outputs: JsonObject;
   hasSecretOutput: boolean;
   changes?: Changes;
 }
 
 export async function readEvents(file: string): Promise<OperationEvents> {
-  const events: OperationEvents = { errors: [], wroteState: false, outputs: {}, hasSecretOutput: false };
+  const events: OperationEvents = { errors: [], outputs: {}, hasSecretOutput: false };
   if (!existsSync(file)) return events;
   for await (const line of createInterface({ input: createReadStream(file) })) {
     const { diagnosticEvent, resOutputsEvent, summaryEvent } = parseEvent(line);
     if (diagnosticEvent?.severity === "error" && events.errors.length < MAX_ERRORS) events.errors.push(diagnosticEvent);
-    if (resOutputsEvent) events.wroteState = true;
     if (resOutputsEvent?.metadata.type === STACK_TYPE && !resOutputsEvent.metadata.new?.parent) {
       const outputs = resOutputsEvent.metadata.new?.outputs ?? {};
       events.hasSecretOutput = false;

@@ -1,5 +1,6 @@
 /** A lock on a file or bucket backend, as the CLI describes it when it is refused. */
 export interface StateLock {
+  url: string;
   user: string;
   host: string;
   pid: number;
@@ -9,10 +10,10 @@ export interface StateLock {
 /** Empty unless `output` lists every lock that it counts, since clearing one clears them all. */
 export function locksIn(output: string): StateLock[] {
   const [, count, listing = ""] = /^error: .*the stack is currently locked by (\d+) lock\(s\)(.*)/ms.exec(output) ?? [];
-  const locks = Array.from(
-    listing.matchAll(/: created by (.*)@(\S*) \(pid (\d+)\) at (\S+)$/gm),
-    ([, user = "", host = "", pid, time = ""]) => ({ user, host, pid: Number(pid), takenAtMs: Date.parse(time) }),
-  );
+  const lines = listing.matchAll(/^ +(\S.*): created by (.*)@(\S*) \(pid (\d+)\) at (\S+)$/gm);
+  const locks = Array.from(lines, ([, url = "", user = "", host = "", pid, time = ""]) => {
+    return { url, user, host, pid: Number(pid), takenAtMs: Date.parse(time) };
+  });
   return locks.length === Number(count) ? locks : [];
 }
 

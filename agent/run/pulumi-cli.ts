@@ -7,7 +7,7 @@ import { describeBackend } from "./binding.ts";
 import { readEvents, type OperationEvents } from "./events.ts";
 import { cliError, explainFailure } from "./explain.ts";
 import type { Journal } from "./journal.ts";
-import { describeLocks, locksIn } from "./locks.ts";
+import { describeLocks, locksIn, type StateLock } from "./locks.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** How long an interrupted CLI gets to finish its steps, save the state and unlock it. */
@@ -63,11 +63,10 @@ export class PulumiCli {
       result = await this.#runLocking(cwd, args, hostEnv, run);
     } finally {
       await host.stop();
-      // Also after an interruption, which may have left resources.
+      // An operation that was interrupted may have made changes too.
       events = await readEvents(eventLog);
       await rm(eventLog, { force: true });
       if (events.changes) run.setChanges(events.changes);
-      if (events.wroteState) await run.remember({ deployed: true });
     }
     if (result.exitCode === 0) return events;
     const failed = { errors: events.errors, output: result.tail, sourceDir: this.workspace.source };
@@ -89,12 +88,21 @@ export class PulumiCli {
     const locks = result.exitCode === 0 ? [] : locksIn(result.tail);
     if (locks.length > 0 && locks.every((lock) => journal.leftBehind(this.#state, lock))) {
       run.log("The lock was left by a run of this agent that is dead. Clearing it.\n");
-      const cancelled = await this.query(cwd, ["cancel", "--yes"]);
-      if (cancelled.exitCode !== 0) throw this.backendFailure(cancelled.tail);
+      await this.#clear(cwd, locks);
       result = await start();
     }
     if (result.exitCode === 0) journal.forgetDead(this.#state);
     return result;
+  }
+
+  async #clear(cwd: string, locks: StateLock[]): Promise<void> {
+    // `cancel` needs the stack to exist, which after an interrupted `stack init` or `stack rm` it may not.
+    if (locks.every(({ url }) => url.startsWith("file:///"))) {
+      for (const { url } of locks) await rm(new URL(url), { force: true });
+      return;
+    }
+    const { exitCode, tail } = await this.query(cwd, ["cancel", "--yes"]);
+    if (exitCode !== 0) throw this.backendFailure(tail);
   }
 
   #withFlags(args: string[]): string[] {

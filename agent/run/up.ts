@@ -26,9 +26,15 @@ export async function up(task: Task, program: FetchedProgram, sources: Sources, 
   const build = await sources.build(program.tree, program.project, (line) => run.log(`${line}\n`), signal);
   const projectDir = await layOut(task, build, program.project, cli);
 
-  await run.remember({ touched: true, deployed: state === "resources", destroy: undefined });
+  await run.remember({ touched: true, ...(state === "resources" && { deployed: true }), destroy: undefined });
   if (state === "absent") await cli.change(projectDir, ["stack", "init", "--no-select"], run);
-  const { outputs, hasSecretOutput } = await cli.operate(projectDir, "up", run);
+  const { outputs, hasSecretOutput } = await cli.operate(projectDir, "up", run).catch(async (error: unknown) => {
+    // A first run that failed may have created resources. If that cannot be seen now, the next attempt sees it.
+    const stateLeft = state === "resources" ? undefined : await inspectState(cli).catch(() => undefined);
+    if (stateLeft === "resources") await run.remember({ deployed: true });
+    throw error;
+  });
+  if (state !== "resources") await run.remember({ deployed: true });
   return { masked: outputs, revealed: hasSecretOutput ? await revealOutputs(projectDir, cli) : undefined };
 }
 

@@ -64,7 +64,12 @@ export async function runProcess(command: string, args: string[], options: Proce
     killSession(pid);
     timer = setTimeout(() => [child.stdout, child.stderr].map((pipe) => pipe.destroy()), DRAIN_MS);
   });
-  onStart?.(pid);
+  try {
+    onStart?.(pid);
+  } catch (error) {
+    killSession(pid);
+    throw error;
+  }
   [result.exitCode] = (await once(child, "close")) as [number | null];
   clearTimeout(timer);
   if (result.exitCode !== 0) signal.throwIfAborted();

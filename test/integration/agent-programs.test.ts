@@ -1,0 +1,203 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { chmodSync, existsSync, readFileSync, symlinkSync } from "node:fs";
+import path from "node:path";
+import { after, before, describe, it } from "node:test";
+import { promisify } from "node:util";
+import { Header } from "tar";
+import type { Intent } from "../../lib/model/intent.ts";
+import type { OutputsBlob } from "../../lib/model/report.ts";
+import { entryPoint, packageRoot } from "../../lib/platform/installation.ts";
+import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
+import { blobDigest } from "../../proto/blob-transfer.ts";
+import { AssignedStack } from "../support/agent-hub.ts";
+import { TestAgent } from "../support/agent.ts";
+import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
+import { TestRepository, writeFiles, type Files } from "../support/git.ts";
+
+const NODE_PROJECT = { "Pulumi.yaml": "name: app\nruntime: nodejs\n" };
+
+// These programs declare no dependencies, so they run on the agent's SDK and need no install.
+describe("programs", { concurrency: 2 }, () => {
+  let folder: string, agent: TestAgent, stop: () => Promise<void>;
+
+  function stackOf(name: string, files: Files, spec: Intent["spec"] = {}) {
+    const source = new TestRepository(path.join(folder, name)).commit({ ...NODE_PROJECT, ...files });
+    return new AssignedStack(agent, name, { source, spec: { maxRetries: 0, ...spec } });
+  }
+
+  async function stall(stack: AssignedStack, reason: Parameters<AssignedStack["reaches"]>[1]) {
+    await stack.bind();
+    return (await stack.reaches("Stalled", reason)).message!;
+  }
+
+  function archiveOf(files: Record<string, string>): Intent["source"] {
+    const blocks = Object.entries(files).flatMap(([name, content]) => {
+      const [header, body] = [Buffer.alloc(512), Buffer.alloc(512)];
+      new Header({ path: name, type: "File", mode: 0o644, size: body.write(content) }).encode(header);
+      return [header, body];
+    });
+    const archive = Buffer.concat([...blocks, Buffer.alloc(1024)]);
+    agent.archives.set(blobDigest(archive), archive);
+    return { kind: "archive", digest: blobDigest(archive) };
+  }
+
+  before(async () => {
+    folder = await makeTemporaryFolder("agent");
+    const env = { STACKFLEET_JOIN_TOKEN: "token", PASSED: "yes", WITHHELD: "no" };
+    const passEnv = ["PASSED", "STACKFLEET_JOIN_TOKEN"];
+    agent = await new TestAgent(path.join(folder, "agent's data"), { env, passEnv }).start();
+    stop = stopper(folder, () => agent.stop());
+  });
+  after(() => stop());
+
+  it("gives a JavaScript program its config, over the checked-in one, and only its own variables", async () => {
+    const files = {
+      "Pulumi.config.yaml": "encryptionsalt: v1:someone-elses\nconfig:\n  kept: as it was\n  app:replaced: old\n",
+      "index.js": `exports.config = require("@pulumi/pulumi").runtime.allConfig();
+        exports.env = { ...process.env, PULUMI_CONFIG: "" };`,
+    };
+    const config = { replaced: "$(new) `text`", zip: "01234", answer: "no", "other:shape": { list: [1, "2", true] } };
+    const { outputs } = await stackOf("config", files, { config }).deploy();
+
+    assert.deepEqual(outputs!.config, {
+      "app:kept": "as it was",
+      "app:replaced": "$(new) `text`",
+      "app:zip": "01234",
+      "app:answer": "no",
+      "other:shape": '{"list":[1,"2",true]}',
+      "stackfleet:set": "shop",
+      "stackfleet:customer": "config",
+      "stackfleet:region": "eu-west-1",
+      "stackfleet:cluster": "eu1",
+    });
+    const env = outputs!.env as Record<string, string>;
+    assert.deepEqual([env.STACKFLEET_CUSTOMER, env.STACKFLEET_REGION, env.PASSED], ["config", "eu-west-1", "yes"]);
+    for (const name of ["STACKFLEET_JOIN_TOKEN", "WITHHELD", "PULUMI_CONFIG_PASSPHRASE"])
+      assert.ok(!(name in env), name);
+    assert.ok(env.HOME!.startsWith(agent.dataDir) && env.KUBECONFIG!.startsWith(agent.dataDir));
+  });
+
+  it("masks secret outputs at any depth, and keeps the salt across commits", async () => {
+    const program = `const { secret } = require("@pulumi/pulumi");
+      exports.top = secret("canary" + 1);
+      exports.nested = { plain: "shown", list: [secret("canary" + 2)] };`;
+    const stack = stackOf("secrets", { "index.js": program });
+    const report = await stack.deploy();
+    const stateFile = path.join(agent.dataDir, "state/.pulumi/stacks/app/secrets.json");
+    const salt = () => /"salt": ?"(.+?)"/.exec(readFileSync(stateFile, "utf8"))![1];
+    const firstSalt = salt();
+
+    assert.equal(report.outputs!.top, "[secret]");
+    assert.doesNotMatch(JSON.stringify(report) + (await stack.log()) + readFileSync(stateFile, "utf8"), /canary\d/);
+    const blob = (await agent.stacks.outputsBlob(stack.uid))!;
+    assert.equal(blobDigest(blob), report.outputsBlob);
+    const { masked, revealed } = JSON.parse(Buffer.from(blob).toString()) as OutputsBlob;
+    assert.deepEqual(masked, report.outputs);
+    assert.deepEqual(revealed, { top: "canary1", nested: { plain: "shown", list: ["canary2"] } });
+
+    await stack.change({ source: new TestRepository(path.join(folder, "secrets")).commit({ "README.md": "" }) });
+    assert.equal((await stack.reaches("Ready")).outputsBlob, report.outputsBlob);
+    assert.equal(salt(), firstSalt);
+  });
+
+  it("runs a TypeScript `main` that reads and loads the files beside it", async () => {
+    const stack = stackOf("beside", {
+      "Pulumi.yaml": "name: app\nruntime: nodejs\nmain: src/start.ts\n",
+      "src/start.ts": `/// <reference types="node" />
+        import { readFileSync } from "fs";
+        console.log("said by the program");
+        export const text: string = readFileSync(__dirname + "/note.txt", "utf8");
+        export const loaded = require("./parts/" + "one").value;`,
+      "src/note.txt": "a note",
+      "src/parts/one.ts": "enum Count { One = 1 }\nexport const value = Count.One;",
+      "src/never-loaded.ts": "export const wrong: number = 'text';",
+    });
+    assert.deepEqual((await stack.deploy()).outputs, { text: "a note", loaded: 1 });
+    assert.match(await stack.log(), /said by the program/);
+  });
+
+  it("runs TypeScript as an ES module", async () => {
+    const stack = stackOf("module", {
+      "package.json": '{ "type": "module" }',
+      "index.ts": 'import { half } from "./half.js";\nexport const whole: number = await Promise.resolve(half * 2);',
+      "half.ts": "export const half = 21;",
+    });
+    assert.deepEqual((await stack.deploy()).outputs, { whole: 42 });
+  });
+
+  it("installs a package that the source holds", async () => {
+    const dependencies = { helper: "file:./helper", "@pulumi/pulumi": "file:./sdk" };
+    const sdkMain = path.join(packageRoot, "node_modules/@pulumi/pulumi/cmd/run/index.js");
+    const stack = stackOf("local", {
+      "package.json": JSON.stringify({ dependencies }),
+      "helper/package.json": '{ "name": "helper", "version": "1.0.0" }',
+      "helper/index.js": "exports.value = 7;",
+      "sdk/package.json": '{ "name": "@pulumi/pulumi", "version": "3.0.0" }',
+      "sdk/cmd/run/index.js": `require(${JSON.stringify(sdkMain)});`,
+      "index.js": 'exports.value = require("helper").value;',
+    });
+    assert.deepEqual((await stack.deploy()).outputs, { value: 7 });
+  });
+
+  it("runs Pulumi YAML from an archive", async () => {
+    const project = "name: app\nruntime: yaml\nconfig:\n  size: { type: integer }\noutputs:\n  size: ${size}\n";
+    const source = archiveOf({ "Pulumi.yaml": project });
+    const report = await new AssignedStack(agent, "yaml", { source, spec: { config: { size: 3 } } }).deploy();
+    assert.deepEqual([report.outputs, report.commit, report.outputsBlob], [{ size: 3 }, undefined, undefined]);
+  });
+
+  it("refuses an archive that would write outside its folder", async () => {
+    const stack = new AssignedStack(agent, "escape", { source: archiveOf({ "../escaped": "x", ...NODE_PROJECT }) });
+    await stack.send();
+    assert.match((await stack.reaches("Stalled", "ProjectInvalid")).message!, /outside its folder/);
+    assert.equal(existsSync(path.join(agent.dataDir, "cache/escaped")), false);
+  });
+
+  it("fails on a type error, naming its place", async () => {
+    const files = { "index.ts": 'import "./part";', "part.ts": 'export const count: number = "three";' };
+    assert.match(await stall(stackOf("types", files), "CompileFailed"), /^part\.ts\(1,14\): error TS2322/);
+  });
+
+  it("puts a program's own error first, with its line in the TypeScript source", async () => {
+    const stack = stackOf("throws", { "index.ts": 'type Unused = 1;\n\nthrow new Error("no plan for acme");' });
+    const message = await stall(stack, "UpdateFailed");
+    assert.match(message, /^Error: no plan for acme\n +at .*\(index\.ts:3:7\)$/);
+    assert.equal(stack.report!.deployed, true);
+    assert.match(await stack.log(), /Run failed \(UpdateFailed\)/);
+  });
+
+  it("quotes the last words of a program that exits by itself", async () => {
+    const stack = stackOf("exits", { "index.js": 'console.error("cannot go on"); process.exit(3);' });
+    assert.equal(await stall(stack, "UpdateFailed"), "The program exited with code 3.\ncannot go on");
+  });
+
+  it("shows why an install failed", async () => {
+    const stack = stackOf("install", { "package.json": '{ "dependencies": { "absent": "file:./absent.tgz" } }' });
+    assert.match(await stall(stack, "InstallFailed"), /^npm install failed: .*absent\.tgz/s);
+  });
+
+  it("serves a plain `pulumi up` as pulumi-language-nodejs", async () => {
+    const cwd = path.join(folder, "plain");
+    writeFiles(cwd, {
+      ...NODE_PROJECT,
+      "package.json": "{}",
+      "index.js": 'console.log("said by the program"); exports.stack = require("@pulumi/pulumi").getStack();',
+      "bin/pulumi-language-nodejs": '#!/bin/sh\nexec "$HOST_NODE" "$HOST_MAIN" "$@"\n',
+    });
+    chmodSync(path.join(cwd, "bin/pulumi-language-nodejs"), 0o755);
+    symlinkSync(path.join(packageRoot, "node_modules"), path.join(cwd, "node_modules"));
+    const env = {
+      PATH: pathWith([path.join(cwd, "bin"), ...(await ensureTools(["pulumi"])).folders]),
+      HOME: cwd,
+      HOST_NODE: process.execPath,
+      HOST_MAIN: entryPoint("agent/host/main"),
+      PULUMI_BACKEND_URL: `file://${cwd}`,
+      PULUMI_CONFIG_PASSPHRASE: "test",
+      PULUMI_SKIP_UPDATE_CHECK: "true",
+    };
+    const pulumi = (...args: string[]) => promisify(execFile)("pulumi", args, { cwd, env, timeout: 120_000 });
+    await pulumi("stack", "init", "dev");
+    assert.match((await pulumi("up", "--yes", "--skip-preview")).stdout, /said by the program.*stack: "dev"/s);
+  });
+});

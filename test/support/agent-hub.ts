@@ -1,0 +1,85 @@
+// Plays the hub for one stack, straight on LinkedStacks. It needs no tools.
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { text } from "node:stream/consumers";
+import type { LinkedStacks } from "../../agent/link/linked-stacks.ts";
+import type { Assignment, Goal, Intent } from "../../lib/model/intent.ts";
+import { digestOf } from "../../lib/model/json.ts";
+import type { Reason, Report, ReportedPhase } from "../../lib/model/report.ts";
+import { eventually } from "./poll.ts";
+
+/** Whatever has the current scheduler, which a restart replaces. */
+export interface StacksHolder {
+  stacks: LinkedStacks;
+}
+
+export class AssignedStack {
+  readonly uid = randomBytes(10).toString("hex");
+  assignment: Assignment;
+  readonly #agent: StacksHolder;
+
+  constructor(agent: StacksHolder, name: string, intent: Partial<Intent> = {}) {
+    this.#agent = agent;
+    const whole: Intent = {
+      set: "shop",
+      customer: name,
+      region: "eu-west-1",
+      cluster: "eu1",
+      pulumiStack: name,
+      source: { kind: "archive", digest: "0".repeat(64) },
+      spec: {},
+      ...intent,
+    };
+    const id = `shop/${name}`;
+    const digest = digestOf(whole);
+    this.assignment = { uid: this.uid, id, tag: "", goal: "up", serial: 1, digest, intent: whole, deployed: false };
+  }
+
+  get report(): Report | undefined {
+    return this.#agent.stacks.report(this.uid);
+  }
+
+  async send(changes: Partial<Assignment> = {}): Promise<void> {
+    const changed = { ...this.assignment, ...changes, tag: "" };
+    this.assignment = { ...changed, tag: digestOf(changed) };
+    await this.#agent.stacks.assign([this.assignment]);
+  }
+
+  change(changes: Partial<Intent>): Promise<void> {
+    const intent = { ...this.assignment.intent, ...changes };
+    return this.send({ intent, digest: digestOf(intent), serial: this.assignment.serial + 1 });
+  }
+
+  aim(goal: Goal): Promise<void> {
+    return this.send({ goal, serial: this.assignment.serial + 1 });
+  }
+
+  /** Sends the assignment if need be, grants the binding that the agent proposes, and gives that proposal. */
+  async bind(): Promise<Report> {
+    await this.send();
+    const proposal = await this.reaches("Waiting", "AwaitingHub");
+    await this.send({ binding: proposal.binding });
+    return proposal;
+  }
+
+  async deploy(): Promise<Report> {
+    await this.bind();
+    return this.reaches("Ready");
+  }
+
+  /** Waits for this phase in a report on the current assignment. */
+  reaches(phase: ReportedPhase, reason?: Reason): Promise<Report> {
+    const isCurrent = (report?: Report): report is Report =>
+      report?.serial === this.assignment.serial && report.digest === this.assignment.digest;
+    const check = () => {
+      const { report } = this;
+      assert.ok(isCurrent(report) && report.phase === phase && report.reason === reason, JSON.stringify(report));
+      return report;
+    };
+    return eventually(check, { timeoutMs: 300_000, intervalMs: 5 });
+  }
+
+  log(follow = false): Promise<string> {
+    return text(this.#agent.stacks.readLog(this.uid, follow, new AbortController().signal));
+  }
+}

@@ -1,0 +1,88 @@
+// A scheduler on a real disk, around a runner whose operations end when the test says so.
+import assert from "node:assert/strict";
+import { rm } from "node:fs/promises";
+import type { TestContext } from "node:test";
+import type { ActiveRun, Outputs, Runner, Task } from "../../agent/schedule/runner.ts";
+import { Scheduler } from "../../agent/schedule/scheduler.ts";
+import { AGENT_VOLUME, type Intent } from "../../lib/model/intent.ts";
+import { createLogger } from "../../lib/platform/log.ts";
+import { makeTemporaryFolder } from "./cleanup.ts";
+import { eventually } from "./poll.ts";
+
+export interface Operation {
+  kind: "up" | "destroy";
+  task: Task;
+  run: ActiveRun;
+  succeed: (outputs?: Outputs) => void;
+  fail: (error: unknown) => void;
+}
+
+export class ScriptedAgent implements Runner {
+  readonly folder: string;
+  readonly operations: Operation[] = [];
+  stacks!: Scheduler;
+  /** Called as each operation starts. By default it succeeds at once. */
+  script = (operation: Operation): void => operation.succeed();
+  readonly #settings: { concurrency: number; firstRetryMs: number };
+
+  static async start(t: TestContext, { concurrency = 2, firstRetryMs = 1 } = {}): Promise<ScriptedAgent> {
+    const agent = new ScriptedAgent(await makeTemporaryFolder("scheduler"), { concurrency, firstRetryMs });
+    await agent.open();
+    t.after(async () => {
+      await agent.stacks.stop(0);
+      await rm(agent.folder, { recursive: true });
+    });
+    return agent;
+  }
+
+  private constructor(folder: string, settings: { concurrency: number; firstRetryMs: number }) {
+    this.folder = folder;
+    this.#settings = settings;
+  }
+
+  async open(): Promise<void> {
+    const log = createLogger("agent", "silent");
+    this.stacks = await Scheduler.open({ folder: this.folder, runner: this, log, ...this.#settings });
+  }
+
+  async restart(): Promise<void> {
+    await this.stacks.stop(0);
+    await this.open();
+  }
+
+  /** From now on, operations wait for the test. */
+  holdOperations(): void {
+    this.script = () => undefined;
+  }
+
+  /** Waits for the operation with this number, counted from 1. */
+  operation(number: number): Promise<Operation> {
+    const find = () => this.operations[number - 1] ?? assert.fail(`Operation ${number} has not started.`);
+    return eventually(find, { intervalMs: 2 });
+  }
+
+  propose(intent: Intent) {
+    const binding = { clusterUid: "cluster-uid", backend: AGENT_VOLUME, project: "app", stack: intent.pulumiStack };
+    return Promise.resolve({ binding, passphrase: `passphrase of ${intent.pulumiStack}` });
+  }
+
+  up(task: Task): Promise<Outputs> {
+    return this.#operate("up", task);
+  }
+
+  async destroy(task: Task): Promise<void> {
+    await this.#operate("destroy", task);
+  }
+
+  async #operate(kind: Operation["kind"], task: Task): Promise<Outputs> {
+    const run = task.beginRun();
+    await run.remember({ touched: true, deployed: true });
+    task.signal.throwIfAborted();
+    return new Promise((resolve, fail) => {
+      task.signal.addEventListener("abort", () => fail(new Error("aborted")));
+      const operation = { kind, task, run, succeed: (outputs: Outputs = { masked: {} }) => resolve(outputs), fail };
+      this.operations.push(operation);
+      this.script(operation);
+    });
+  }
+}

@@ -1,0 +1,67 @@
+// The agent's scheduler and runner on the real Pulumi CLI, with no hub.
+import { readdirSync, readlinkSync } from "node:fs";
+import path from "node:path";
+import { PulumiRunner } from "../../agent/run/pulumi-runner.ts";
+import { Scheduler } from "../../agent/schedule/scheduler.ts";
+import { loadKubeconfig, type Kubeconfig } from "../../lib/kube/kubeconfig.ts";
+import { createLogger } from "../../lib/platform/log.ts";
+import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
+
+export interface TestAgentOptions {
+  /** By default the runs get one that reaches nothing. */
+  kubeconfig?: string;
+  concurrency?: number;
+  env?: NodeJS.ProcessEnv;
+  passEnv?: string[];
+}
+
+const NO_CLUSTER: Kubeconfig = { name: "none", cluster: {}, user: {} };
+
+export class TestAgent {
+  readonly dataDir: string;
+  readonly archives = new Map<string, Buffer>();
+  stacks!: Scheduler;
+  readonly #options: TestAgentOptions;
+
+  constructor(dataDir: string, options: TestAgentOptions = {}) {
+    this.dataDir = dataDir;
+    this.#options = options;
+  }
+
+  async start(overrides: TestAgentOptions = {}): Promise<this> {
+    const { kubeconfig, concurrency = 2, env, passEnv = [] } = { ...this.#options, ...overrides };
+    const { folders } = await ensureTools(["pulumi", "pulumi-kubernetes", "pulumi-yaml"]);
+    const log = createLogger("agent", process.env.STACKFLEET_LOG_LEVEL ?? "error");
+    const runner = await PulumiRunner.open({
+      dataDir: this.dataDir,
+      kubeconfig: kubeconfig === undefined ? NO_CLUSTER : await loadKubeconfig(kubeconfig),
+      clusterUid: "cluster-uid",
+      env: { ...process.env, PATH: pathWith(folders), PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true", ...env },
+      passEnv,
+      download: (digest) => {
+        const archive = this.archives.get(digest);
+        return archive ? Promise.resolve(archive) : Promise.reject(new Error("no such blob"));
+      },
+      log,
+    });
+    const folder = path.join(this.dataDir, "records");
+    this.stacks = await Scheduler.open({ folder, runner, concurrency, log, firstRetryMs: 100 });
+    return this;
+  }
+
+  stop(): Promise<void> {
+    return this.stacks.stop(0);
+  }
+
+  /** The pids of the processes that work in the data folder. Linux only. */
+  processes(): number[] {
+    const worksHere = (pid: number) => {
+      try {
+        return readlinkSync(`/proc/${pid}/cwd`).startsWith(this.dataDir);
+      } catch {
+        return false;
+      }
+    };
+    return readdirSync("/proc").map(Number).filter(worksHere);
+  }
+}
