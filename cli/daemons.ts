@@ -106,9 +106,9 @@ function readVariableName(text: string): string {
   throw new InvalidArgumentError("Expected a variable's name alone, such as AWS_PROFILE.");
 }
 
-/** Aborts at the first SIGTERM or SIGINT. A second of the same kind ends the process at once. */
+/** Further signals are ignored: one Ctrl-C arrives twice when a parent, such as npm, passes it on. */
 function shutdownSignal(): AbortSignal {
   const controller = new AbortController();
-  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => controller.abort());
+  for (const name of ["SIGTERM", "SIGINT"]) process.on(name, () => controller.abort());
   return controller.signal;
 }

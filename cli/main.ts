@@ -45,12 +45,21 @@ program.commandsGroup("About:");
 registerVersion(program);
 program.helpCommand("help [command]", "Print a command's help.");
 
-// A reader that has seen enough, as `head` has, is no error. Nor may losing the progress lines end the work.
-process.stdout.on("error", (error) => process.exit(hasCode(error, "EPIPE") ? undefined : reportFailure(error)));
-process.stderr.on("error", () => undefined);
+// A reader that has seen enough, as `head` has, is no error. It ends a command, unless that has a verdict to wait for.
+program.hook("preAction", (_root, command) => {
+  process.stdout.on("error", (error) => {
+    if (!hasCode(error, "EPIPE")) process.exit(reportFailure(error));
+    if (!command.getOptionValue("wait")) process.exit();
+  });
+});
+// Help, progress and messages that nobody reads change nothing.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
 
 try {
   await program.parseAsync();
 } catch (thrown) {
   process.exitCode = reportFailure(thrown);
+  // gRPC cannot cancel a handshake with a server that stays silent, and that socket would keep the process alive.
+  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
+  process.exit();
 }

@@ -38,7 +38,7 @@ function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
       paragraphs(
         [`${paint(stream, "bold", headline)} ${paint(stream, "dim", `(${formatDuration(elapsedMs)})`)}`],
         outage === undefined ? [] : [paint(stream, "yellow", `Trying again. ${brief(outage, 300)}`)],
-        regionLines(stream, regions, false),
+        regions.every(isAllDeleting) ? regions.map(describeRegion).sort() : regionLines(stream, regions, false),
         formatTable(stream, attentionRows(attention, 300)),
         rolloutLines(stream, rollouts),
       ),
@@ -73,9 +73,14 @@ function factsOf({ regions, rollouts, attention }: Progress): string[] {
 }
 
 export function describeRegion(counts: RegionCounts): string {
+  if (isAllDeleting(counts)) return `${counts.region}: ${stacksIn(counts)} Deleting`;
   const others = PHASES.filter((phase) => phase !== "Ready" && counts.phases[phase]);
   const parts = others.map((phase) => `, ${counts.phases[phase] ?? 0} ${phase}`);
   return `${counts.region}: ${counts.upToDate}/${stacksIn(counts)} up to date${parts.join("")}`;
+}
+
+function isAllDeleting(counts: RegionCounts): boolean {
+  return counts.phases.Deleting === stacksIn(counts);
 }
 
 export function describeStack({ id, phase, reason }: Stack): string {

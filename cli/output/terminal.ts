@@ -28,7 +28,7 @@ export function paint(stream: NodeJS.WriteStream, colour: Colour | undefined, te
 
 /** Writes to standard output, at the pace of its reader. */
 export async function writeData(text: string): Promise<void> {
-  if (!process.stdout.write(text)) await once(process.stdout, "drain");
+  await new Promise((written) => process.stdout.write(text, written));
 }
 
 export async function writeLines(lines: string[]): Promise<void> {

@@ -85,7 +85,7 @@ export function parseManifest(document: unknown): Checked<Manifest> {
     const message =
       typeof kind === "string"
         ? `unknown kind ${JSON.stringify(kind)}. ${suggestion(kind, ["Customer", "StackSet"])}`
-        : "expected Customer or StackSet.";
+        : "expected Customer or StackSet. If this is no manifest, keep it apart from them.";
     return { problems: [{ path: ["kind"], message }] };
   }
   const spec = isJsonObject(document.spec) ? document.spec : {};

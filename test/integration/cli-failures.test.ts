@@ -1,13 +1,16 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer, type AddressInfo } from "node:net";
 import path from "node:path";
 import { describe, it } from "node:test";
+import { rootCertificates } from "node:tls";
 import { readHubContext, writeClientConfig } from "../../lib/platform/client-config.ts";
 import { version } from "../../lib/platform/installation.ts";
 import { startCliHub } from "../support/cli-hub.ts";
 import { runCli } from "../support/lab.ts";
 import { customerYaml, folderWith } from "../support/manifest-files.ts";
 
-describe("with no hub configured", { concurrency: 2 }, () => {
+describe("with no hub", { concurrency: 2 }, () => {
   const cases: [command: string, exitCode: number, output: RegExp, input?: string][] = [
     ["version", 0, new RegExp(`^${version}$`)],
     ["apply --help", 0, /Examples:/],
@@ -21,6 +24,18 @@ describe("with no hub configured", { concurrency: 2 }, () => {
     ["apply -f -", 2, /<stdin>:\d+:\d+: metadata.name/, `${customerYaml("acme")}---\n${customerYaml("Globex")}`],
     ["apply -f -", 5, /No hub is configured.*STACKFLEET_CONFIG/, customerYaml("acme")],
   ];
+  it("an address that accepts and never answers exits with 5", async (t) => {
+    const server = createServer((socket) => socket.resume().on("error", () => undefined));
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    t.after(() => server.close());
+    const address = `127.0.0.1:${(server.address() as AddressInfo).port}`;
+    const env = { STACKFLEET_CONFIG: path.join(folderWith(t, {}), "config.yaml") };
+    await writeClientConfig(env.STACKFLEET_CONFIG, { name: "silent", address, ca: rootCertificates[0]!, token: "x" });
+    const { exitCode, stderr } = await runCli(["status"], { env });
+    assert.equal(exitCode, 5);
+    assert.match(stderr, new RegExp(`Cannot reach the hub at ${address}: no answer in 8s`));
+  });
+
   for (const [command, exitCode, output, input] of cases) {
     it(`${command} exits with ${exitCode}`, async (t) => {
       const env = { STACKFLEET_CONFIG: path.join(folderWith(t, {}), "config.yaml") };

@@ -163,13 +163,18 @@ it("cluster token prints a command that holds the token in a variable", async ()
   assert.match((await hub.stackfleet(args)).stdout, /^STACKFLEET_JOIN_TOKEN=\S+ stackfleet agent$/);
 });
 
-it("a reader that has gone is no error", async () => {
-  const command = execa(process.execPath, [entryPoint("cli/main"), "get", "clusters", "-o", "json"], {
-    env: { STACKFLEET_CONFIG: hub.configFile, STACKFLEET_CONTEXT: "" },
-    reject: false,
-    buffer: { stdout: false },
-  });
-  await once(command.stdout.destroy(), "close");
-  const { exitCode, stderr } = await command;
-  assert.deepEqual({ exitCode, stderr }, { exitCode: 0, stderr: "" });
+it("a reader that has gone is no error, ends a watch, and does not cut a wait short", async (t) => {
+  const unread = async (...args: string[]) => {
+    const command = execa(process.execPath, [entryPoint("cli/main"), ...args], {
+      env: { STACKFLEET_CONFIG: hub.configFile, STACKFLEET_CONTEXT: "" },
+      reject: false,
+      buffer: { stdout: false },
+      timeout: 60_000,
+    });
+    await once(command.stdout.destroy(), "close");
+    const { exitCode, stderr } = await command;
+    return { exitCode, stderr };
+  };
+  assert.deepEqual(await unread("status", "--watch"), { exitCode: 0, stderr: "" });
+  assert.equal((await unread("apply", "-f", fleetFolder(t, "unread"), "--wait", "--timeout", "0")).exitCode, 3);
 });

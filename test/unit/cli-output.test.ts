@@ -17,7 +17,12 @@ const CONTROLS = "a\u001b[2Jb\u009b1A\u0007\u202ec\rd";
 
 function fakeStream(isTTY: boolean, rows = 24) {
   const written: string[] = [];
-  const stream = { isTTY, rows, write: (text: string) => written.push(text) } as unknown as NodeJS.WriteStream;
+  const stream = {
+    isTTY,
+    rows,
+    columns: 20,
+    write: (text: string) => written.push(text),
+  } as unknown as NodeJS.WriteStream;
   return { stream, written };
 }
 
@@ -119,6 +124,13 @@ describe("progress", () => {
       "[2s] Trying again. Reset.\n",
       "[4s] eu: 1/1 up to date\n",
     ]);
+  });
+
+  it("is cut to the terminal's width, in which colours take no room", () => {
+    const { stream, written } = fakeStream(true);
+    const [fits, long] = [15, 16].map((length) => `\u001b[32mReady\u001b[39m${"x".repeat(length)}`);
+    new LiveBlock(stream).draw([fits!, long!]);
+    assert.ok(written[0]!.includes(`${fits!}\n${long!.slice(0, -4)}...`));
   });
 
   it("is redrawn in place on a terminal, only when it changes, and never taller than the screen", () => {

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import * as fc from "fast-check";
+import type { JsonObject } from "../../lib/model/json.ts";
 import { customerOf, parseManifest } from "../../lib/model/manifests.ts";
 import { formatPath } from "../../lib/model/problem.ts";
 import { pinSource, sourceKey, sourcesOf } from "../../lib/model/source.ts";
@@ -138,7 +139,12 @@ it("any JSON, anywhere in a manifest, gives a value or problems and never throws
 });
 
 describe("a set's sources", () => {
-  const overrides = [{ config: { a: 1 } }, { branch: "next" }, { branch: "main" }, { branch: null, commit: "main" }];
+  const overrides: JsonObject[] = [
+    { config: { a: 1 } },
+    { branch: "next" },
+    { branch: "main" },
+    { branch: null, commit: "main" },
+  ];
   const sources = sourcesOf({ template: GIT, overrides: overrides.map((template) => ({ template })) });
 
   it("come once each, the template's first", () => {
