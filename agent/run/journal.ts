@@ -75,7 +75,7 @@ export class Journal {
 
   /** Whether a process of this agent that is now dead took the lock. */
   leftBehind(state: string, lock: StateLock): boolean {
-    return this.#dead.values().some(
+    return [...this.#dead.values()].some(
       (entry) =>
         entry.state === state &&
         entry.host === lock.host &&

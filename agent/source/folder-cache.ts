@@ -83,12 +83,8 @@ async function waitFor(filling: Filling, signal: AbortSignal): Promise<void> {
 }
 
 async function flushTree(root: string): Promise<void> {
-  const entries = await readdir(root, { recursive: true, withFileTypes: true });
-  const files = entries
-    .filter((entry) => !entry.isSymbolicLink())
-    .map((entry) => path.join(entry.parentPath, entry.name));
   // The workers share one iterator, so each file is taken once.
-  const queue = [...files, root].values();
+  const queue = (await listTree(root)).values();
   const flushNext = async (): Promise<void> => {
     for (const file of queue) {
       const handle = await open(file, "r");
@@ -96,4 +92,14 @@ async function flushTree(root: string): Promise<void> {
     }
   };
   await Promise.all(Array.from({ length: FLUSHES_AT_ONCE }, flushNext));
+}
+
+/** A folder and all under it but links, which readdir's own recursion follows in some versions of Node. */
+async function listTree(folder: string, found: string[] = []): Promise<string[]> {
+  found.push(folder);
+  for (const entry of await readdir(folder, { withFileTypes: true })) {
+    if (entry.isDirectory()) await listTree(path.join(folder, entry.name), found);
+    else if (entry.isFile()) found.push(path.join(folder, entry.name));
+  }
+  return found;
 }
