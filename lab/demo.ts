@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { cp, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import path from "node:path";
@@ -38,7 +39,8 @@ export async function runDemo({ dir: chosenDir, keep, signal, report }: DemoOpti
     heading("Start a lab: Redis, a hub, and three Kubernetes control planes with an agent each. No container runs.");
     await runInLab({ dir, signal, report }, keep);
   } catch (error) {
-    if (!signal.aborted) report(`The lab's logs are in ${path.join(dir, "logs")}`);
+    const logs = path.join(dir, "logs");
+    if (!signal.aborted && existsSync(logs)) report(`The lab's logs are in ${logs}`);
     else if (chosenDir === undefined) await rm(dir, { recursive: true, force: true });
     throw error;
   }

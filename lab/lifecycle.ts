@@ -13,8 +13,8 @@ import { SHELL_TOOLS, writeShims } from "./shell.ts";
 import { findLab, newLab, openLab, saveLab, type Lab } from "./state.ts";
 import { isRunning, startStages, stopPart, stopStages } from "./supervisor.ts";
 
-/** What a lab writes into its folder, besides its state. */
-const LAB_ENTRIES = ["bin", "clusters", "config.yaml", "etcd", "hub", "logs", "redis", "run"];
+/** What a lab and the demo write into its folder, besides its state. */
+const LAB_ENTRIES = ["bin", "clusters", "config.yaml", "etcd", "hub", "logs", "redis", "run", "saas"];
 
 export interface LabOptions {
   /** Absolute. */
