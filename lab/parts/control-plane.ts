@@ -1,3 +1,4 @@
+import { rm } from "node:fs/promises";
 import path from "node:path";
 import { entryPoint } from "../../lib/platform/installation.ts";
 import { LOOPBACK } from "../../lib/platform/ports.ts";
@@ -28,19 +29,23 @@ function etcd(lab: Lab): Part {
     name: "etcd",
     ports: [],
     graceMs: 5000,
-    prepare: async () => ({
-      file: (await ensureTools(["etcd"])).executables.etcd,
-      args: [
-        `--data-dir=${path.join(lab.dir, "etcd")}`,
-        `--listen-client-urls=unix://${ETCD_SOCKET}`,
-        `--advertise-client-urls=unix://${ETCD_SOCKET}`,
-        `--listen-peer-urls=unix://${ETCD_PEER_SOCKET}`,
-        `--initial-advertise-peer-urls=unix://${ETCD_PEER_SOCKET}`,
-        `--initial-cluster=default=unix://${ETCD_PEER_SOCKET}`,
-      ],
-      // etcd 3.4 refuses to run on Arm without this.
-      env: process.arch === "arm64" ? { ETCD_UNSUPPORTED_ARCH: "arm64" } : {},
-    }),
+    async prepare() {
+      // An etcd that was killed leaves them behind, and the next cannot bind over them.
+      for (const socket of [ETCD_SOCKET, ETCD_PEER_SOCKET]) await rm(path.join(lab.dir, socket), { force: true });
+      return {
+        file: (await ensureTools(["etcd"])).executables.etcd,
+        args: [
+          `--data-dir=${path.join(lab.dir, "etcd")}`,
+          `--listen-client-urls=unix://${ETCD_SOCKET}`,
+          `--advertise-client-urls=unix://${ETCD_SOCKET}`,
+          `--listen-peer-urls=unix://${ETCD_PEER_SOCKET}`,
+          `--initial-advertise-peer-urls=unix://${ETCD_PEER_SOCKET}`,
+          `--initial-cluster=default=unix://${ETCD_PEER_SOCKET}`,
+        ],
+        // etcd 3.4 refuses to run on Arm without this.
+        env: process.arch === "arm64" ? { ETCD_UNSUPPORTED_ARCH: "arm64" } : {},
+      };
+    },
     // The API servers wait for it themselves, and are not ready without it.
     checkReady: () => Promise.resolve(),
   };

@@ -87,9 +87,10 @@ for (const part of ["redis", "hub", "agent/us1"]) {
   });
 }
 
-test("pods become ready after a restart of the API server", async () => {
+test("up starts the parts that were killed, and pods become ready again", async () => {
+  await lab("kill etcd");
   await lab("kill apiserver/us1");
-  await lab("start apiserver/us1");
+  await lab("up");
   await kubectl("create deployment kept --image=nginx:1.27");
   assert.match(await kubectl("rollout status deployment/kept --timeout=3m"), /successfully rolled out/);
 });
