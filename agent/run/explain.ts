@@ -6,8 +6,11 @@ import { describeLocks, locksIn } from "./locks.ts";
 const UNHANDLED = /^Running program '.*' failed with an unhandled exception:\s*/;
 /** What the engine adds after the error that matters. */
 const SUMMARY = /^(update|destroy|preview) (failed|canceled)$|^one or more errors occurred$/;
-const PLUGIN_NOISE = /^.*warning: (using \S+ from \$PATH|resource plugin \S+ is expected to have version).*\n?/gm;
-const FOREIGN_FRAME = /^\s+at (.*(node_modules\/|node:|<anonymous>\)?$).*)\n?/gm;
+const FOUND_ON_PATH = /^.*warning: using \S+ from \$PATH at .*\n?/gm;
+/** Each warning is shown among the progress lines, and again under "Diagnostics". */
+const VERSION_PROGRESS = /^.*\S +warning: resource plugin \S+ is expected to have version .*\n?/gm;
+const MAX_DIAGNOSTIC_CHARACTERS = 16 * 1024;
+const FOREIGN_FRAME = /^ +at (.*(node_modules\/|node:|<anonymous>\)?$).*)\n?/gm;
 const NETWORK_FAULT =
   /connection (refused|reset by peer)|i\/o timeout|no such host|TLS handshake timeout|network is unreachable|cluster is unreachable|no route to host/i;
 const CLOUD_CONFLICT = /\[409\] Conflict: Another update is currently in progress/;
@@ -37,13 +40,21 @@ export function explainFailure(reason: Reason, { errors, output, sourceDir }: Fa
 
 /** The error with which the CLI ended, or failing that its last lines. */
 export function cliError(output: string): string {
-  const text = output.replaceAll(PLUGIN_NOISE, "").trim();
+  // A backend's URL may hold a password.
+  const text = withoutPluginNoise(output)
+    .replaceAll(/\/\/[^/\s]*:[^/\s]*@/g, "//")
+    .trim();
   const [, error] = /^error: (.*)/ms.exec(text) ?? [];
   return error ?? `Pulumi ended without saying why.\n${text.split("\n").slice(-10).join("\n")}`.trim();
 }
 
+export function withoutPluginNoise(output: string): string {
+  return output.replaceAll(FOUND_ON_PATH, "").replaceAll(VERSION_PROGRESS, "");
+}
+
 function describe({ message, urn = "" }: Diagnostic): string {
   const text = message
+    .slice(0, MAX_DIAGNOSTIC_CHARACTERS)
     .replace(UNHANDLED, "")
     .replace(/^an unhandled error occurred: /, "")
     .replaceAll(FOREIGN_FRAME, "")

@@ -5,7 +5,7 @@ import type { ProcessResult } from "../../lib/platform/process.ts";
 import { StackFailure, type ActiveRun } from "../schedule/runner.ts";
 import { describeBackend } from "./binding.ts";
 import { readEvents, type OperationEvents } from "./events.ts";
-import { cliError, explainFailure } from "./explain.ts";
+import { cliError, explainFailure, withoutPluginNoise } from "./explain.ts";
 import type { Journal } from "./journal.ts";
 import { describeLocks, locksIn, type StateLock } from "./locks.ts";
 import type { Workspace } from "./workspace.ts";
@@ -82,7 +82,8 @@ export class PulumiCli {
 
   async #runLocking(cwd: string, args: string[], env: NodeJS.ProcessEnv, run: ActiveRun): Promise<ProcessResult> {
     const { journal, signal } = this.#options;
-    const options = { cwd, env, signal, graceMs: INTERRUPT_GRACE_MS, onOutput: run.log };
+    const onOutput = (text: string): void => run.log(withoutPluginNoise(text));
+    const options = { cwd, env, signal, graceMs: INTERRUPT_GRACE_MS, onOutput };
     const start = (): Promise<ProcessResult> => journal.start("pulumi", this.#withFlags(args), options, this.#state);
     let result = await start();
     const locks = result.exitCode === 0 ? [] : locksIn(result.tail);

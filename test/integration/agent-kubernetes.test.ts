@@ -56,6 +56,7 @@ describe("a TypeScript program on a real cluster", () => {
     assert.equal(report.deployed, true);
     const logs = (await acme.log()) + (await globex.log());
     assert.equal(logs.match(/^Installing/gm)?.length, 1);
+    assert.doesNotMatch(logs, /from \$PATH/);
     assert.equal(logs.match(/^Compiling/gm)?.length, 1);
     assert.equal(readdirSync(path.join(agent.dataDir, "cache")).length, 3);
   });

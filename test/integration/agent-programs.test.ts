@@ -172,6 +172,15 @@ describe("programs", { concurrency: 2 }, () => {
     assert.equal(await stall(stack, "UpdateFailed"), "The program exited with code 3.\ncannot go on");
   });
 
+  it("takes 20 MB of printing and of outputs", async () => {
+    const big = 'const big = "x".repeat(99).concat("\\n").repeat(200_000);';
+    const stack = stackOf("flood", { "index.js": `${big} console.log(big); exports.big = big;` });
+    const report = await stack.deploy();
+    assert.equal(report.outputs, undefined);
+    assert.ok((await agent.stacks.outputsBlob(stack.uid))!.length > 20_000_000);
+    assert.match((await stack.log()).slice(-20), /Run succeeded/);
+  });
+
   it("shows why an install failed", async () => {
     const stack = stackOf("install", { "package.json": '{ "dependencies": { "absent": "file:./absent.tgz" } }' });
     assert.match(await stall(stack, "InstallFailed"), /^npm install failed: .*absent\.tgz/s);
