@@ -18,6 +18,8 @@ export function registerDaemons(program: Command): void {
     .action(async (options: HubOptions) => {
       const signal = shutdownSignal();
       await (await import("../hub/main.ts")).runHub(options, signal);
+      // BullMQ can reopen a worker's connection while that is being closed, which would keep the process alive.
+      process.exit();
     });
   addSettings(hub, hubSettings());
 

@@ -36,16 +36,18 @@ export async function isPlanned(store: Store, generation: number): Promise<boole
 }
 
 export async function progressOf(store: Store, scope: Scope): Promise<Progress> {
-  if (!(await isPlanned(store, scope.touchedSince || (await currentGeneration(store)))))
-    return Progress.fromPartial({ state: "waiting" });
+  const named = [...(await store.getMany(sets, scope.sets)).values()].map(({ value }) => value);
+  // Later changes to the fleet are not waited for, but a later revision of these sets replaces the one applied.
+  const revised = named.map(({ revision }) => revision?.generation ?? 0);
+  const generation = Math.max(scope.touchedSince || (await currentGeneration(store)), ...revised);
+  if (!(await isPlanned(store, generation))) return Progress.fromPartial({ state: "waiting" });
+
   const query = await StackQuery.open(store);
   const findings = scope.deletion ? [await inspectDeletion(query, scope.filters)] : await inspect(store, query, scope);
   const all = <K extends "tallies" | "stalled" | "notable" | "errors">(key: K): Finding[K][number][] =>
     findings.flatMap<Finding[K][number]>((finding) => finding[key]);
 
-  const sourceErrors = [...(await store.getMany(sets, scope.sets)).values()].flatMap(({ value }) =>
-    value.sourceError === undefined ? [] : `Set ${value.name}: ${value.sourceError}`,
-  );
+  const sourceErrors = named.flatMap(({ name, sourceError }) => (sourceError ? `Set ${name}: ${sourceError}` : []));
   const errors = [...sourceErrors, ...all("errors")];
   const remaining = findings.reduce((sum, finding) => sum + finding.remaining, 0);
   const involved = scope.deletion ? [] : [...new Set([...scope.sets, ...all("tallies").map(({ set }) => set)])].sort();

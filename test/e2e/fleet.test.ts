@@ -1,0 +1,320 @@
+// The main job on real parts: Redis, a hub, three API servers with their agents, Pulumi and its Kubernetes provider.
+// The tests share one lab and run in order. What is in a cluster is always read from that cluster's API.
+import assert from "node:assert/strict";
+import { cp, readdir, readFile } from "node:fs/promises";
+import path from "node:path";
+import { after, before, describe, it } from "node:test";
+import { packageRoot } from "../../lib/platform/installation.ts";
+import { TestRepository } from "../support/git.ts";
+import { startLab, type TestLab } from "../support/lab.ts";
+import { customer, stackSet } from "../support/manifests.ts";
+import { eventually } from "../support/poll.ts";
+
+const CLUSTERS = { us1: "us-east-1", eu1: "eu-west-1", ap1: "ap-southeast-1" };
+const EXAMPLE = path.join(packageRoot, "examples/saas");
+
+interface StackJson {
+  id: string;
+  cluster: string;
+  phase: string;
+  reason: string | null;
+  message: string | null;
+  appliedRevision: number | null;
+  commit: string | null;
+  outputs: Record<string, unknown> | null;
+  lastRun: { id: string; startedAt: string; finishedAt: string; changes: Record<string, number> } | null;
+}
+
+interface KubeObject {
+  metadata: {
+    name: string;
+    namespace?: string;
+    uid: string;
+    resourceVersion: string;
+    annotations?: Record<string, string>;
+  };
+  data?: Record<string, string>;
+  status?: { readyReplicas?: number };
+}
+
+let lab: TestLab;
+let repository: TestRepository;
+
+before(async () => {
+  lab = await startLab({ clusters: CLUSTERS });
+  repository = new TestRepository(path.join(lab.dir, "repository"));
+  await cp(path.join(packageRoot, "test/fixtures/fleet-program"), repository.folder, { recursive: true });
+  // With the example's lock file, each agent installs once for both programs.
+  for (const file of ["package.json", "package-lock.json", "tsconfig.json"]) {
+    await cp(path.join(EXAMPLE, "shop", file), path.join(repository.folder, file));
+  }
+});
+after(() => lab.stop());
+
+async function succeed(...args: string[]) {
+  const result = await lab.stackfleet(args);
+  assert.equal(result.exitCode, 0, result.stderr);
+  return result;
+}
+
+function apply(...manifests: object[]) {
+  const input = manifests.map((manifest) => JSON.stringify(manifest)).join("\n---\n");
+  return lab.stackfleet(["apply", "-f", "-", "--wait", "--timeout", "10m"], { input });
+}
+
+async function applyAndWait(...manifests: object[]) {
+  const { exitCode, stderr } = await apply(...manifests);
+  assert.equal(exitCode, 0, stderr);
+}
+
+async function stacks(...filters: string[]) {
+  const list = await lab.json<StackJson[]>(["get", "stacks", ...filters]);
+  return Object.fromEntries(list.map((stack) => [stack.id, stack]));
+}
+
+async function runIds() {
+  return Object.fromEntries(Object.values(await stacks()).map(({ id, lastRun }) => [id, lastRun?.id]));
+}
+
+/** Every Deployment, Service and ConfigMap in the three clusters that Kubernetes did not make itself. */
+async function objects() {
+  const found: Record<string, KubeObject> = {};
+  for (const cluster of Object.keys(CLUSTERS)) {
+    for (const kind of ["apis/apps/v1/deployments", "api/v1/services", "api/v1/configmaps"]) {
+      for (const item of (await lab.kube<{ items: KubeObject[] }>(cluster, `/${kind}`)).items) {
+        const { name, namespace = "" } = item.metadata;
+        if (namespace.startsWith("kube-") || name.startsWith("kube")) continue;
+        found[`${cluster} ${namespace} ${path.basename(kind)}/${name.replace(/^settings-.*/, "settings")}`] = item;
+      }
+    }
+  }
+  return found;
+}
+
+/** By object, its UID and its resource version, which any write changes. */
+async function fingerprints(field: "uid" | "resourceVersion" = "resourceVersion") {
+  return Object.fromEntries(
+    Object.entries(await objects()).map(([key, { metadata }]) => [key, `${metadata.uid} ${metadata[field]}`]),
+  );
+}
+
+function shopOf(cluster: string, name: string) {
+  return ["configmaps/settings", "deployments/shop", "services/shop"].map((object) => `${cluster} ${name} ${object}`);
+}
+
+describe("the example fleet", () => {
+  it("puts every customer's objects in the right clusters and no others", async () => {
+    await succeed("apply", "-f", path.join(EXAMPLE, "fleet"), "--wait");
+
+    const found = await objects();
+    const expected = [
+      ...Object.keys(CLUSTERS).map((cluster) => `${cluster} platform configmaps/cluster-info`),
+      ...[shopOf("us1", "acme"), shopOf("eu1", "acme"), shopOf("eu1", "globex"), shopOf("ap1", "globex")].flat(),
+      ...shopOf("us1", "initech"),
+    ];
+    assert.deepEqual(Object.keys(found).sort(), expected.sort());
+    assert.deepEqual(found["ap1 platform configmaps/cluster-info"]?.data, { cluster: "ap1", region: "ap-southeast-1" });
+    assert.deepEqual(found["us1 initech configmaps/settings"]?.data, {
+      SHOP_HOST: "initech.us-east-1.example.com",
+      SHOP_PLAN: "free",
+      SHOP_REGION: "us-east-1",
+    });
+    assert.equal(found["eu1 acme deployments/shop"]?.status?.readyReplicas, 3);
+    assert.equal(found["us1 acme deployments/shop"]?.status?.readyReplicas, 1);
+  });
+
+  it("went one region after another", async () => {
+    // All three agents run on this machine, so their times can be compared.
+    const runs = Object.values(await stacks("--set", "shop"));
+    const inCluster = (name: string) => runs.filter(({ cluster }) => cluster === name).map(({ lastRun }) => lastRun!);
+    for (const [earlier, later] of [
+      ["ap1", "eu1"],
+      ["eu1", "us1"],
+    ] as const) {
+      for (const first of inCluster(earlier)) {
+        for (const second of inCluster(later))
+          assert.ok(first.finishedAt <= second.startedAt, `${earlier} before ${later}`);
+      }
+    }
+  });
+
+  it("masks a nested secret everywhere, and shows it when asked", async () => {
+    const id = "shop/acme/eu-west-1";
+    const secret = (await lab.kube<KubeObject>("eu1", "/api/v1/namespaces/acme")).metadata.uid;
+    const masked = { user: "admin", password: "[secret]" };
+    assert.deepEqual((await stacks())[id]?.outputs?.admin, masked);
+    assert.deepEqual((await lab.json<{ admin: unknown }>(["outputs", id])).admin, masked);
+    assert.deepEqual((await lab.json<{ admin: unknown }>(["outputs", id, "--show-secrets"])).admin, {
+      user: "admin",
+      password: secret,
+    });
+
+    const { stdout: log } = await succeed("logs", id);
+    assert.match(log, /Deployment/);
+    assert.ok(!log.includes(secret));
+    const files = await readdir(lab.dir, { recursive: true, withFileTypes: true });
+    const written = files.filter(
+      (file) => file.isFile() && /\.(aof|log)$/.test(file.name) && !file.parentPath.includes("node_modules"),
+    );
+    assert.ok(written.length > 3);
+    for (const file of written) {
+      assert.ok(!(await readFile(path.join(file.parentPath, file.name), "latin1")).includes(secret), file.name);
+    }
+  });
+
+  it("runs nothing on a second apply", async () => {
+    const [runs, versions] = [await runIds(), await fingerprints()];
+    assert.deepEqual(await lab.json(["apply", "-f", path.join(EXAMPLE, "fleet"), "--wait"]), []);
+    assert.deepEqual(await runIds(), runs);
+    assert.deepEqual(await fingerprints(), versions);
+  });
+
+  it("adds a region to a customer and touches none of its other stacks", async () => {
+    const [runs, versions] = [await runIds(), await fingerprints()];
+    await applyAndWait(customer("initech", ["us-east-1", "ap-southeast-1"]));
+
+    const { "shop/initech/ap-southeast-1": added, ...others } = await runIds();
+    assert.ok(added);
+    assert.deepEqual(others, runs);
+    const now = await fingerprints();
+    assert.deepEqual(
+      Object.keys(now)
+        .filter((key) => !(key in versions))
+        .sort(),
+      shopOf("ap1", "initech"),
+    );
+    for (const [key, version] of Object.entries(versions)) assert.equal(now[key], version, key);
+  });
+
+  it("changes nothing in any cluster when the hub is killed and started again", async () => {
+    const [runs, versions] = [await runIds(), await fingerprints()];
+    const seen = async () => await lab.json<{ connected: boolean; lastSeenAt: string }[]>(["get", "clusters"]);
+    await lab.kill("hub");
+    assert.equal((await lab.stackfleet(["status"])).exitCode, 5);
+    await lab.start("hub");
+
+    // A log comes through a live connection, and the heartbeat after it follows the comparison of the two sides.
+    for (const cluster of Object.keys(CLUSTERS)) await eventually(() => succeed("logs", `baseline/${cluster}`));
+    const reconnected = await seen();
+    await eventually(
+      async () => {
+        assert.ok(
+          (await seen()).every(
+            ({ connected, lastSeenAt }, index) => connected && lastSeenAt > reconnected[index]!.lastSeenAt,
+          ),
+        );
+      },
+      { intervalMs: 500 },
+    );
+    await succeed("wait", "--timeout", "1m");
+    assert.deepEqual(await runIds(), runs);
+    assert.deepEqual(await fingerprints(), versions);
+  });
+
+  it("retires the stack of a region that is taken away, and destroys it only on prune", async () => {
+    const versions = await fingerprints();
+    await applyAndWait(customer("initech", ["us-east-1"]));
+    assert.deepEqual(Object.keys(await stacks("--phase", "Retired")), ["shop/initech/ap-southeast-1"]);
+    assert.deepEqual(await fingerprints(), versions);
+
+    await succeed("prune", "--wait");
+    const kept = Object.entries(versions).filter(([key]) => !key.startsWith("ap1 initech "));
+    assert.deepEqual(await fingerprints(), Object.fromEntries(kept));
+    assert.deepEqual(await stacks("--customer", "initech", "--region", "ap-southeast-1"), {});
+  });
+});
+
+describe("a program from Git, with paths in its state", () => {
+  const notes = (template: object = {}, spec: object = {}) =>
+    stackSet(
+      "notes",
+      { projectRepo: repository.url, branch: "main", maxRetries: 0, ...template },
+      { regions: ["us-*"], ...spec },
+    );
+  const names = ["direct-acme", "direct-initech", "from-file-acme", "from-file-initech"].map(
+    (name) => `us1 default configmaps/${name}`,
+  );
+  const notesObjects = async () =>
+    Object.keys(await objects())
+      .filter((key) => key.includes(" default "))
+      .sort();
+  const fromFile = async () =>
+    (await objects())["us1 default configmaps/from-file-acme"]?.metadata.annotations?.version;
+  const versionFile = async (version: string) => {
+    const file = "objects/from-file.yaml";
+    return {
+      [file]: (await readFile(path.join(repository.folder, file), "utf8")).replace(
+        /version: .*/,
+        `version: ${version}`,
+      ),
+    };
+  };
+
+  it("keeps a ConfigGroup and an explicit provider's objects through two commits", async () => {
+    repository.commit({});
+    await applyAndWait(notes());
+    assert.deepEqual(await notesObjects(), names);
+    const uids = await fingerprints("uid");
+
+    for (const version of ["two", "three"]) {
+      const { commit } = repository.commit({ ...(await versionFile(version)), [`${version}.md`]: version });
+      await applyAndWait(notes());
+      assert.equal(await fromFile(), version);
+      for (const stack of Object.values(await stacks("--set", "notes"))) {
+        assert.equal(stack.commit, commit);
+        const { same, ...changes } = stack.lastRun!.changes;
+        assert.deepEqual(changes, { create: 0, update: 1, replace: 0, delete: 0 });
+      }
+    }
+    assert.deepEqual(await fingerprints("uid"), uids);
+  });
+
+  it("shows a missing branch on the set and fails the wait, while the stacks keep their revision", async () => {
+    const before = await stacks("--set", "notes");
+    const { exitCode, stderr } = await apply(notes({ branch: "mian" }));
+    assert.equal(exitCode, 1);
+    assert.match(stderr, /no branch or tag "mian"\. Did you mean "main"/);
+    const [set] = await lab.json<{ sourceError: string }[]>(["get", "sets", "notes"]);
+    assert.match(set!.sourceError, /mian/);
+    assert.deepEqual(await stacks("--set", "notes"), before);
+  });
+
+  it("stalls the stack whose program throws, with its error, and harms no other", async () => {
+    const [runs, versions] = [await runIds(), await fingerprints()];
+    const overrides = [{ match: { customers: ["acme"] }, template: { config: { explode: true } } }];
+    const { exitCode, stderr } = await apply(notes({}, { overrides }));
+    assert.equal(exitCode, 1);
+    assert.match(stderr, /acme has no licence for notes/);
+
+    const { "notes/acme/us-east-1": broken, ...others } = await stacks();
+    assert.deepEqual([broken?.phase, broken?.reason], ["Stalled", "UpdateFailed"]);
+    assert.match(broken!.message!, /acme has no licence for notes/);
+    for (const { id, phase, lastRun } of Object.values(others))
+      assert.deepEqual([id, phase, lastRun?.id], [id, "Ready", runs[id]]);
+    assert.deepEqual(await fingerprints(), versions);
+    await applyAndWait(notes());
+  });
+
+  for (const edit of [{ stack: "renamed-${customer}" }, { backend: "file:///nowhere" }]) {
+    it(`stalls on an edit of ${Object.keys(edit).join()}, and recovers with no run when it is reverted`, async () => {
+      const [runs, versions] = [await runIds(), await fingerprints()];
+      const { exitCode, stderr } = await apply(notes(edit));
+      assert.equal(exitCode, 1);
+      assert.match(stderr, /BindingChanged/);
+      await applyAndWait(notes());
+      assert.deepEqual(await runIds(), runs);
+      assert.deepEqual(await fingerprints(), versions);
+    });
+  }
+
+  it("destroys them, and only when told what a delete means", async () => {
+    const others = Object.entries(await fingerprints()).filter(([key]) => !names.includes(key));
+    const refused = await lab.stackfleet(["delete", "set/notes"]);
+    assert.equal(refused.exitCode, 2);
+    assert.deepEqual(await notesObjects(), names);
+
+    await succeed("delete", "set/notes", "--destroy", "--wait");
+    assert.deepEqual(await fingerprints(), Object.fromEntries(others));
+    assert.deepEqual(await stacks("--set", "notes"), {});
+  });
+});

@@ -1,0 +1,146 @@
+import assert from "node:assert/strict";
+import { rm } from "node:fs/promises";
+import { after, describe, it, type TestContext } from "node:test";
+import { collectGarbage } from "../../hub/jobs/garbage.ts";
+import { TestFleet } from "../support/hub-fleet.ts";
+import { customer, pinnedSet } from "../support/manifests.ts";
+import { eventually } from "../support/poll.ts";
+import { startRedis } from "../support/services.ts";
+
+const redis = await startRedis();
+after(() => redis.stop());
+
+const acme = customer("acme", ["us", "eu"], {}, { tier: "paid" });
+const shop = (template: object = {}) => pinnedSet("shop", template, { customers: { matchLabels: { tier: "paid" } } });
+
+async function deployed(test: TestContext, template?: object) {
+  const fleet = await TestFleet.start(test, redis.url, { eu1: "eu", us1: "us" });
+  await fleet.deploy(acme, shop(template));
+  fleet.world.takeRuns();
+  return fleet;
+}
+
+describe("a stack that is no longer selected", () => {
+  it("is Retired and stays deployed (invariant 1), and comes back on the revision that it missed", async (test) => {
+    const fleet = await deployed(test, { destroyOnFinalize: true });
+    await fleet.deploy(customer("acme", ["us", "eu"]));
+    await fleet.deploy(shop({ config: { image: "2" } }));
+    await fleet.shows(["shop/acme/eu eu1 Retired NotSelected", "shop/acme/us us1 Retired NotSelected"]);
+    assert.deepEqual(fleet.world.takeRuns(), []);
+
+    const uids = (await fleet.stacks()).map(({ uid }) => uid);
+    await fleet.deploy(acme);
+    assert.deepEqual(
+      (await fleet.stacks()).map(({ uid, appliedRevision }) => [uid, appliedRevision]),
+      uids.map((uid) => [uid, 2]),
+    );
+  });
+
+  it("is all that a prune removes, even one that follows the apply at once", async (test) => {
+    const fleet = await deployed(test);
+    await fleet.apply(customer("acme", ["us"], {}, { tier: "paid" }));
+    await assert.rejects(fleet.api.prune({}), /destroyOnFinalize is not given in set shop/);
+    assert.equal((await fleet.api.prune({ filter: { regions: ["us"] }, mode: "destroy" })).destroyed, 0);
+
+    const { destroyed, scope } = await fleet.api.prune({ mode: "destroy" });
+    await fleet.done(scope);
+    assert.deepEqual([destroyed, fleet.world.takeRuns()], [1, ["destroy shop/acme/eu"]]);
+    await fleet.shows(["shop/acme/us us1 Ready"]);
+  });
+
+  it("is spared by a prune once an apply has selected it again", async (test) => {
+    const fleet = await deployed(test);
+    await fleet.deploy(customer("acme", ["us", "eu"]));
+    await fleet.apply(acme);
+    assert.equal((await fleet.api.prune({ mode: "destroy" })).destroyed, 0);
+  });
+});
+
+describe("a delete", () => {
+  it("follows each stack's destroyOnFinalize as last applied", async (test) => {
+    const fleet = await deployed(test);
+    const overrides = [{ match: { regions: ["eu"] }, template: { destroyOnFinalize: false } }];
+    await fleet.apply(pinnedSet("shop", { destroyOnFinalize: true }, { overrides }));
+    const { destroyed, orphaned, scope } = await fleet.api.delete({ customers: ["acme"] });
+    await fleet.done(scope);
+    assert.deepEqual([destroyed, orphaned, [...fleet.world.deployed.keys()]], [1, 1, ["shop/acme/eu"]]);
+    await fleet.shows([]);
+  });
+
+  it("deletes nothing if it is unclear or names something that does not exist", async (test) => {
+    const fleet = await deployed(test);
+    await assert.rejects(fleet.api.delete({ sets: ["shop"] }), /INVALID_ARGUMENT.*--destroy.*--orphan/);
+    await assert.rejects(fleet.api.delete({ sets: ["shop", "shpo"], mode: "destroy" }), /NOT_FOUND.*set\/shpo/);
+    await assert.rejects(fleet.api.delete({ mode: "destroy" }), /Name a set or a customer/);
+    await assert.rejects(fleet.api.delete({ sets: ["shop"], mode: "" }), /must be destroy or orphan/);
+    await fleet.done();
+    assert.equal((await fleet.stacks()).length, 2);
+  });
+
+  it("stays visible until the agent confirms it (invariant 2), and the id's next stack waits for it", async (test) => {
+    const fleet = await deployed(test);
+    await fleet.stopAgent("us1");
+    const { scope } = await fleet.api.delete({ customers: ["acme"], mode: "destroy" });
+    await fleet.apply(customer("acme", ["us"], {}, { tier: "paid" }));
+    await fleet.shows(["shop/acme/us us1 Deleting ClusterSilent", "shop/acme/us us1 Unknown ClusterSilent"]);
+    assert.equal((await fleet.api.getProgress(scope!)).state, "waiting");
+
+    const finish = fleet.world.hold("shop/acme/us");
+    await fleet.startAgent("us1");
+    await fleet.shows(["shop/acme/us us1 Deleting", "shop/acme/us us1 Waiting AwaitingPredecessor"]);
+    finish();
+    await fleet.shows(["shop/acme/us us1 Ready"]);
+    assert.deepEqual(fleet.world.takeRuns(), ["destroy shop/acme/eu", "destroy shop/acme/us", "shop/acme/us"]);
+  });
+
+  it("of a set does not reach the set that is created under its name at once", async (test) => {
+    const fleet = await deployed(test, { config: { image: "1" } });
+    await fleet.api.delete({ sets: ["shop"], mode: "destroy" });
+    await fleet.deploy(shop({ config: { image: "2" } }));
+    await fleet.shows(["shop/acme/eu eu1 Ready", "shop/acme/us us1 Ready"]);
+    assert.deepEqual([...fleet.world.deployed.values()], [{ image: "2" }, { image: "2" }]);
+    assert.equal(fleet.world.takeRuns().filter((run) => run.startsWith("destroy")).length, 2);
+  });
+
+  it("that fails says why, and can be given up", async (test) => {
+    const fleet = await deployed(test, { config: { failDestroy: true } });
+    const { state, attention } = await fleet.outcome(
+      (await fleet.api.delete({ sets: ["shop"], mode: "destroy" })).scope,
+    );
+    assert.deepEqual([state, attention[0]?.phase, attention[0]?.reason], ["failed", "Deleting", "DestroyFailed"]);
+
+    await fleet.stopAgent("us1");
+    await fleet.done((await fleet.api.delete({ sets: ["shop"], mode: "orphan" })).scope);
+    await fleet.shows([]);
+    const { scheduler } = await fleet.startAgent("us1");
+    await eventually(() => assert.deepEqual([...scheduler.inventory()], []));
+    assert.equal(fleet.world.deployed.size, 2);
+  });
+
+  it("leaves nothing behind in Redis or on the agents", async (test) => {
+    const fleet = await deployed(test, { config: { secret: true } });
+    await fleet.done((await fleet.api.delete({ sets: ["shop"], customers: ["acme"], mode: "destroy" })).scope);
+    const { hub } = fleet.main;
+    await eventually(async () => {
+      await collectGarbage(hub, new Date(Date.now() + 2 * 3_600_000));
+      const keys = await hub.store.ask((client) => client.keys(hub.store.fullKey("*")));
+      const left = keys.map((key) => key.slice(hub.store.fullKey("").length)).filter((key) => !key.startsWith("jobs:"));
+      assert.deepEqual(left.sort(), ["doc:cluster", "doc:connection", "doc:fleet", "doc:stamp"]);
+      for (const { scheduler } of fleet.agents.values()) assert.deepEqual([...scheduler.inventory()], []);
+    });
+  });
+});
+
+it("a hub with an empty Redis destroys nothing and starts nothing a second time (invariants 1 and 8)", async (test) => {
+  const fleet = await deployed(test);
+  await fleet.main.stop();
+  fleet.main = await fleet.startHub({ redisPrefix: "wiped" });
+  await fleet.agents.get("us1")!.stop();
+  await rm(`${fleet.agents.get("us1")!.dataDir}/identity.json`);
+  await fleet.join("us1", "us");
+  await eventually(async () => assert.equal((await fleet.api.listClusters({})).clusters[0]?.unknownStacks, 1));
+
+  await fleet.apply(acme, shop());
+  await fleet.shows(["shop/acme/eu Waiting NoCluster", "shop/acme/us us1 Stalled StateConflict"]);
+  assert.deepEqual([fleet.world.takeRuns(), fleet.world.deployed.size], [[], 2]);
+});

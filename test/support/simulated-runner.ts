@@ -1,0 +1,80 @@
+// SIMULATED: stands in for Pulumi, so that tests of the hub can have many stacks and decide how each run ends.
+import { once } from "node:events";
+import { StackFailure, type Outputs, type Proposal, type Runner, type Task } from "../../agent/schedule/runner.ts";
+import { AGENT_VOLUME, type Intent } from "../../lib/model/intent.ts";
+import type { JsonObject } from "../../lib/model/json.ts";
+
+export interface SimulatedRun {
+  id: string;
+  cluster: string;
+  operation: "up" | "destroy";
+  config: JsonObject;
+}
+
+/** What the simulated runners of a fleet have done, and the test's hold on them. */
+export class SimulatedWorld {
+  /** In the order of their starts. */
+  readonly runs: SimulatedRun[] = [];
+  /** The config of each stack that has resources, by id. */
+  readonly deployed = new Map<string, JsonObject>();
+  readonly #holds = new Map<string, PromiseWithResolvers<void>>();
+
+  /** Keeps this stack's runs from ending until the returned function is called. */
+  hold(id: string): () => void {
+    const hold: PromiseWithResolvers<void> = Promise.withResolvers();
+    this.#holds.set(id, hold);
+    return () => {
+      this.#holds.delete(id);
+      hold.resolve();
+    };
+  }
+
+  /** The ids of the runs since the last call. */
+  takeRuns(): string[] {
+    return this.runs.splice(0).map(({ id, operation }) => (operation === "up" ? id : `destroy ${id}`));
+  }
+
+  /** Config steers a run: `fail` and `failDestroy` stall it, `secret` and `padding` shape its outputs. */
+  runner(clusterUid: string): Runner {
+    const perform = async (task: Task, operation: SimulatedRun["operation"]) => {
+      const { intent, signal } = task;
+      const [id, config] = [idOf(intent), intent.spec.config ?? {}];
+      const run = task.beginRun();
+      await run.remember({ touched: true, deployed: true });
+      this.runs.push({ id, cluster: intent.cluster, operation, config });
+      run.log(`simulated ${operation} of ${id}\n`);
+      const hold = this.#holds.get(id);
+      if (hold && !signal.aborted) await Promise.race([hold.promise, once(signal, "abort")]);
+      signal.throwIfAborted();
+      if (config[operation === "up" ? "fail" : "failDestroy"] === true) {
+        throw new StackFailure(
+          "permanent",
+          operation === "up" ? "UpdateFailed" : "DestroyFailed",
+          `${id} was told to fail`,
+        );
+      }
+      if (operation === "up") this.deployed.set(id, config);
+      else this.deployed.delete(id);
+      return config;
+    };
+    return {
+      propose: ({ spec, pulumiStack }): Promise<Proposal> =>
+        Promise.resolve({
+          binding: { clusterUid, backend: spec.backend ?? AGENT_VOLUME, project: "simulated", stack: pulumiStack },
+          passphrase: `passphrase of ${pulumiStack}`,
+        }),
+      async up(task): Promise<Outputs> {
+        const { secret, padding } = await perform(task, "up");
+        const plain = { padding: "x".repeat(Number(padding ?? 0)) };
+        if (secret !== true) return { masked: plain };
+        return { masked: { ...plain, password: "[secret]" }, revealed: { ...plain, password: "canary-password" } };
+      },
+      destroy: async (task) => void (await perform(task, "destroy")),
+    };
+  }
+}
+
+/** As the stack's id, for a set with `per: customer-region` or `per: cluster`. */
+function idOf({ set, customer, region, cluster }: Intent): string {
+  return customer === undefined ? `${set}/${cluster}` : `${set}/${customer}/${region}`;
+}
