@@ -1,5 +1,6 @@
 // A program: the `pulumi-language-nodejs` plugin, for a plain `pulumi up`. The CLI starts it and reads its port.
 import { runProcess } from "../../lib/platform/process.ts";
+import { startProbeRelay } from "./probe-relay.ts";
 import { startLanguageHost } from "./server.ts";
 
 const PARENT_CHECK_MS = 1000;
@@ -20,4 +21,4 @@ setInterval(() => {
   if (process.ppid !== parent) stop();
 }, PARENT_CHECK_MS);
 
-process.stdout.write(`${host.port}\n`);
+process.stdout.write(`${await startProbeRelay(host.port)}\n`);
