@@ -79,7 +79,7 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
     host,
     port: options.httpPort,
     metrics,
-    checkReady: async () => void (await store.now()),
+    checkReady: () => store.now(),
   });
   cleanUp.defer(() => probes.stop());
   log.info({ ...hub.addresses, httpPort: probes.port, config }, "hub ready");

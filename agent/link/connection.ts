@@ -67,18 +67,26 @@ export class Connection {
         this.#beat();
         this.#heartbeat ??= setInterval(() => this.#beat(), body.value.heartbeatMs);
         return;
-      case "inventoryRequest":
-        return this.#sendInventory();
+      case "inventoryRequest": {
+        this.#sendInventory();
+        return;
+      }
       case "assignments":
         return stacks.assign(body.value.assignments.map(assignmentFromWire));
-      case "resend":
-        return this.#outbox.markChanged(body.value.uids);
+      case "resend": {
+        this.#outbox.markChanged(body.value.uids);
+        return;
+      }
       case "forget":
         return stacks.forget(body.value.uids);
-      case "call":
-        return this.#calls.start(body.value);
-      case "callCancel":
-        return this.#calls.cancel(body.value.id);
+      case "call": {
+        this.#calls.start(body.value);
+        return;
+      }
+      case "callCancel": {
+        this.#calls.cancel(body.value.id);
+        return;
+      }
       case undefined:
         // From a newer hub, which does not rely on an answer.
         return;

@@ -39,7 +39,7 @@ export async function checkStacks(store: Store, edits: Edits): Promise<StackFaul
         ...renderPlanned(set, site),
       }));
       const owners = await Promise.all(
-        rendered.map(({ site, value }) => value && storedOwner(store, value.stateKey, site, edits)),
+        rendered.map(async ({ site, value }) => value && storedOwner(store, value.stateKey, site, edits)),
       );
       rendered.forEach(({ site, value, problems }, index) => {
         if (problems) return void faults.push(...problems.map((problem) => ({ site, ...problem })));

@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes, type webcrypto } from "node:crypto";
 import { FleetError } from "../../lib/model/errors.ts";
 import { generatePrivateKey, keyPairOf, SIGNING_ALGORITHM, x509 } from "../../lib/platform/certificates.ts";
 import { HUB_SERVER_NAME } from "../../proto/transport.ts";
@@ -65,7 +65,7 @@ export async function requestedKey(pem: string): Promise<x509.PublicKey> {
 async function issue(
   ca: Credentials,
   subject: string,
-  publicKey: x509.PublicKeyType,
+  publicKey: x509.PublicKey | webcrypto.CryptoKey,
   lifetimeMs: number,
   extensions: x509.Extension[],
 ): Promise<string> {

@@ -20,8 +20,8 @@ export async function advanceSet(store: Store, name: string): Promise<void> {
       const job = await SetJob.takeOver(store, name);
       await planChanges(job);
       await planBlocked(job);
-      if (job.set) isOutdated = await releaseAll(job, job.set);
-      else return await finishDeletion(job);
+      if (!job.set) await finishDeletion(job);
+      isOutdated = job.set !== undefined && (await releaseAll(job, job.set));
     }
   } catch (error) {
     if (!(error instanceof Fenced)) throw error;

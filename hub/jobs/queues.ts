@@ -108,6 +108,8 @@ export class Jobs {
   }
 
   #warn(message: string): (error: unknown) => undefined {
-    return (error) => void this.#options.log.warn({ cause: messageOf(error) }, message);
+    return (error) => {
+      this.#options.log.warn({ cause: messageOf(error) }, message);
+    };
   }
 }

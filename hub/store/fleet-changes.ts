@@ -14,7 +14,7 @@ export interface FleetChange {
   generation: number;
   transaction: Transaction;
   /** Has the sets planned again for this input. Nothing is committed unless something is noted. */
-  note(kind: ChangeKind, name: string, deletion?: Deletion): void;
+  note: (kind: ChangeKind, name: string, deletion?: Deletion) => void;
 }
 
 /**

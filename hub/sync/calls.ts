@@ -28,15 +28,15 @@ export async function* callAgent(
   const subscriptions = [
     bus.subscribe(callChannel(cluster, id), (text) => {
       const reply = CallReply.decode(Buffer.from(text, "base64"));
-      if (reply.sequence !== expected++) return fail("sent a reply that was lost on its way. Try again");
       if (reply.sequence === 0) {
         clearTimeout(timer);
         timer = setTimeout(() => fail("did not finish in time"), call.timeoutMs);
       }
-      if (reply.error !== undefined) return void data.destroy(new FleetError("failed", reply.error));
-      if (data.writableLength > MAX_BUFFERED_BYTES) return fail("sends more than is being read");
-      data.write(reply.data);
-      if (reply.done) data.end();
+      if (reply.sequence !== expected++) fail("sent a reply that was lost on its way. Try again");
+      else if (reply.error !== undefined) data.destroy(new FleetError("failed", reply.error));
+      else if (data.writableLength > MAX_BUFFERED_BYTES) fail("sends more than is being read");
+      else if (reply.done) data.end(reply.data);
+      else data.write(reply.data);
     }),
     bus.subscribe(clusterChannel(cluster), (text) => {
       if ("connected" in (JSON.parse(text) as ClusterEvent)) fail("has reconnected, which ends its calls. Try again");

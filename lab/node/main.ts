@@ -1,5 +1,5 @@
 // A cluster's simulated node, as a process: main KUBECONFIG REGION.
-/* eslint-disable @typescript-eslint/no-unsafe-class-instance-assignment, @typescript-eslint/no-misused-spread
+/* eslint-disable @typescript-eslint/no-misused-spread
    -- the client declares its plain data as classes. */
 import { CoreV1Api, KubeConfig, ListWatch, Watch, type V1Pod, type V1PodList } from "@kubernetes/client-node";
 import { hasCode, messageOf } from "../../lib/model/errors.ts";

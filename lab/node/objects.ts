@@ -1,5 +1,4 @@
 // What a kubelet would report, made up. No container runs.
-/* eslint-disable @typescript-eslint/no-unsafe-class-instance-assignment -- the client declares its plain data as classes. */
 import type { V1Container, V1ContainerStatus, V1Node, V1Pod, V1PodStatus } from "@kubernetes/client-node";
 
 export const NODE_NAME = "simulated";

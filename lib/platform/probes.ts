@@ -9,7 +9,7 @@ export interface ProbeServerOptions {
   port: number;
   metrics: Registry;
   /** Throws, or rejects, with the reason while the daemon cannot do its work. */
-  checkReady: () => Promise<void> | void;
+  checkReady: () => unknown;
 }
 
 export interface ProbeServer {

@@ -69,7 +69,9 @@ export class SimulatedWorld {
         if (secret !== true) return { masked: plain };
         return { masked: { ...plain, password: "[secret]" }, revealed: { ...plain, password: "canary-password" } };
       },
-      destroy: async (task) => void (await perform(task, "destroy")),
+      destroy: async (task) => {
+        await perform(task, "destroy");
+      },
     };
   }
 }

@@ -11,14 +11,14 @@ import { customerOf, parseManifest, type CustomerManifest, type SetManifest } fr
 import { sourceKey, sourcesOf } from "../../lib/model/source.ts";
 import { customer, pinnedSet } from "../support/manifests.ts";
 
-function parsed<T>(document: object): T & object {
+function parsed(document: object) {
   const { value, problems } = parseManifest(JSON.parse(JSON.stringify(document)));
   assert.equal(problems, undefined);
-  return value as T & object;
+  return value;
 }
 
 function revisionOf(template: object = {}, more: object = {}) {
-  const { spec } = parsed<SetManifest>(pinnedSet("shop", template, more));
+  const { spec } = parsed(pinnedSet("shop", template, more)) as SetManifest;
   const pins = Object.fromEntries(
     sourcesOf(spec).map((source) => [sourceKey(source), source.kind === "git" ? source.ref : ""]),
   );
@@ -26,7 +26,7 @@ function revisionOf(template: object = {}, more: object = {}) {
 }
 
 const customerRecord = (...args: Parameters<typeof customer>) => ({
-  ...customerOf(parsed<CustomerManifest>(customer(...args))),
+  ...customerOf(parsed(customer(...args)) as CustomerManifest),
   born: 1,
 });
 const cluster = (name: string, more: Partial<Cluster> = {}): Cluster => ({
@@ -155,7 +155,10 @@ describe("where a new stack goes", () => {
   for (const [name, given, expected] of cases) {
     it(name, () => {
       const [stack] = plan(given).stacks;
-      if (typeof expected === "string") return assert.equal(stack?.cluster, expected);
+      if (typeof expected === "string") {
+        assert.equal(stack?.cluster, expected);
+        return;
+      }
       assert.deepEqual([stack?.cluster, conditionOf(stack!).phase], [undefined, "Waiting"]);
       assert.match(conditionOf(stack!).message!, expected);
     });

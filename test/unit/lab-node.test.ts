@@ -1,4 +1,3 @@
-/* eslint-disable @typescript-eslint/no-unsafe-class-instance-assignment -- the client declares its plain data as classes. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { V1PodSpec } from "@kubernetes/client-node";
