@@ -14,12 +14,12 @@ export const REASONS = [
   "NoCluster",
   "AwaitingRelease",
   "AwaitingAgent",
-  "AwaitingPredecessor",
   "NotSelected",
   "ClusterSilent",
   "TemplateInvalid",
   "PlacementChanged",
   // From either.
+  "AwaitingPredecessor",
   "BindingChanged",
   "StateConflict",
   // From the agent.

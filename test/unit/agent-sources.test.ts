@@ -59,7 +59,7 @@ describe("the folder cache", () => {
     };
     const [first, second] = [new AbortController(), new AbortController()];
     const waits = [cache.get("key", first.signal, endless), cache.get("key", second.signal, endless)];
-    await eventually(() => assert.ok(filling));
+    await eventually(() => assert.notEqual(filling, undefined));
 
     first.abort(new Error("first left"));
     await assert.rejects(waits[0]!, /first left/);
