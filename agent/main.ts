@@ -1,20 +1,26 @@
 import { once } from "node:events";
 import path from "node:path";
+import { KubeClient } from "../lib/kube/client.ts";
 import { awaitClusterUid } from "../lib/kube/cluster-uid.ts";
 import { loadKubeconfig } from "../lib/kube/kubeconfig.ts";
+import { FleetError } from "../lib/model/errors.ts";
 import { createLogger, type Logger } from "../lib/platform/log.ts";
 import { startProbeServer } from "../lib/platform/probes.ts";
 import { ensureTools, pathWith } from "../lib/tools/tools.ts";
 import { lockDataDir } from "./data-lock.ts";
 import { HubLink } from "./link/hub-link.ts";
+import type { PinSource } from "./link/linked-stacks.ts";
 import { AgentMetrics } from "./metrics.ts";
+import { References, type ReferencesFor } from "./references.ts";
 import { PulumiRunner } from "./run/pulumi-runner.ts";
 import { Scheduler } from "./schedule/scheduler.ts";
+import { createPinner } from "./source/pin.ts";
+import type { SourceSettings } from "./source/sources.ts";
 
 /** With the time that an interrupted run gets, this fits in the 30 s that Kubernetes gives a pod by default. */
 const STOP_GRACE_MS = 15_000;
 
-export interface AgentOptions {
+export interface AgentOptions extends SourceSettings {
   dataDir: string;
   joinToken?: string;
   /** Absent: the pod's service account. */
@@ -24,6 +30,9 @@ export interface AgentOptions {
   httpPort: number;
   /** Names of the agent's variables that runs get too. */
   passEnv: string[];
+  /** What references of the types Env and FS, and local sources, may read. */
+  allowEnv: string[];
+  allowPath: string[];
   logLevel: string;
 }
 
@@ -57,14 +66,21 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
   });
   try {
     const tools = await ensureTools(["pulumi"], { signal, report: (line) => log.info(line) });
-    const clusterUid = await awaitClusterUid(options.kubeconfig, log, signal);
+    const kube = new KubeClient(kubeconfig);
+    const clusterUid = await awaitClusterUid(kube, log, signal);
+    const referencesFor: ReferencesFor = (namespace, signal) =>
+      new References({ ...options, kube, env: process.env }, namespace, signal);
     const link = await HubLink.open({ dataDir, joinToken, log }, signal);
+    if (!link) throw new FleetError("invalid", "The agent has not joined a hub. Give it STACKFLEET_JOIN_TOKEN.");
     const runner = await PulumiRunner.open({
       dataDir,
       kubeconfig,
       clusterUid,
       env: { ...process.env, PATH: pathWith(tools.folders) },
       passEnv,
+      referencesFor,
+      cacheMib: options.cacheMib,
+      knownHosts: options.knownHosts,
       download: (digest, signal) => link.download(digest, signal),
       log,
     });
@@ -72,16 +88,22 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
     scheduler = await Scheduler.open({ folder, runner, concurrency, log, onRunEnd: (run) => metrics.countRun(run) });
     metrics.watch(scheduler, link);
     log.info({ cluster: link.cluster, httpPort: probes.port, dataDir }, "started");
-    await runLinked(scheduler, link, clusterUid, signal);
+    await runLinked(scheduler, link, createPinner(referencesFor, options), clusterUid, signal);
   } finally {
     await probes.stop();
   }
 }
 
 /** The link outlives the scheduler, so that runs which finish during a stop are still reported. */
-async function runLinked(scheduler: Scheduler, link: HubLink, clusterUid: string, signal: AbortSignal): Promise<void> {
+async function runLinked(
+  scheduler: Scheduler,
+  link: HubLink,
+  pinSource: PinSource,
+  clusterUid: string,
+  signal: AbortSignal,
+): Promise<void> {
   const unlink = new AbortController();
-  const linked = link.run(scheduler, clusterUid, unlink.signal);
+  const linked = link.run(scheduler, pinSource, clusterUid, unlink.signal);
   try {
     if (!signal.aborted) await Promise.race([linked, once(signal, "abort")]);
   } finally {

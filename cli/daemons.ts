@@ -49,6 +49,7 @@ function hubSettings(): Option[] {
     new Option("--blob-quota-mib <size>", "the room in Redis for uploaded programs and large outputs")
       .argParser(wholeNumberReader(1, 1024 * 1024))
       .default(1024),
+    new Option("--webhook-secret <secret>", "for pushes from GitHub and GitLab; give it as the variable"),
     logLevelOption(),
   ];
 }
@@ -66,6 +67,19 @@ function agentSettings(): Option[] {
     new Option("--pass-env <name>", "a variable of the agent's that runs get too; repeatable")
       .argParser(listReader(readVariableName))
       .default([], "none"),
+    new Option("--allow-env <name>", "a variable of the agent's that a reference of the type Env may read; repeatable")
+      .argParser(listReader(readVariableName))
+      .default([], "none"),
+    new Option(
+      "--allow-path <folder>",
+      "a folder that references of the type FS and local sources may read; repeatable",
+    )
+      .argParser(listReader(readFolder))
+      .default([], "none"),
+    new Option("--known-hosts <file>", "host keys for Git over SSH, for stacks that give none"),
+    new Option("--cache-mib <size>", "the room for sources, installs and compiled programs")
+      .argParser(wholeNumberReader(1, 1024 * 1024))
+      .default(4096),
     logLevelOption(),
   ];
 }

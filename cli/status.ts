@@ -29,7 +29,7 @@ export function registerStatus(program: Command): void {
 
 async function waitForStacks(ids: string[], flags: GlobalFlags & FilterFlags & WaitFlags): Promise<void> {
   const { awaitScope } = await import("./client/await-scope.ts");
-  const scope = { filters: [stackFilterOf(flags, ids)], deletion: false, touchedSince: 0, sets: [] };
+  const scope = { filters: [stackFilterOf(flags, ids)], deletion: false, touchedSince: 0, sets: [], unpinned: [] };
   await withHub(flags.context, ({ fleet }) =>
     awaitScope(fleet, scope, { timeoutMs: flags.timeout, origin: "filters" }),
   );

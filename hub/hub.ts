@@ -18,4 +18,6 @@ export interface Hub {
   /** Has a set's job run soon. It never fails: the sweep makes up for a wake-up that is lost. */
   wakeSet(name: string): Promise<void>;
   wakeAllSets(): Promise<void>;
+  /** Looks at one of `pollTargetsOf` soon. It never fails either. */
+  pollNow(target: string): Promise<void>;
 }

@@ -1,11 +1,11 @@
 import { hostname } from "node:os";
 import path from "node:path";
-import { collectDefaultMetrics, Registry } from "prom-client";
+
 import { fingerprintOf } from "../lib/platform/certificates.ts";
 import type { CleanUp } from "../lib/platform/clean-up.ts";
 import { writeClientConfig } from "../lib/platform/client-config.ts";
 import type { Logger } from "../lib/platform/log.ts";
-import { startProbeServer } from "../lib/platform/probes.ts";
+import { serveHttp } from "./api/http.ts";
 import { joinHostAndPort, serveAgents, serveApi } from "./api/servers.ts";
 import { issueServerCredentials } from "./auth/authority.ts";
 import { loadKeys } from "./auth/key-file.ts";
@@ -33,6 +33,8 @@ export interface HubOptions {
   apiAddress?: string;
   agentAddress?: string;
   blobQuotaMib: number;
+  /** Shared with GitHub or GitLab. Without it, push webhooks are refused. */
+  webhookSecret?: string;
   logLevel: string;
 }
 
@@ -47,9 +49,9 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
 
   const sealer = new Sealer(Buffer.from(encryptionKey, "hex"));
   const blobs = new BlobStore(store, sealer, options.blobQuotaMib * 2 ** 20);
-  const jobs = new Jobs({ store, blobs, redis, log });
+  const jobs = new Jobs({ store, redis, log });
   cleanUp.defer(() => jobs.stop());
-  await jobs.start();
+
   const hub: Hub = {
     ...{ store, blobs, sealer, ca, log },
     bus: new Bus(store, redis.subscriber),
@@ -57,7 +59,9 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
     addresses: { api: "", agent: "" },
     wakeSet: (name) => jobs.wakeSet(name),
     wakeAllSets: () => jobs.wakeAllSets(),
+    pollNow: (target) => jobs.pollNow(target),
   };
+  await jobs.start(hub);
 
   const credentials = await issueServerCredentials(ca);
   const isEveryInterface = host === "0.0.0.0" || host === "::";
@@ -73,15 +77,8 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
 
   const config = path.join(dataDir, "config.yaml");
   await writeClientConfig(config, { name: "hub", address: hub.addresses.api, ca: ca.certificate, token: adminToken });
-  const metrics = new Registry();
-  collectDefaultMetrics({ register: metrics });
-  const probes = await startProbeServer({
-    host,
-    port: options.httpPort,
-    metrics,
-    checkReady: () => store.now(),
-  });
-  cleanUp.defer(() => probes.stop());
-  log.info({ ...hub.addresses, httpPort: probes.port, config }, "hub ready");
+  const http = await serveHttp(hub, { host, port: options.httpPort, webhookSecret: options.webhookSecret });
+  cleanUp.defer(() => http.stop());
+  log.info({ ...hub.addresses, httpPort: http.port, config }, "hub ready");
   return hub;
 }

@@ -38,7 +38,7 @@ export async function assembleBlob(chunks: AsyncIterable<BlobChunk>, digest: str
   return content;
 }
 
-async function* deflate(content: Uint8Array): AsyncGenerator<BlobChunk> {
+export async function* deflate(content: Uint8Array): AsyncGenerator<BlobChunk> {
   for (let start = 0; start < content.length; start += CHUNK_BYTES) {
     yield { gzip: await promisify(gzip)(content.subarray(start, start + CHUNK_BYTES)) };
   }

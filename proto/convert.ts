@@ -2,10 +2,10 @@
 import { FleetError } from "../lib/model/errors.ts";
 import type { Assignment, Intent } from "../lib/model/intent.ts";
 import type { JsonObject } from "../lib/model/json.ts";
-import { MAX_MESSAGE_LENGTH, REASONS, REPORTED_PHASES, type Report } from "../lib/model/report.ts";
+import { MAX_MESSAGE_LENGTH, OPERATIONS, REASONS, REPORTED_PHASES, type Report } from "../lib/model/report.ts";
 import type * as wire from "./gen/stackfleet/v1/link.ts";
 
-export function assignmentToWire({ intent, ...rest }: Assignment): wire.Assignment {
+export function assignmentToWire({ intent, isFromCluster, ...rest }: Assignment): wire.Assignment {
   return { ...rest, intentJson: JSON.stringify(intent) };
 }
 
@@ -15,11 +15,19 @@ export function assignmentFromWire({ intentJson, goal, ...rest }: wire.Assignmen
   return { ...rest, goal: oneOf(["up", "destroy", "orphan"], goal), intent: JSON.parse(intentJson) as Intent };
 }
 
-export function reportToWire({ outputs, ...rest }: Report): wire.Report {
+export function reportToWire({ outputs, failures, project, ...rest }: Report): wire.Report {
   return { ...rest, outputsJson: outputs && JSON.stringify(outputs) };
 }
 
-export function reportFromWire({ phase, reason, message, outputsJson, lastRun, ...rest }: wire.Report): Report {
+export function reportFromWire({
+  phase,
+  reason,
+  message,
+  outputsJson,
+  lastRun,
+  objectId,
+  ...rest
+}: wire.Report): Report {
   return {
     ...rest,
     phase: oneOf(REPORTED_PHASES, phase),
@@ -28,7 +36,7 @@ export function reportFromWire({ phase, reason, message, outputsJson, lastRun, .
     outputs: outputsJson === undefined ? undefined : (JSON.parse(outputsJson) as JsonObject),
     lastRun: lastRun && {
       ...lastRun,
-      operation: oneOf(["up", "destroy"], lastRun.operation),
+      operation: oneOf(OPERATIONS, lastRun.operation),
       result: oneOf(["running", "succeeded", "failed"], lastRun.result),
     },
   };

@@ -1,17 +1,20 @@
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
+import type { Source } from "../../lib/model/source.ts";
 import type { Call, CallReply } from "../../proto/gen/stackfleet/v1/link.ts";
-import type { LinkedStacks } from "./linked-stacks.ts";
+import type { LinkedStacks, PinSource } from "./linked-stacks.ts";
 
 const MAX_REPLY_BYTES = 256 * 1024;
 
 /** Answers the calls that the hub makes on one connection. */
 export class CallServer {
   readonly #stacks: LinkedStacks;
+  readonly #pinSource: PinSource;
   readonly #send: (reply: CallReply) => Promise<void>;
   readonly #active = new Map<string, { cancel: AbortController; done: Promise<void> }>();
 
-  constructor(stacks: LinkedStacks, send: (reply: CallReply) => Promise<void>) {
+  constructor(stacks: LinkedStacks, pinSource: PinSource, send: (reply: CallReply) => Promise<void>) {
     this.#stacks = stacks;
+    this.#pinSource = pinSource;
     this.#send = send;
   }
 
@@ -49,8 +52,31 @@ export class CallServer {
     }
   }
 
-  #results({ request }: Call, signal: AbortSignal): AsyncIterable<Uint8Array> {
-    if (request?.$case === "logs") return this.#stacks.readLog(request.value.uid, request.value.follow, signal);
-    throw new FleetError("failed", "This agent does not know that call. Upgrade it to the hub's version.");
+  async *#results({ request }: Call, signal: AbortSignal): AsyncIterable<Uint8Array> {
+    const stacks = this.#stacks;
+    switch (request?.$case) {
+      case "logs":
+        yield* stacks.readLog(request.value.uid, request.value.follow, signal);
+        return;
+      case "history":
+        yield Buffer.from(JSON.stringify(await stacks.history(request.value.uid)));
+        return;
+      case "exportState":
+        yield await stacks.exportState(request.value.uid, signal);
+        return;
+      case "cancel":
+        await stacks.cancel(request.value.uid);
+        return;
+      case "unlock":
+        yield Buffer.from(await stacks.unlock(request.value.uid, request.value.confirmed, signal));
+        return;
+      case "pin":
+        yield Buffer.from(
+          await this.#pinSource(JSON.parse(request.value.sourceJson) as Source, request.value.namespace, signal),
+        );
+        return;
+      case undefined:
+        throw new FleetError("failed", "This agent does not know that call. Upgrade it to the hub's version.");
+    }
   }
 }

@@ -1,5 +1,5 @@
 import { messageOf } from "../../lib/model/errors.ts";
-import { entryWeight } from "../../lib/model/inventory.ts";
+import { entryWeight, type InventoryEntry } from "../../lib/model/inventory.ts";
 import type { Report } from "../../lib/model/report.ts";
 import { version } from "../../lib/platform/installation.ts";
 import type { Logger } from "../../lib/platform/log.ts";
@@ -8,9 +8,10 @@ import { uploadBlob } from "../../proto/blob-transfer.ts";
 import { assignmentFromWire, reportToWire } from "../../proto/convert.ts";
 import type { BlobsClient } from "../../proto/gen/stackfleet/v1/blobs.ts";
 import type { AgentMessage, HubMessage, LinkClient } from "../../proto/gen/stackfleet/v1/link.ts";
+import type * as wire from "../../proto/gen/stackfleet/v1/link.ts";
 import { batches, PROTOCOL_VERSION } from "../../proto/transport.ts";
 import { CallServer } from "./calls.ts";
-import type { LinkedStacks } from "./linked-stacks.ts";
+import type { LinkedStacks, PinSource } from "./linked-stacks.ts";
 
 const REPORTS_PER_LOAD = 200;
 const INVENTORY_ENTRY_BYTES = 64;
@@ -20,6 +21,7 @@ export interface ConnectionOptions {
   link: LinkClient;
   blobs: BlobsClient;
   stacks: LinkedStacks;
+  pinSource: PinSource;
   clusterUid: string;
   log: Logger;
   onWelcome: () => void;
@@ -38,7 +40,9 @@ export class Connection {
 
   constructor(options: ConnectionOptions) {
     this.#options = options;
-    this.#calls = new CallServer(options.stacks, (value) => this.#send({ $case: "callReply", value }));
+    this.#calls = new CallServer(options.stacks, options.pinSource, (value) =>
+      this.#send({ $case: "callReply", value }),
+    );
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -78,7 +82,8 @@ export class Connection {
         return;
       }
       case "forget":
-        return stacks.forget(body.value.uids);
+        // What serves a Stack object has yet to see its end, and forgets it then.
+        return stacks.forget(body.value.uids.filter((uid) => stacks.objectIdOf(uid) === undefined));
       case "call": {
         this.#calls.start(body.value);
         return;
@@ -97,9 +102,17 @@ export class Connection {
     return this.#outbox.send({ body });
   }
 
+  *#inventory(): Iterable<InventoryEntry> {
+    const { stacks } = this.#options;
+    for (const entry of stacks.inventory()) {
+      if (stacks.objectIdOf(entry.uid) === undefined) yield entry;
+      else if (entry.reportTag !== "") yield { ...entry, assignmentTag: "" };
+    }
+  }
+
   #beat(): void {
     let checksum = 0n;
-    for (const entry of this.#options.stacks.inventory()) checksum += BigInt(entryWeight(entry));
+    for (const entry of this.#inventory()) checksum += BigInt(entryWeight(entry));
     void this.#send({ $case: "summary", value: { checksum: checksum.toString() } });
     this.#outbox.markChanged(this.#failedUploads);
     this.#failedUploads.clear();
@@ -107,16 +120,23 @@ export class Connection {
 
   // Not awaited: if each side stopped reading until it could write, two full streams would wait for each other.
   #sendInventory(): void {
-    for (const entries of batches(this.#options.stacks.inventory(), () => INVENTORY_ENTRY_BYTES)) {
+    for (const entries of batches(this.#inventory(), () => INVENTORY_ENTRY_BYTES)) {
       void this.#send({ $case: "inventory", value: { entries, last: false } });
     }
     void this.#send({ $case: "inventory", value: { entries: [], last: true } });
   }
 
   async #loadReports(uids: string[], signal: AbortSignal): Promise<AgentMessage[]> {
-    const reports = uids.flatMap((uid) => this.#options.stacks.report(uid) ?? []);
-    for (const report of reports) await this.#uploadOutputs(report, signal);
-    const sized = batches(reports.map(reportToWire), (report) => 5000 + (report.outputsJson?.length ?? 0));
+    const { stacks } = this.#options;
+    const reports: wire.Report[] = [];
+    for (const report of uids.flatMap((uid) => stacks.report(uid) ?? [])) {
+      const objectId = stacks.objectIdOf(report.uid);
+      if (objectId === undefined) await this.#uploadOutputs(report, signal);
+      // A Stack object's secrets stay in its cluster.
+      const { passphrase, outputsBlob, ...shown } = report;
+      reports.push(objectId === undefined ? reportToWire(report) : { ...reportToWire(shown), objectId });
+    }
+    const sized = batches(reports, (report) => 5000 + (report.outputsJson?.length ?? 0));
     return [...sized].map((batch) => ({ body: { $case: "reports", value: { reports: batch } } }));
   }
 

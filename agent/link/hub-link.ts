@@ -1,5 +1,5 @@
 import { ChannelCredentials, createChannel, createClient, type Channel } from "nice-grpc";
-import { FleetError, messageOf } from "../../lib/model/errors.ts";
+import { messageOf } from "../../lib/model/errors.ts";
 import { backoffMs, pause } from "../../lib/platform/backoff.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import { downloadBlob } from "../../proto/blob-transfer.ts";
@@ -9,7 +9,7 @@ import { LinkDefinition } from "../../proto/gen/stackfleet/v1/link.ts";
 import { CLIENT_OPTIONS } from "../../proto/transport.ts";
 import { Connection } from "./connection.ts";
 import { readIdentity, type Identity } from "./identity.ts";
-import type { LinkedStacks } from "./linked-stacks.ts";
+import type { LinkedStacks, PinSource } from "./linked-stacks.ts";
 
 /** A connection that ends sooner counts as a failure, so that a hub that keeps dropping it is not hammered. */
 const STEADY_AFTER_MS = 10_000;
@@ -30,16 +30,11 @@ export class HubLink {
   readonly #log: Logger;
   #connected = false;
 
-  static async open({ dataDir, joinToken, log }: HubLinkOptions, signal: AbortSignal): Promise<HubLink> {
+  /** Undefined for an agent that has not joined a hub, and has no token to do so. */
+  static async open({ dataDir, joinToken, log }: HubLinkOptions, signal: AbortSignal): Promise<HubLink | undefined> {
     const identity = await readIdentity(dataDir);
     if (identity) return new HubLink(identity, log);
-    if (!joinToken) {
-      throw new FleetError(
-        "invalid",
-        `The agent in ${dataDir} has not joined a hub. ` +
-          'Run "stackfleet cluster token NAME --region R", and give the token in STACKFLEET_JOIN_TOKEN.',
-      );
-    }
+    if (!joinToken) return undefined;
     // The certificate library is large, and most starts do not need it.
     const { enrol } = await import("./enrol.ts");
     return new HubLink(await enrol(dataDir, joinToken, log, signal), log);
@@ -71,7 +66,7 @@ export class HubLink {
   }
 
   /** Keeps a connection open until `signal` aborts. */
-  async run(stacks: LinkedStacks, clusterUid: string, signal: AbortSignal): Promise<void> {
+  async run(stacks: LinkedStacks, pinSource: PinSource, clusterUid: string, signal: AbortSignal): Promise<void> {
     const link = createClient(LinkDefinition, this.#channel);
     const onWelcome = (): void => {
       this.#connected = true;
@@ -79,7 +74,15 @@ export class HubLink {
     };
     for (let failures = 1; !signal.aborted; failures++) {
       const startedAt = performance.now();
-      const connection = new Connection({ link, blobs: this.#blobs, stacks, clusterUid, log: this.#log, onWelcome });
+      const connection = new Connection({
+        link,
+        blobs: this.#blobs,
+        stacks,
+        pinSource,
+        clusterUid,
+        log: this.#log,
+        onWelcome,
+      });
       await connection.run(signal).catch((error: unknown) => {
         if (!signal.aborted) this.#log.warn({ cause: messageOf(fromClientError(error)) }, "no connection to the hub");
       });

@@ -1,6 +1,7 @@
 import type { Assignment } from "../../lib/model/intent.ts";
 import type { InventoryEntry } from "../../lib/model/inventory.ts";
-import type { Report } from "../../lib/model/report.ts";
+import type { Report, Run } from "../../lib/model/report.ts";
+import type { Source } from "../../lib/model/source.ts";
 
 /** What the link needs from the part of the agent that holds the stacks. */
 export interface LinkedStacks {
@@ -16,4 +17,16 @@ export interface LinkedStacks {
   onReport(listener: (uid: string) => void): () => void;
   /** The log of the latest run, capped; with `follow`, until that run ends. Throws a FleetError if there is none. */
   readLog(uid: string, follow: boolean, signal: AbortSignal): AsyncIterable<Uint8Array>;
+  /** The id of a stack whose assignment `isFromCluster`. */
+  objectIdOf(uid: string): string | undefined;
+  /** Newest first. */
+  history(uid: string): Promise<Run[]>;
+  exportState(uid: string, signal: AbortSignal): Promise<Uint8Array>;
+  /** Resolves when the run under way has ended. Throws a FleetError if there is none. */
+  cancel(uid: string): Promise<void>;
+  /** Describes the state's locks, or gives "" if it has none. Removes them if `confirmed` is that description. */
+  unlock(uid: string, confirmed: string | undefined, signal: AbortSignal): Promise<string>;
 }
+
+/** Looks up a source's commit or Flux revision with what the cluster holds. Throws a FleetError that says why not. */
+export type PinSource = (source: Source, namespace: string | undefined, signal: AbortSignal) => Promise<string>;

@@ -14,7 +14,7 @@ export async function destroy(task: Task, cli: PulumiCli): Promise<void> {
   const isAccountedFor = history.destroy === "emptied" || (history.destroy === "started" && state === "empty");
   if (history.deployed && state !== "resources" && !isAccountedFor) throw stateMissing(binding, state);
 
-  const run = task.beginRun();
+  const run = task.beginRun("destroy");
   if (state !== "absent") {
     const projectDir = await layOutBareProject(task, cli);
     if (state === "resources") {

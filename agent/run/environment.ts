@@ -35,7 +35,9 @@ export function installEnv(agentEnv: NodeJS.ProcessEnv, passEnv: string[]): Node
 
 /** What every program is told about its place in the fleet. */
 export function placementOf({ set, customer, region, cluster }: Intent): [key: string, value: string][] {
-  return Object.entries({ set, ...(customer !== undefined && { customer }), region, cluster });
+  return Object.entries({ set, customer, region, cluster }).filter(
+    (entry): entry is [string, string] => entry[1] !== undefined,
+  );
 }
 
 export function placementEnv(intent: Intent): NodeJS.ProcessEnv {

@@ -3,10 +3,12 @@ import path from "node:path";
 import type { Kubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { AGENT_VOLUME, type Binding, type Intent } from "../../lib/model/intent.ts";
 import type { Logger } from "../../lib/platform/log.ts";
-import type { Outputs, Proposal, Runner, Task } from "../schedule/runner.ts";
+import type { ReferencesFor } from "../references.ts";
+import type { Proposal, Runner, Task, UpResult } from "../schedule/runner.ts";
+import { Builds } from "../source/builds.ts";
 import type { FetchOptions } from "../source/fetch.ts";
 import { readProject } from "../source/project.ts";
-import { Sources } from "../source/sources.ts";
+import { Sources, type SourceSettings } from "../source/sources.ts";
 import { checkCluster, resolveBinding } from "./binding.ts";
 import { destroy } from "./destroy.ts";
 import { inheritedEnv, installEnv, placementEnv } from "./environment.ts";
@@ -16,7 +18,7 @@ import { inspectState } from "./state.ts";
 import { up, type FetchedProgram } from "./up.ts";
 import { Workspace } from "./workspace.ts";
 
-export interface PulumiRunnerOptions {
+export interface PulumiRunnerOptions extends SourceSettings {
   /** A real, absolute path. */
   dataDir: string;
   kubeconfig: Kubeconfig;
@@ -25,6 +27,7 @@ export interface PulumiRunnerOptions {
   env: NodeJS.ProcessEnv;
   passEnv: string[];
   download: FetchOptions["download"];
+  referencesFor: ReferencesFor;
   log: Logger;
 }
 
@@ -33,13 +36,14 @@ export class PulumiRunner implements Runner {
   readonly #options: PulumiRunnerOptions;
   readonly #journal: Journal;
   readonly #sources: Sources;
+  readonly #builds: Builds;
   readonly #inherited: NodeJS.ProcessEnv;
 
   /** Ends whatever an earlier agent left running in this data folder. */
   static async open(options: PulumiRunnerOptions): Promise<PulumiRunner> {
-    const { dataDir, env, passEnv, download, log } = options;
+    const { dataDir, download, cacheMib, knownHosts, log } = options;
     const journal = await Journal.open(dataDir, log);
-    const sourceOptions = { download, env: installEnv(env, passEnv), start: journal.start };
+    const sourceOptions = { download, cacheMib, knownHosts, start: journal.start };
     return new PulumiRunner(options, journal, await Sources.open(path.join(dataDir, "cache"), sourceOptions));
   }
 
@@ -47,6 +51,7 @@ export class PulumiRunner implements Runner {
     this.#options = options;
     this.#journal = journal;
     this.#sources = sources;
+    this.#builds = new Builds(sources.cache, { env: installEnv(options.env, options.passEnv), start: journal.start });
     this.#inherited = inheritedEnv(options.env, options.passEnv);
   }
 
@@ -58,11 +63,11 @@ export class PulumiRunner implements Runner {
     return { binding, passphrase: await this.#passphraseOf(new Workspace(dataDir, binding), held === undefined) };
   }
 
-  async up(task: Task): Promise<Outputs> {
+  async up(task: Task): Promise<UpResult> {
     const program = await this.#fetch(task.intent, task.signal);
     // It leads to the same state, but its backend's options, such as a region, may be newer.
     const binding = resolveBinding(task.intent, program.project, this.#options.clusterUid, task.binding);
-    return up(task, program, this.#sources, await this.#cliFor({ ...task, binding }));
+    return { outputs: await up(task, program, this.#builds, await this.#cliFor({ ...task, binding })) };
   }
 
   async destroy(task: Task): Promise<void> {
@@ -70,9 +75,9 @@ export class PulumiRunner implements Runner {
     await destroy(task, await this.#cliFor(task));
   }
 
-  async #fetch({ source, spec }: Intent, signal: AbortSignal): Promise<FetchedProgram> {
-    const tree = await this.#sources.fetch(source, signal);
-    return { tree, project: readProject(tree, spec.repoDir) };
+  async #fetch(intent: Intent, signal: AbortSignal): Promise<FetchedProgram> {
+    const tree = await this.#sources.fetch(intent, this.#options.referencesFor(intent.namespace, signal));
+    return { tree, project: readProject(tree, intent.spec.repoDir) };
   }
 
   /** A mistyped backend is found while it can still be corrected. The state's own folder may be another stack's. */

@@ -6,7 +6,7 @@ import { readTextIfPresent } from "../../lib/platform/files.ts";
 import type { Outputs, Task } from "../schedule/runner.ts";
 import { copyBuild } from "../source/copy.ts";
 import type { Project } from "../source/project.ts";
-import type { Sources } from "../source/sources.ts";
+import type { Builds } from "../source/builds.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
 import { renderStackFile, stackFileOf } from "./stack-config.ts";
 import { inspectState, stateMissing } from "./state.ts";
@@ -16,14 +16,14 @@ export interface FetchedProgram {
   project: Project;
 }
 
-export async function up(task: Task, program: FetchedProgram, sources: Sources, cli: PulumiCli): Promise<Outputs> {
+export async function up(task: Task, program: FetchedProgram, builds: Builds, cli: PulumiCli): Promise<Outputs> {
   const { intent, binding, history, signal } = task;
   const state = await inspectState(cli);
   if (history.deployed && state !== "resources") throw stateMissing(binding, state);
 
-  const run = task.beginRun();
+  const run = task.beginRun("up");
   run.log(`Source: ${describeSource(intent.source)}\n`);
-  const build = await sources.build(program.tree, program.project, (line) => run.log(`${line}\n`), signal);
+  const build = await builds.build(program.tree, program.project, (line) => run.log(`${line}\n`), signal);
   const projectDir = await layOut(task, build, program.project, cli);
 
   await run.remember({ touched: true, ...(state === "resources" && { deployed: true }), destroy: undefined });

@@ -67,18 +67,26 @@ export class Attempt {
       const proposal = await runner.propose(this.#assignment.intent, record.binding, this.#abort.signal);
       if (this.#isCurrent()) record.proposal = proposal;
     } else if (work.kind === "up") {
-      await this.#keepResult(await runner.up(this.#taskFor("up", work.binding)));
+      const { outputs } = await runner.up(this.#taskFor(work.binding));
+      if (outputs) await this.#keepResult(outputs);
     } else {
-      await runner.destroy(this.#taskFor("destroy", work.binding));
+      await runner.destroy(this.#taskFor(work.binding));
       record.ended = "destroy";
       record.result = undefined;
     }
   }
 
-  #taskFor(operation: Run["operation"], binding: Binding): Task {
+  #taskFor(binding: Binding): Task {
     const { intent } = this.#assignment;
     const { history } = this.#stack.record;
-    return { intent, binding, history, signal: this.#abort.signal, beginRun: () => this.#beginRun(operation) };
+    return {
+      intent,
+      binding,
+      history,
+      signal: this.#abort.signal,
+      setProject: () => undefined,
+      beginRun: (operation) => this.#beginRun(operation),
+    };
   }
 
   #beginRun(operation: Run["operation"]): ActiveRun {
@@ -94,6 +102,7 @@ export class Attempt {
     stack.save().catch(() => undefined);
     return {
       log: (text) => runLog.write(text),
+      setPermalink: () => undefined,
       setChanges: (changes) => (record.lastRun = { ...run, changes }),
       remember: async (history) => {
         record.history = { ...record.history, ...history };

@@ -38,7 +38,8 @@ export interface Failure {
 export function newRecord(assignment: Assignment): StackRecord {
   return {
     assignment,
-    history: { touched: false, deployed: assignment.deployed },
+    // A binding that was granted before this record began means that an earlier one is lost, perhaps in mid-run.
+    history: { touched: false, deployed: assignment.deployed || assignment.binding !== undefined },
     outputsSalt: randomBytes(16).toString("hex"),
   };
 }

@@ -1,19 +1,30 @@
 import type { Binding, Intent } from "../../lib/model/intent.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
-import type { Changes, Reason } from "../../lib/model/report.ts";
+import type { Changes, Reason, Report, Run } from "../../lib/model/report.ts";
 
 /** What the scheduler needs from whatever runs Pulumi. Each method throws a StackFailure for what it foresees. */
 export interface Runner {
   /** Works out where the intent's state would be, and writes nothing there. */
   propose(intent: Intent, held: Binding | undefined, signal: AbortSignal): Promise<Proposal>;
-  up(task: Task): Promise<Outputs>;
+  /** An update or, if the spec says so, a preview. */
+  up(task: Task): Promise<UpResult>;
   destroy(task: Task): Promise<void>;
+  /** These two may be called while a run of the stack is under way. They are described in `LinkedStacks`. */
+  exportState(target: Target): Promise<Uint8Array>;
+  unlock(target: Target, confirmed: string | undefined): Promise<string>;
 }
 
 export interface Proposal {
   binding: Binding;
   /** Absent if the agent was given a passphrase, and so made none. */
   passphrase?: string;
+}
+
+export interface UpResult {
+  /** Absent after a preview, and when no run was needed. The last ones stand. */
+  outputs?: Outputs;
+  /** Given if the spec skips commits that change nothing: the same for every commit that needs no run after this one. */
+  fingerprint?: string;
 }
 
 export interface Outputs {
@@ -32,18 +43,26 @@ export interface StateHistory {
   destroy?: "started" | "emptied";
 }
 
-export interface Task {
+export interface Target {
   intent: Intent;
   binding: Binding;
-  history: StateHistory;
+  /** It also aborts when the attempt is over, which lets go of what the attempt has taken from the caches. */
   signal: AbortSignal;
+}
+
+export interface Task extends Target {
+  history: StateHistory;
+  /** Of the last success, unless a run is due whatever has changed. If it is still the same, `up` begins no run. */
+  appliedFingerprint?: string;
+  setProject(project: NonNullable<Report["project"]>): void;
   /** Ends the checks: from here on the attempt is a run, with an id and a log. */
-  beginRun(): ActiveRun;
+  beginRun(operation: Run["operation"]): ActiveRun;
 }
 
 export interface ActiveRun {
   log: (text: string) => void;
   setChanges(changes: Changes): void;
+  setPermalink(url: string): void;
   /** Resolves once on disk. It must precede any write to the state, which is then no longer known to match an intent. */
   remember(history: Partial<StateHistory>): Promise<void>;
 }

@@ -85,6 +85,11 @@ export class Scheduler implements LinkedStacks {
     return digest === undefined ? undefined : this.#store.readOutputs(uid, digest);
   }
 
+  objectIdOf(uid: string): string | undefined {
+    const assignment = this.#stacks.get(uid)?.record.assignment;
+    return assignment?.isFromCluster && assignment.id;
+  }
+
   onReport(listener: (uid: string) => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);

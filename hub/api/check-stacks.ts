@@ -1,14 +1,14 @@
 import type { Path } from "../../lib/model/problem.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
-import type { Placer } from "../plan/place.ts";
+import { Placer } from "../plan/place.ts";
 import { standInCluster } from "../plan/plan-subject.ts";
 import { originOf, renderPlanned, type Site } from "../plan/render.ts";
 import { targetsOf } from "../plan/select.ts";
 import { subjectOf } from "../plan/stack.ts";
-import { sets } from "../store/collections.ts";
+
 import { stacks } from "../store/stacks.ts";
 import { pagesOf, type Store } from "../store/store.ts";
-import { candidateSubjects, readPlacer, readSubjects } from "../store/subjects.ts";
+import { candidateSubjects, readClusterLoads, readSubjects } from "../store/subjects.ts";
 
 const SUBJECTS_PER_READ = 500;
 
@@ -26,11 +26,15 @@ export interface StackFault {
 }
 
 /** Renders the stacks that `edits` affect, and finds those that cannot be rendered or would share a Pulumi state. */
-export async function checkStacks(store: Store, edits: Edits): Promise<StackFault[]> {
+export async function checkStacks(
+  store: Store,
+  allSets: ReadonlyMap<string, SetRecord>,
+  edits: Edits,
+): Promise<StackFault[]> {
   const faults: StackFault[] = [];
   const writers = new Map<string, string>();
-  const placer = await readPlacer(store);
-  for (const set of new Map([...(await store.values(sets)), ...edits.sets]).values()) {
+  const placer = new Placer(...(await readClusterLoads(store)));
+  for (const set of allSets.values()) {
     const edited = set.spec.per === "cluster" ? [] : [...edits.customers.keys()];
     const names = edits.sets.has(set.name) ? new Set([...(await candidateSubjects(store, set)), ...edited]) : edited;
     for (const page of pagesOf([...names], SUBJECTS_PER_READ)) {

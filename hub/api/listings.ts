@@ -1,7 +1,8 @@
 import { matchesLabels, parseLabelSelector, type Selectable } from "../../lib/model/selector.ts";
-import { pinSource, sourcesOf } from "../../lib/model/source.ts";
+import { commitOf, pinSource, sourceKey, sourcesOf } from "../../lib/model/source.ts";
 import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { batches } from "../../proto/transport.ts";
+import { maskSealed } from "../auth/sealer.ts";
 import { CONCERNS } from "../plan/condition.ts";
 import { clusters, connections, customers, sets } from "../store/collections.ts";
 import { COUNTS, readTallies } from "../store/stacks.ts";
@@ -53,12 +54,14 @@ export async function listSets(store: Store, filter: api.NameFilter): Promise<ap
     records.map(async (set) => {
       const { name, labels, spec, sourceError } = set;
       const revision = await readNewestRevision(store, set);
-      const [source] = revision ? sourcesOf(revision.spec).map((each) => pinSource(each, revision.pins)) : [];
+      const [source] = revision
+        ? sourcesOf(revision.spec).map((each) => pinSource(each, revision.pins[sourceKey(each)] ?? ""))
+        : [];
       const own = bySet.get(name) ?? [];
       return {
-        ...{ name, labels, sourceError, per: spec.per, specJson: JSON.stringify(spec) },
+        ...{ name, labels, sourceError, per: spec.per, specJson: maskSealed(JSON.stringify(spec)) },
         revision: revision?.number,
-        commit: source?.kind === "git" ? source.commit : undefined,
+        commit: source && commitOf(source),
         stacks: total(own),
         upToDate: total(own.filter(isUpToDate)),
       };

@@ -26,6 +26,8 @@ interface Finding {
   stalled: Stack[];
   notable: Stack[];
   errors: string[];
+  /** The sets of which it looked at every stack. */
+  wholeSets?: string[];
 }
 
 /** Whether the stacks show every change up to this generation. Until then, their status is of earlier intents. */
@@ -47,13 +49,28 @@ export async function progressOf(store: Store, scope: Scope): Promise<Progress> 
   const all = <K extends "tallies" | "stalled" | "notable" | "errors">(key: K): Finding[K][number][] =>
     findings.flatMap<Finding[K][number]>((finding) => finding[key]);
 
-  const sourceErrors = named.flatMap(({ name, sourceError }) => (sourceError ? `Set ${name}: ${sourceError}` : []));
-  const errors = [...sourceErrors, ...all("errors")];
+  const sourceErrors = named.flatMap(({ name, sourceError }) =>
+    sourceError && scope.unpinned.includes(name) ? `Set ${name}: ${sourceError}` : [],
+  );
+
   const remaining = findings.reduce((sum, finding) => sum + finding.remaining, 0);
   const involved = scope.deletion ? [] : [...new Set([...scope.sets, ...all("tallies").map(({ set }) => set)])].sort();
   const rollouts = await rolloutViews(store, involved);
+  const halts = [
+    ...(
+      await store.getMany(
+        progress,
+        findings.flatMap(({ wholeSets = [] }) => wholeSets),
+      )
+    ).values(),
+  ].flatMap(({ key, value }) =>
+    value.rollout?.halt ? `Set ${key}: ${rollouts.find(({ set }) => set === key)?.blockedBy ?? ""}` : [],
+  );
+  const errors = [...sourceErrors, ...halts, ...all("errors")];
+  // A change of outputs may have been announced to their dependents while the stacks were being read.
+  const isOutdated = scope.touchedSince === 0 && (await currentGeneration(store)) > generation;
   return {
-    state: errors.length > 0 || all("stalled").length > 0 ? "failed" : remaining > 0 ? "waiting" : "done",
+    state: errors.length > 0 || all("stalled").length > 0 ? "failed" : remaining > 0 || isOutdated ? "waiting" : "done",
     regions: regionCounts(all("tallies")),
     rollouts: rollouts.filter(({ set, state }) => state !== "Succeeded" || scope.sets.includes(set)),
     attention: attentionViews(query, [...all("stalled"), ...all("notable")]),
@@ -74,7 +91,7 @@ async function inspect(store: Store, query: StackQuery, scope: Scope): Promise<F
   return [...whole, await inspectEach(store, query, scope)];
 }
 
-/** From the counters. A release of a whole set cannot be held up by a failure outside it, so stalls tell all. */
+/** From the counters. Only a stall or a halt within a set can hold up its releases. */
 async function inspectSets(query: StackQuery, filter: StackFilter): Promise<Finding> {
   const isSelected = ({ lifecycle }: Stack): boolean => lifecycle === "active";
   const tallies = (await query.tallies(filter)).filter(({ phase }) => phase !== "Retired" && phase !== "Deleting");
@@ -86,6 +103,7 @@ async function inspectSets(query: StackQuery, filter: StackFilter): Promise<Find
     stalled: concerning.filter((stack) => concernOf(stack) === "stalled"),
     notable: [...concerning, ...unknown],
     errors: [],
+    wholeSets: [...new Set([...filter.sets, ...tallies.map(({ set }) => set)])],
   };
 }
 

@@ -46,8 +46,11 @@ export async function blockerOf(store: Store, set: string, release: Release): Pr
     { is: `${set}/${slotField(release.lane, release.id, name, "failed")}` },
     1,
   );
-  if (!example) return `Paused in wave ${name}.`;
+  if (!example) {
+    const id = (await store.get(progress, set))?.value.rollout?.halt?.id ?? "a stack";
+    return `In wave ${name}, ${id} stalled and has since been retired or deleted. A new revision starts again.`;
+  }
   const { reason = "", message = "" } = conditionOf(example.value);
   const others = failed > 1 ? ` and ${failed - 1} more` : "";
-  return `Paused in wave ${name}, where ${example.value.id}${others} stalled (${reason}): ${message.split("\n")[0] ?? ""}`;
+  return `In wave ${name}, ${example.value.id}${others} stalled (${reason}): ${message.split("\n")[0] ?? ""}`;
 }

@@ -10,10 +10,13 @@ import type { Hub } from "../hub.ts";
 import { stacks } from "../store/stacks.ts";
 import { serveAgent } from "../sync/session.ts";
 import { apply } from "./apply.ts";
+import { deleteObjects } from "./delete.ts";
 import { listClusters, listCustomers, listRollouts, listSets, listStacks, statusOf } from "./listings.ts";
 import { progressOf } from "./progress.ts";
-import { deleteObjects, prune } from "./removal.ts";
-import { getOutputs, readLogs } from "./stack-details.ts";
+import { prune } from "./prune.ts";
+import { reconcile } from "./reconcile.ts";
+import { deleteSecret, setSecret } from "./secrets.ts";
+import { cancelRun, exportState, getHistory, getOutputs, readLogs, unlock } from "./stack-details.ts";
 
 export function fleetService(hub: Hub): FleetServiceImplementation {
   const { store } = hub;
@@ -22,11 +25,8 @@ export function fleetService(hub: Hub): FleetServiceImplementation {
       const requests = await Array.fromAsync(stream);
       // A stream that was cut off ends like one that is complete.
       signal.throwIfAborted();
-      return apply(
-        hub,
-        requests.flatMap(({ documents }) => documents),
-        requests.some(({ dryRun }) => dryRun),
-      );
+      const documents = requests.flatMap((request) => request.documents);
+      return apply(hub, { documents, dryRun: requests.some(({ dryRun }) => dryRun), cluster: requests[0]?.cluster });
     },
     delete: (request, { signal }) => deleteObjects(hub, request, signal),
     prune: (request, { signal }) => prune(hub, request, signal),
@@ -39,6 +39,13 @@ export function fleetService(hub: Hub): FleetServiceImplementation {
     listRollouts: async (filter) => ({ rollouts: await listRollouts(store, filter) }),
     getOutputs: (request) => getOutputs(hub, request),
     readLogs: (request, { signal }) => readLogs(hub, request, signal),
+    getHistory: (request, { signal }) => getHistory(hub, request, signal),
+    exportState: (request, { signal }) => exportState(hub, request, signal),
+    reconcile: (filter) => reconcile(hub, filter),
+    cancel: (request, { signal }) => cancelRun(hub, request, signal).then(() => ({})),
+    unlock: (request, { signal }) => unlock(hub, request, signal),
+    setSecret: (request) => setSecret(hub, request),
+    deleteSecret: (request) => deleteSecret(hub, request).then(() => ({})),
     createJoinToken: (request) => createJoinToken(hub, request),
   };
 }

@@ -3,6 +3,7 @@ import { PHASES, type Phase } from "../../lib/model/report.ts";
 import { matchesLabels, parseLabelSelector } from "../../lib/model/selector.ts";
 import { suggestion } from "../../lib/model/suggest.ts";
 import type { StackFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { ownerOfId } from "../plan/ids.ts";
 import type { Stack } from "../plan/stack.ts";
 import { clusters, connections, customers, progress, sets } from "../store/collections.ts";
 import { readTallies, stacks, tallyOf, type Tally } from "../store/stacks.ts";
@@ -89,7 +90,10 @@ export class StackQuery {
   async one(id: string): Promise<Stack> {
     const found = (await this.#store.find(stacks, "subject", subjectRange(id))).map(({ value }) => value);
     const named = found.filter((stack) => stack.id === id);
-    const stack = named.find(({ lifecycle }) => lifecycle === "deleting") ?? named[0];
+    const stack =
+      named.find(({ lifecycle }) => lifecycle === "deleting") ??
+      named.find(({ isObserved }) => !isObserved) ??
+      named[0];
     if (stack) return stack;
     const hint =
       found.length > 0
@@ -152,7 +156,8 @@ export class StackQuery {
 }
 
 function subjectRange(id: string): Range {
-  return { is: id.split("/").slice(0, 2).join("/") };
+  const { set, subject } = ownerOfId(id);
+  return { is: `${set}/${subject}` };
 }
 
 function tallyMatcher(filter: StackFilter): (tally: Tally) => boolean {

@@ -16,13 +16,15 @@ export function stackView(query: StackQuery, stack: Stack): api.Stack {
   const queuedRevision = queuedSlot(stack)?.revision;
   return {
     ...{ id, uid, set, customer, region, cluster, reason, message, appliedRevision, queuedRevision, reportedAt },
-    pulumiStack: stack.binding?.stack ?? released?.intent.pulumiStack ?? stack.planned?.pulumiStack,
+    pulumiStack:
+      stack.binding?.stack ?? report?.binding?.stack ?? released?.intent.pulumiStack ?? stack.planned?.pulumiStack,
     phase: tally.phase,
     desiredRevision: released?.revision ?? queuedRevision,
     upToDate: isUpToDate(tally),
     commit: report?.commit,
     outputsJson: report?.outputs && JSON.stringify(report.outputs),
     lastRun: report?.lastRun,
+    readOnly: stack.isObserved === true,
   };
 }
 

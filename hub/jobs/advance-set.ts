@@ -1,31 +1,37 @@
+import type { Hub } from "../hub.ts";
 import { release } from "../plan/release.ts";
 import { renderIntent } from "../plan/render.ts";
 import type { SetRecord } from "../plan/inputs.ts";
 import { nextStep, type Release } from "../rollout/waves.ts";
-import { clusters, customers } from "../store/collections.ts";
+import { sets } from "../store/collections.ts";
 import { currentGeneration } from "../store/fleet-changes.ts";
 import { readReleases, slotField, stacks, writeStack } from "../store/stacks.ts";
-import { Fenced, type Store } from "../store/store.ts";
-import { readRevisions } from "../store/subjects.ts";
-import { planBlocked, planChanges } from "./plan-set.ts";
+import { Fenced } from "../store/store.ts";
+import { readRevisions, readSites } from "../store/subjects.ts";
+import { announceOutputs, refreshPrerequisites, unblock } from "./between-stacks.ts";
+import { planChanges } from "./plan-set.ts";
+import { withRenderInputs } from "./render-inputs.ts";
 import { SetJob } from "./set-job.ts";
 
 const STACKS_PER_BATCH = 250;
 
 /** All that the hub does for a set: plan what has changed, then release what may go. */
-export async function advanceSet(store: Store, name: string): Promise<void> {
+export async function advanceSet(hub: Hub, name: string): Promise<void> {
   try {
     // A newer change may withdraw what is about to be released, so it is planned first.
     for (let isOutdated = true; isOutdated;) {
-      const job = await SetJob.takeOver(store, name);
+      const job = await SetJob.takeOver(hub, name);
       await planChanges(job);
-      await planBlocked(job);
+      await unblock(job);
+      if (await announceOutputs(job)) await hub.wakeAllSets();
       if (!job.set) await finishDeletion(job);
       isOutdated = job.set !== undefined && (await releaseAll(job, job.set));
+      if (!isOutdated) await refreshPrerequisites(job);
     }
   } catch (error) {
     if (!(error instanceof Fenced)) throw error;
   }
+  for (const dependent of await hub.store.find(sets, "needs", { is: name })) await hub.wakeSet(dependent.key);
 }
 
 /** Returns true if it stopped because the inputs have changed. */
@@ -58,34 +64,34 @@ function releaseBatch(
       { is: `${set.name}/${slotField(lane, id, wave, "pending")}` },
       STACKS_PER_BATCH,
     );
-    const [customerRecords, clusterRecords, revisions] = await Promise.all([
-      store.getMany(
-        customers,
-        found.flatMap(({ value }) => value.customer ?? []),
+    const due = found.flatMap((before) => {
+      const slot = before.value.slots[lane];
+      return slot?.state === "pending" ? { before, slot } : [];
+    });
+    const [siteOf, revisions] = await Promise.all([
+      readSites(
+        store,
+        due.map(({ before }) => before.value),
       ),
-      store.getMany(clusters, [...new Set(found.flatMap(({ value }) => value.cluster ?? []))]),
       readRevisions(
         store,
         set,
-        found.map(({ value }) => value.slots[lane]?.revision),
+        due.map(({ slot }) => slot.revision),
       ),
     ]);
     if ((await currentGeneration(store)) !== job.generation) return "outdated";
 
-    for (const before of found) {
-      const stack = before.value;
-      const slot = stack.slots[lane];
-      if (slot?.state !== "pending") continue;
-      const customer = stack.customer === undefined ? undefined : customerRecords.get(stack.customer)?.value;
-      const [cluster, revision] = [clusterRecords.get(stack.cluster ?? "")?.value, revisions.get(slot.revision)];
-      if (!cluster || !revision || customer?.name !== stack.customer)
-        throw new Error(`An input of ${stack.id} is missing.`);
-      writeStack(
-        transaction,
-        before,
-        release(stack, lane, slot, renderIntent(revision, { ...stack, customer, cluster })),
-      );
-    }
+    const released = await withRenderInputs(job, (inputs) =>
+      due.map(({ before, slot }) => {
+        const revision = revisions.get(slot.revision);
+        if (!revision) throw new Error(`Revision ${slot.revision} of set ${set.name} is missing.`);
+        return {
+          before,
+          after: release(before.value, lane, slot, renderIntent(revision, siteOf(before.value), inputs)),
+        };
+      }),
+    );
+    for (const { before, after } of released) writeStack(transaction, before, after);
     return "released";
   });
 }
@@ -100,6 +106,7 @@ async function finishRollout(job: SetJob, releases: Release[]): Promise<void> {
 }
 
 async function finishDeletion(job: SetJob): Promise<void> {
-  const left = await job.store.find(stacks, "subject", { prefix: `${job.name}/` }, 1);
-  if (left.length === 0) await job.dropProgress();
+  const left = await job.store.find(stacks, "subject", { prefix: `${job.name}/` }, 2);
+  // A Stack object in a cluster may have the name of one that was applied here.
+  if (left.every(({ value }) => value.isObserved)) await job.dropProgress();
 }

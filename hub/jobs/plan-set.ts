@@ -1,12 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { digestOf } from "../../lib/model/json.ts";
+import { Placer } from "../plan/place.ts";
 import { planSubject } from "../plan/plan-subject.ts";
 import { subjectOf } from "../plan/stack.ts";
 import { changes, placements, sortable, type Change } from "../store/collections.ts";
 import { readReleases, stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf } from "../store/store.ts";
-import { candidateSubjects, readPlacer, readRevisions, readSubjects } from "../store/subjects.ts";
-import { grantBinding } from "../sync/record-report.ts";
+import { candidateSubjects, readClusterLoads, readRevisions, readSubjects } from "../store/subjects.ts";
+import { withRenderInputs } from "./render-inputs.ts";
 import type { SetJob } from "./set-job.ts";
 
 const SUBJECTS_PER_BATCH = 100;
@@ -32,20 +33,6 @@ export async function planChanges(job: SetJob): Promise<void> {
   );
   const waves = release?.waves.map((wave) => wave.name) ?? [];
   await job.saveProgress({ ...job.progress, planned: generation, rollout: { ...rollout, waves } });
-}
-
-/** Looks again at the stacks that wait for another to go, which is no change to any input. */
-export async function planBlocked(job: SetJob): Promise<void> {
-  const { store, name, generation } = job;
-  const blocked = (await store.find(stacks, "blocked", { is: name })).map(({ value }) => value);
-  for (const { uid } of blocked.filter(({ bindingDenied }) => bindingDenied)) {
-    await job.transact(async (transaction) => {
-      const before = await store.get(stacks, uid);
-      if (before) writeStack(transaction, before, await grantBinding(store, before.value));
-    });
-  }
-  const successors = blocked.filter(({ obstacle }) => obstacle);
-  await planSubjects(job, new Map(successors.map((stack) => [subjectOf(stack), generation])), new Map());
 }
 
 async function startRolloutIfDue(job: SetJob): Promise<void> {
@@ -88,39 +75,68 @@ async function affectedSubjects(
       for (const { value } of entries) subjects.set(subjectOf(value), generation);
     }
   }
+  for (const secret of changed.get("secret") ?? []) {
+    for await (const entries of store.pages(stacks, "secrets", { is: `${secret.name}/${name}` })) {
+      for (const { value } of entries) subjects.set(subjectOf(value), secret.generation);
+    }
+  }
   for (const customer of changed.get("customer") ?? []) {
     if (set.spec.per !== "cluster") subjects.set(customer.name, customer.generation);
   }
   return subjects;
 }
 
-async function planSubjects(job: SetJob, subjects: Map<string, number>, log: Map<string, Change>): Promise<void> {
+/** `subjects` has, for each, the generation of the change that is the reason to plan it. */
+export async function planSubjects(
+  job: SetJob,
+  subjects: Map<string, number>,
+  log: Map<string, Change>,
+): Promise<void> {
   const { store, name, set, progress, generation } = job;
   for (const names of pagesOf([...subjects.keys()], SUBJECTS_PER_BATCH)) {
     await job.transact(async (transaction) => {
-      const [placer, stored] = await Promise.all([readPlacer(store), readSubjects(store, name, names)]);
+      const [clusterLoads, stored] = await Promise.all([readClusterLoads(store), readSubjects(store, name, names)]);
       const inUse = stored
         .flatMap((subject) => subject.stacks)
         .flatMap(({ value }) => [value.released, ...Object.values(value.slots)]);
       const numbers = [set?.revision?.number, progress.completedRevision, ...inUse.map((user) => user?.revision)];
       const revisions = set ? await readRevisions(store, set, numbers) : new Map<never, never>();
       const setDeletion = log.get(`set/${name}`)?.deletion;
-      const context = { ...progress, generation, set, setDeletion, revisions, placer, newUid };
+      const plans = await withRenderInputs(job, (inputs) => {
+        const context = {
+          ...progress,
+          generation,
+          set,
+          setDeletion,
+          revisions,
+          placer: new Placer(...clusterLoads),
+          inputs,
+          newUid,
+        };
+        return stored.map((subject) => ({
+          subject,
+          plan: planSubject(context, {
+            ...subject,
+            customerDeletion: log.get(`customer/${subject.name}`)?.deletion,
+            changedIn: subjects.get(subject.name) ?? generation,
+            placement: subject.placement?.value ?? {},
+            stacks: subject.stacks.map(({ value }) => value),
+          }),
+        }));
+      });
 
-      for (const subject of stored) {
-        const placement = subject.placement?.value ?? {};
-        const plan = planSubject(context, {
-          ...subject,
-          customerDeletion: log.get(`customer/${subject.name}`)?.deletion,
-          changedIn: subjects.get(subject.name) ?? generation,
-          placement,
-          stacks: subject.stacks.map(({ value }) => value),
-        });
+      const halt = plans.find(({ plan }) => plan.halt)?.plan.halt;
+      const { rollout } = job.progress;
+      // Before the stack loses its slot, so that a crash between the two cannot lift the pause.
+      if (halt && rollout?.waves && !rollout.halt)
+        await job.saveProgress({ ...job.progress, rollout: { ...rollout, halt } });
+
+      for (const { subject, plan } of plans) {
         const planned = new Map(plan.stacks.map((stack) => [stack.uid, stack]));
         const known = new Map(subject.stacks.map((before) => [before.key, before]));
         for (const uid of new Set([...known.keys(), ...planned.keys()]))
           writeStack(transaction, known.get(uid), planned.get(uid));
-        if (digestOf(plan.placement) !== digestOf(placement)) {
+        if (digestOf(plan.placement) !== digestOf(subject.placement?.value ?? {})) {
           transaction.write(placements, subject.name, subject.placement, plan.placement);
         }
       }

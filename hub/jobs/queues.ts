@@ -1,13 +1,14 @@
 import { Queue, Worker, type Job } from "bullmq";
 import { messageOf } from "../../lib/model/errors.ts";
+import { digestOf } from "../../lib/model/json.ts";
 import type { Logger } from "../../lib/platform/log.ts";
-import type { BlobStore } from "../store/blob-store.ts";
+import type { Hub } from "../hub.ts";
 import { progress, sets } from "../store/collections.ts";
 import type { RedisClients } from "../store/redis.ts";
 import type { Store } from "../store/store.ts";
 import { advanceSet } from "./advance-set.ts";
 import { collectGarbage } from "./garbage.ts";
-import { pollPeriodMs, pollSource } from "./sources.ts";
+import { pollPeriodsMs, pollSources } from "./sources.ts";
 
 const SWEEP_PERIOD_MS = 10_000;
 const JOBS_AT_ONCE = 8;
@@ -16,12 +17,12 @@ const LOCK_MS = 5000;
 
 export interface JobsOptions {
   store: Store;
-  blobs: BlobStore;
+
   redis: RedisClients;
   log: Logger;
 }
 
-/** The hub's wake-ups and timers. A job only names a set; what to do is read from the store when it runs. */
+/** The hub's wake-ups and timers. A job only names a set or a repository; what to do is read from the store when it runs. */
 export class Jobs {
   readonly #options: JobsOptions;
   readonly #sets: Queue;
@@ -36,13 +37,12 @@ export class Jobs {
     this.#sweeps = this.#queue("sweeps");
   }
 
-  async start(): Promise<void> {
-    const { store } = this.#options;
-    this.#work(this.#sets, ({ name }) => advanceSet(store, name));
+  async start(hub: Hub): Promise<void> {
+    this.#work(this.#sets, ({ name }) => advanceSet(hub, name));
     this.#work(this.#sources, async ({ name }) => {
-      if (await pollSource(store, name)) await this.wakeAllSets();
+      if (await pollSources(hub, name)) await this.wakeAllSets();
     });
-    this.#work(this.#sweeps, () => this.#sweep());
+    this.#work(this.#sweeps, () => this.#sweep(hub));
     await this.#sweeps.upsertJobScheduler("sweep", { every: SWEEP_PERIOD_MS });
     await this.wakeAllSets();
   }
@@ -66,16 +66,19 @@ export class Jobs {
     await Promise.all([...new Set(names?.flat())].map((name) => this.wakeSet(name)));
   }
 
-  async #sweep(): Promise<void> {
-    const { store } = this.#options;
+  async pollNow(target: string): Promise<void> {
+    await this.#sources
+      .add(target, {}, { deduplication: { id: digestOf(target), keepLastIfActive: true } })
+      .catch(this.#warn("cannot start a poll"));
+  }
+
+  async #sweep(hub: Hub): Promise<void> {
     await this.wakeAllSets();
-    for (const set of (await store.values(sets)).values()) {
-      const delay = pollPeriodMs(set);
+    for (const [target, delay] of pollPeriodsMs((await hub.store.values(sets)).values())) {
       // The id drops this while a poll is waiting. It holds the period, so that a shorter one takes effect at once.
-      if (delay !== undefined)
-        await this.#sources.add(set.name, {}, { delay, deduplication: { id: `${set.name}/${delay}` } });
+      await this.#sources.add(target, {}, { delay, deduplication: { id: digestOf([target, delay]) } });
     }
-    await collectGarbage(this.#options, await store.now());
+    await collectGarbage(hub, await hub.store.now());
   }
 
   #queue(name: string): Queue {

@@ -1,6 +1,11 @@
+import type { Sealer } from "../auth/sealer.ts";
+import type { Hub } from "../hub.ts";
 import type { SetRecord } from "../plan/inputs.ts";
+import type { Stack } from "../plan/stack.ts";
+import type { BlobStore } from "../store/blob-store.ts";
 import { progress, sets, type SetProgress } from "../store/collections.ts";
 import { currentGeneration } from "../store/fleet-changes.ts";
+import { stacks, writeStack } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored, Transaction } from "../store/transaction.ts";
 
@@ -10,13 +15,16 @@ import type { Stored, Transaction } from "../store/transaction.ts";
  */
 export class SetJob {
   readonly store: Store;
+  readonly blobs: BlobStore;
+  readonly sealer: Sealer;
   readonly name: string;
   readonly generation: number;
   /** Absent once the set has been deleted. */
   readonly set: SetRecord | undefined;
   #progress: Stored<SetProgress>;
 
-  static async takeOver(store: Store, name: string): Promise<SetJob> {
+  static async takeOver(hub: Hub, name: string): Promise<SetJob> {
+    const { store } = hub;
     const taken = await store.transact(async (transaction) => {
       const before = await store.get(progress, name);
       const value = before?.value ?? { planned: 0 };
@@ -25,11 +33,18 @@ export class SetJob {
     });
     // In this order, so that all that the run reads is at least as new as the generation that it plans.
     const generation = await currentGeneration(store);
-    return new SetJob(store, taken, generation, (await store.get(sets, name))?.value);
+    return new SetJob(hub, taken, generation, (await store.get(sets, name))?.value);
   }
 
-  private constructor(store: Store, taken: Stored<SetProgress>, generation: number, set: SetRecord | undefined) {
+  private constructor(
+    { store, blobs, sealer }: Hub,
+    taken: Stored<SetProgress>,
+    generation: number,
+    set: SetRecord | undefined,
+  ) {
     this.store = store;
+    this.blobs = blobs;
+    this.sealer = sealer;
     this.name = taken.key;
     this.generation = generation;
     this.set = set;
@@ -41,9 +56,18 @@ export class SetJob {
   }
 
   transact<T>(decide: (transaction: Transaction) => Promise<T> | T): Promise<T> {
-    return this.store.transact((transaction) => {
+    return this.store.transact(async (transaction) => {
+      const result = await decide(transaction);
+      // Last, since deciding may have saved the progress.
       transaction.fence(progress, this.#progress);
-      return decide(transaction);
+      return result;
+    });
+  }
+
+  async updateStack(uid: string, change: (stack: Stack) => Stack | Promise<Stack>): Promise<void> {
+    await this.transact(async (transaction) => {
+      const before = await this.store.get(stacks, uid);
+      if (before) writeStack(transaction, before, await change(before.value));
     });
   }
 

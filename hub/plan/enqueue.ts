@@ -10,6 +10,8 @@ export interface Rollout {
   waves?: string[];
   startedAt: string;
   finishedAt?: string;
+  /** A stack that failed in it and has since been retired or deleted. That mends nothing, so it still counts. */
+  halt?: { wave: string; id: string };
 }
 
 /** Where a set's releases stand. */
@@ -49,19 +51,25 @@ function waveOf(stack: Stack): string {
 }
 
 function followInputs(stack: Stack, { generation, completedRevision, inputsRelease, render }: EnqueueContext): Stack {
-  // A stack that failed still holds its slot, so a fix goes out at once although its release is paused.
-  const failedLane = LANES.find((lane) => slotStateOf(stack, lane) === "failed");
-  const failedSlot = failedLane && stack.slots[failedLane];
-  if (failedLane && failedSlot) {
-    const rendering = render(failedSlot.revision);
-    const isSame = !failedSlot.refusal && rendering.digest === stack.released?.digest;
-    return isSame ? stack : { ...release(stack, failedLane, failedSlot, rendering), touchedIn: generation };
+  // A stack that failed, or waits for another, has had its turn. So it goes on at once, even in a paused release.
+  const heldLane = LANES.find((lane) => stack.slots[lane]?.refusal ?? slotStateOf(stack, lane) === "failed");
+  const held = heldLane && stack.slots[heldLane];
+  if (heldLane && held) {
+    const rendering = render(held.revision);
+    const retried = release(stack, heldLane, held, rendering);
+    const isSame =
+      retried.released?.serial === stack.released?.serial &&
+      retried.slots[heldLane]?.refusal?.message === held.refusal?.message;
+    return isSame ? retried : { ...retried, touchedIn: generation };
   }
 
   const revision = Math.max(stack.released?.revision ?? 0, completedRevision ?? 0);
   if (revision === 0) return { ...stack, touchedIn: generation };
-  const { inputs } = stack.slots;
+  const { inputs, rollout } = stack.slots;
   const rendering = render(revision);
+  // A customer that fits only the revision on its way waits for that one.
+  if (!stack.released && rendering.refusal?.reason === "TemplateInvalid" && rollout?.state === "pending")
+    return { ...stack, touchedIn: generation };
   if (revision === stack.released?.revision && rendering.digest === stack.released.digest) {
     // A change that was reverted before its turn has nothing to wait for.
     return inputs?.state === "pending" ? release(stack, "inputs", { ...inputs, revision }, rendering) : stack;

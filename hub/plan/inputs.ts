@@ -16,12 +16,25 @@ export interface CustomerRecord extends Customer {
   born: number;
 }
 
+/** Another set whose stack must be Ready first. */
+export interface Dependency {
+  set: string;
+  /** Config keys, with the outputs that they take. */
+  config?: Record<string, string>;
+  /** Its last success may be at most this old, or it is run again first. */
+  withinMs?: number;
+}
+
+/** As the hub keeps it: with its secrets sealed, and its template's prerequisites among the dependencies. */
+export type StoredSpec = Omit<SetSpec, "dependsOn"> & { dependsOn?: Dependency[] };
+
+/** A StackSet or, under the name `namespace.name@cluster`, a `pulumi.com` Stack. */
 export interface SetRecord {
   name: string;
   labels: Labels;
   namespace?: string;
   /** As last applied. It is ahead of the newest revision while `sourceError` says that it cannot be pinned. */
-  spec: SetSpec;
+  spec: StoredSpec;
   /** The blob of each `sourceDir` in `spec`. */
   archives: Record<string, string>;
   born: number;
@@ -34,7 +47,8 @@ export interface Revision {
   set: string;
   setBorn: number;
   number: number;
-  spec: SetSpec;
+  namespace?: string;
+  spec: StoredSpec;
   pins: Pins;
 }
 

@@ -1,10 +1,10 @@
 import { own } from "../../lib/model/json.ts";
-import { slotStateOf } from "./condition.ts";
-import { enqueue, type ReleaseState } from "./enqueue.ts";
+import { concernOf, conditionOf, slotStateOf } from "./condition.ts";
+import { enqueue, type ReleaseState, type Rollout } from "./enqueue.ts";
 import type { CustomerRecord, Deletion, Placement, Revision, SetRecord } from "./inputs.ts";
 import type { Place, Placer } from "./place.ts";
 import { closeReadySlots } from "./release.ts";
-import { renderIntent, renderPlanned } from "./render.ts";
+import { destroyOnFinalizeOf, renderIntent, renderPlanned, type RenderInputs } from "./render.ts";
 import { targetsOf, type Target } from "./select.ts";
 import { removalMode, tombstone, type Cause, type Stack } from "./stack.ts";
 
@@ -15,6 +15,7 @@ export interface PlanContext extends ReleaseState {
   setDeletion?: Deletion;
   revisions: ReadonlyMap<number, Revision>;
   placer: Placer;
+  inputs: RenderInputs;
   newUid: () => string;
 }
 
@@ -33,6 +34,8 @@ export interface SubjectPlan {
   /** All the stacks that the subject is to have. One that is left out goes. */
   stacks: Stack[];
   placement: Placement;
+  /** Set if this takes a stack that has failed out of the rollout. */
+  halt?: Rollout["halt"];
 }
 
 /** Decides which stacks a subject has in a set, where they are, and what each is waiting to be given. */
@@ -70,7 +73,11 @@ export function planSubject(context: PlanContext, subject: Subject): SubjectPlan
     }
   }
   const retired = [...unclaimed.values()].flatMap((stack) => retire(stack, context, subject) ?? []);
-  return { stacks: [...selected, ...retired, ...leaving], placement };
+  const dropout = subject.stacks.find(
+    (stack) => slotStateOf(stack, "rollout") === "failed" && !selected.some(({ uid }) => uid === stack.uid),
+  );
+  const halt = dropout?.slots.rollout && { wave: dropout.slots.rollout.wave, id: dropout.id };
+  return { stacks: [...selected, ...retired, ...leaving], placement, halt };
 }
 
 function planSelected(
@@ -91,15 +98,33 @@ function planSelected(
     cluster: cluster ?? standInCluster(set, region),
   };
   const planned = renderPlanned(set, site).value ?? before.planned;
-  const stack: Stack = { ...before, lifecycle: "active", region, cluster: cluster?.name, planned, obstacle };
-  if (obstacle) return { ...stack, touchedIn: context.generation, slots: {} };
+  const isAsBefore = before.lifecycle === "active" && before.obstacle?.reason === obstacle?.reason;
+  const touchedIn = isAsBefore ? before.touchedIn : context.generation;
+  const destroyOnFinalize = destroyOnFinalizeOf(set.spec, site);
+  const stack: Stack = {
+    ...before,
+    lifecycle: "active",
+    region,
+    cluster: cluster?.name,
+    planned,
+    destroyOnFinalize,
+    obstacle,
+    touchedIn,
+  };
+  // One that only waits for its predecessor keeps its place in the waves.
+  if (obstacle?.reason === "NoCluster" || obstacle?.reason === "PlacementChanged") {
+    // A turn that it has had in the latest rollout stands, so that a failure in it goes on pausing that rollout.
+    const { rollout } = stack.slots;
+    const stands = rollout?.state !== "pending" && rollout?.release === context.rollout?.release;
+    return { ...stack, touchedIn: context.generation, slots: stands ? { rollout } : {} };
+  }
 
   // A change that follows one still under way joins it, so that the subject's regions keep their order.
   const open = subject.stacks.find((sibling) => ["pending", "released"].includes(slotStateOf(sibling, "inputs") ?? ""));
   return enqueue(closeReadySlots(stack), {
     ...context,
     inputsRelease: open?.slots.inputs?.release ?? subject.changedIn,
-    render: (revision) => renderIntent(revisionOf(context, revision), site),
+    render: (revision) => renderIntent(revisionOf(context, revision), site, context.inputs),
   });
 }
 
@@ -116,14 +141,13 @@ export function standInCluster(
 function retire(stack: Stack, { set, placer }: PlanContext, { customer }: Subject): Stack | undefined {
   if (!stack.released) return undefined;
   const cluster = placer.cluster(stack.cluster);
-  const canRender = set && cluster && (customer !== undefined || stack.customer === undefined);
-  const latest =
-    canRender &&
-    renderPlanned(set, { ...stack, customer: stack.customer === undefined ? undefined : customer, cluster }).value;
-  // It keeps its state, but a prune should follow what the set says now.
-  const planned =
-    latest && stack.planned ? { ...stack.planned, destroyOnFinalize: latest.destroyOnFinalize } : stack.planned;
-  return { ...stack, lifecycle: "retired", planned, obstacle: undefined, slots: {} };
+  const owner = stack.customer === undefined ? undefined : customer;
+  // A prune follows what the set says now. If the set or the customer is gone, that deletion follows what it said last.
+  const isDescribed = set && cluster && owner?.name === stack.customer;
+  const destroyOnFinalize = isDescribed
+    ? destroyOnFinalizeOf(set.spec, { ...stack, customer: owner, cluster })
+    : stack.destroyOnFinalize;
+  return { ...stack, lifecycle: "retired", destroyOnFinalize, obstacle: undefined, hasNews: undefined, slots: {} };
 }
 
 function deletionOf(
@@ -147,8 +171,15 @@ function obeyDeletions(stack: Stack, context: PlanContext, subject: Subject): St
 }
 
 function awaitedPredecessor({ id }: Target, leaving: Stack[]): Cause | undefined {
-  if (!leaving.some((stack) => stack.id === id && stack.lifecycle === "deleting")) return undefined;
-  return { reason: "AwaitingPredecessor", message: "An earlier stack with this id is still being destroyed." };
+  const predecessor = leaving.find((stack) => stack.id === id && stack.lifecycle === "deleting");
+  if (!predecessor) return undefined;
+  if (concernOf(predecessor) !== "stalled")
+    return { reason: "AwaitingPredecessor", message: "An earlier stack with this id is still being destroyed." };
+  const fix = `Mend that, or give it up with "stackfleet prune --orphan --phase Deleting --set ${predecessor.set}".`;
+  return {
+    reason: "DestroyFailed",
+    message: `An earlier stack with this id cannot be destroyed. ${fix}\n${conditionOf(predecessor).message ?? ""}`,
+  };
 }
 
 function newStack(uid: string, set: SetRecord, { id, customer, region }: Target, born: number): Stack {

@@ -4,16 +4,42 @@ import type { Rendering } from "./render.ts";
 import type { Cause, Lane, Slot, Stack } from "./stack.ts";
 
 /** Gives a stack its turn in a release: `rendering`, made at the slot's revision, becomes its intent. */
-export function release(stack: Stack, lane: Lane, slot: Slot, rendering: Rendering): Stack {
+export function release(before: Stack, lane: Lane, slot: Slot, rendering: Rendering): Stack {
+  const stack = { ...before, secrets: rendering.secrets.length > 0 ? rendering.secrets : undefined };
   const taken: Slot = { ...slot, state: "released", refusal: undefined };
-  const refusal = rendering.refusal ?? bindingChange(stack, rendering.intent);
-  if (refusal || rendering.refusal) return { ...stack, slots: { ...stack.slots, [lane]: { ...taken, refusal } } };
+  const refuse = (refusal: Cause): Stack => ({ ...stack, slots: { ...stack.slots, [lane]: { ...taken, refusal } } });
+  if (stack.obstacle) return refuse(stack.obstacle);
+  if (rendering.refusal) return refuse(rendering.refusal);
 
-  const { intent, digest } = rendering;
-  const serial = (stack.released?.serial ?? 0) + (digest === stack.released?.digest ? 0 : 1);
-  // The rendering has the latest inputs, so the rollout leaves the other lane nothing to do.
-  const slots = lane === "rollout" ? { rollout: taken } : { ...stack.slots, inputs: taken };
-  return closeReadySlots({ ...stack, slots, released: { revision: slot.revision, serial, digest, intent } });
+  const { intent, digest, needs, unmet } = rendering;
+  const needsRun = digest !== stack.released?.digest;
+  const refusal = needsRun ? (bindingChange(stack, intent) ?? unmet) : undefined;
+  if (refusal) return refuse(refusal);
+
+  const serial = (stack.released?.serial ?? 0) + (needsRun ? 1 : 0);
+  const released = {
+    ...stack.released,
+    revision: slot.revision,
+    serial,
+    digest,
+    intent,
+    needs: needs.length > 0 ? needs : undefined,
+  };
+  // The rendering has the latest inputs, so a rollout's turn is also that of a change in the other lane.
+  const inputs = stack.slots.inputs && {
+    ...stack.slots.inputs,
+    revision: slot.revision,
+    state: taken.state,
+    refusal: undefined,
+  };
+  return closeReadySlots({ ...stack, released, slots: { ...stack.slots, inputs, [lane]: taken } });
+}
+
+/** Asks for another run of the intent that a stack has. Asking again with the same `request` changes nothing. */
+export function requestRun(stack: Stack, request: string): Stack {
+  const { released } = stack;
+  if (!released || released.request === request) return stack;
+  return { ...stack, released: { ...released, request, serial: released.serial + 1 } };
 }
 
 /** An unchanged digest passes through here straight from `release`, and so advances with no run. */
@@ -31,12 +57,14 @@ export function closeReadySlots(stack: Stack): Stack {
 }
 
 /** The edits that the hub can see. The agent also checks what only the source tells, such as the project. */
-function bindingChange({ binding }: Stack, { pulumiStack, spec }: Intent): Cause | undefined {
+function bindingChange({ binding, released }: Stack, { pulumiStack, spec }: Intent): Cause | undefined {
   if (!binding) return undefined;
+  // A variable may have named the backend in force, and then the field has never counted.
+  const harmless = [binding.backend, released?.intent.spec.backend ?? ""].map(backendLocation);
   let edit: string | undefined;
   if (pulumiStack !== binding.stack) edit = `Pulumi stack name from ${binding.stack} to ${pulumiStack}`;
-  else if (spec.backend !== undefined && backendLocation(spec.backend) !== backendLocation(binding.backend)) {
-    edit = `backend from ${binding.backend === AGENT_VOLUME ? "the agent's volume" : binding.backend} to ${spec.backend}`;
+  else if (spec.backend !== undefined && !harmless.includes(backendLocation(spec.backend))) {
+    edit = `backend from ${binding.backend === AGENT_VOLUME ? "the agent's volume" : backendLocation(binding.backend)} to ${backendLocation(spec.backend)}`;
   }
   if (edit === undefined) return undefined;
   return {

@@ -1,15 +1,26 @@
 import { backendLocation, type Intent } from "../../lib/model/intent.ts";
-import { digestOf, isJsonObject, mergePatch, own, type Json, type JsonObject } from "../../lib/model/json.ts";
-import type { Customer, Match, SetSpec } from "../../lib/model/manifests.ts";
+import { digestOf, mergePatch, own, valueAt, type JsonObject } from "../../lib/model/json.ts";
+import type { Customer, Match } from "../../lib/model/manifests.ts";
 import { defaultPulumiStack, PULUMI_STACK } from "../../lib/model/names.ts";
 import { fillPlaceholders } from "../../lib/model/placeholders.ts";
 import { formatPath, type Path } from "../../lib/model/problem.ts";
 import { check, type Checked } from "../../lib/model/schema.ts";
+import { fillFleetSecrets, fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import { matchesRegion, selects } from "../../lib/model/selector.ts";
-import { namesSource, pinSource, sourceOf, type Source } from "../../lib/model/source.ts";
-import { filledTemplate, runSpec, SOURCE_FIELDS, type FilledTemplate } from "../../lib/model/template.ts";
-import type { Cluster, Revision, SetRecord } from "./inputs.ts";
+import { namesSource, pinSource, runSpecOf, sourceKey, sourceOf, type Source } from "../../lib/model/source.ts";
+import { filledTemplate, SOURCE_FIELDS, type FilledTemplate } from "../../lib/model/template.ts";
+import { withOutputs, type Upstream } from "./dependencies.ts";
+import { clusterOfSet } from "./ids.ts";
+import type { Cluster, Dependency, Revision, SetRecord, StoredSpec } from "./inputs.ts";
 import type { Cause, Stack } from "./stack.ts";
+
+/** An intent travels in one message, and one that the agent refused would cut off its whole cluster. */
+const MAX_TEMPLATE_BYTES = 4 * 1024 * 1024;
+const TOO_LARGE = "the template comes to more than 4 MiB. Put large values in the program's source, or in a ConfigMap.";
+
+function isTooLarge(template: object): boolean {
+  return Buffer.byteLength(JSON.stringify(template)) > MAX_TEMPLATE_BYTES;
+}
 
 /** Whom and where a stack is for. */
 export interface Site {
@@ -26,25 +37,61 @@ interface Rendered {
   pulumiStack: string;
 }
 
-export type Rendering =
-  { intent: Intent; digest: string; refusal?: undefined } | { refusal: Cause; digest?: undefined };
+/** What an intent is made from, besides its revision and its site. */
+export interface RenderInputs {
+  /** A fleet secret's sealed value. */
+  secret(name: string): string | undefined;
+  upstream(dependency: Dependency, site: Site): Upstream;
+}
 
-export function renderIntent(revision: Revision, site: Site): Rendering {
+export type Rendering = {
+  /** The fleet secrets that it refers to, whether they exist or not. */
+  secrets: string[];
+} & (
+  | { refusal: Cause; digest?: undefined }
+  /** `needs` are the ids of the stacks that it depends on. While `unmet`, it may not be run. */
+  | { intent: Intent; digest: string; needs: string[]; unmet?: Cause; refusal?: undefined }
+);
+
+export function renderIntent(revision: Revision, site: Site, inputs: RenderInputs): Rendering {
   const { value, problems } = renderTemplate(revision.spec, site);
   if (problems) {
     const causes = problems.map(({ path, message }) => `${formatPath(path)}: ${message}`).join(" ");
-    return { refusal: { reason: "TemplateInvalid", message: `Revision ${revision.number}, ${causes}` } };
+    return { secrets: [], refusal: { reason: "TemplateInvalid", message: `Revision ${revision.number}, ${causes}` } };
   }
+  const { template, source, pulumiStack } = value;
+  const unfilled = runSpecOf(template, source);
+  const secrets = fleetSecretsOf(unfilled);
+  const [missing] = secrets.filter((name) => inputs.secret(name) === undefined);
+  if (missing !== undefined) {
+    const message = `There is no fleet secret ${missing}. Give it with "stackfleet secret set ${missing} --from-file FILE".`;
+    return { secrets, refusal: { reason: "SecretMissing", message } };
+  }
+
+  let spec = fillFleetSecrets(unfilled, (name) => inputs.secret(name) ?? "");
+  const upstreams = (revision.spec.dependsOn ?? []).map((dependency) => ({
+    dependency,
+    ...inputs.upstream(dependency, site),
+  }));
+  for (const upstream of upstreams) {
+    const result = withOutputs(spec, upstream.dependency, upstream);
+    if ("reason" in result) return { secrets, refusal: result };
+    spec = result;
+  }
+  if (isTooLarge(spec))
+    return { secrets, refusal: { reason: "TemplateInvalid", message: `With its secrets and outputs, ${TOO_LARGE}` } };
   const intent: Intent = {
     set: site.set,
     customer: site.customer?.name,
     region: site.region,
     cluster: site.cluster.name,
-    pulumiStack: value.pulumiStack,
-    source: pinSource(value.source, revision.pins),
-    spec: runSpec.parse(value.template),
+    namespace: revision.namespace,
+    pulumiStack,
+    source: pinSource(source, revision.pins[sourceKey(source)] ?? ""),
+    spec,
   };
-  return { intent, digest: digestOf(intent) };
+  const unmet = upstreams.find((upstream) => upstream.unmet)?.unmet;
+  return { secrets, intent, digest: digestOf(intent), needs: upstreams.map(({ id }) => id), unmet };
 }
 
 /**
@@ -52,34 +99,44 @@ export function renderIntent(revision: Revision, site: Site): Rendering {
  * the project in `stateKey`. The binding is the exact check.
  */
 export function renderPlanned(
-  set: Pick<SetRecord, "spec" | "archives">,
+  set: Pick<SetRecord, "spec" | "archives" | "namespace">,
   site: Site,
 ): Checked<NonNullable<Stack["planned"]>> {
   const { value, problems } = renderTemplate(set.spec, site);
   if (problems) return { problems };
   const { template, source, pulumiStack } = value;
-  const program = source.kind === "git" ? source.url : own(set.archives, source.dir);
-  const folder = (template.repoDir ?? "").split("/").filter((part) => part !== "" && part !== ".");
-  const stateKey = digestOf([backendLocation(template.backend ?? ""), program, folder, pulumiStack]).slice(0, 16);
-  return { value: { pulumiStack, stateKey, destroyOnFinalize: template.destroyOnFinalize } };
+  const program =
+    source.kind === "git"
+      ? source.url
+      : source.kind === "folder"
+        ? own(set.archives, source.dir)
+        : [set.namespace, sourceKey(source)];
+  const folder = (runSpecOf(template, source).repoDir ?? "").split("/").filter((part) => part !== "" && part !== ".");
+  // One Stack manifest with no backend is rightly applied to several clusters, and a variable may name any backend.
+  const isKnown = template.backend !== undefined || !(clusterOfSet(site.set) ?? template.envRefs?.PULUMI_BACKEND_URL);
+  const backend = isKnown ? backendLocation(template.backend ?? "") : site.id;
+  const stateKey = digestOf([backend, program, folder, pulumiStack]).slice(0, 16);
+  return { value: { pulumiStack, stateKey } };
+}
+
+/** Read by itself, so that a fault elsewhere in the template never leaves an earlier answer standing. */
+export function destroyOnFinalizeOf(spec: StoredSpec, site: Site): boolean | undefined {
+  const { destroyOnFinalize = null } = overridesFor(spec, site).reduce(mergePatch, spec.template);
+  const { value, problems } = fillPlaceholders(destroyOnFinalize, site);
+  return problems.length === 0 && typeof value === "boolean" ? value : undefined;
 }
 
 /** Where in the set's manifest the value at `path` of a stack's template was written. */
-export function originOf(spec: SetSpec, site: Site, path: Path): Path {
-  const holdsPath = (layer: JsonObject): boolean => path.reduce<Json | undefined>(child, layer) !== undefined;
+export function originOf(spec: StoredSpec, site: Site, path: Path): Path {
+  const holdsPath = (layer: JsonObject): boolean => valueAt(layer, path) !== undefined;
   const index = (spec.overrides ?? []).findLastIndex(
     ({ match, template }) => matches(match, site) && holdsPath(template),
   );
   return index < 0 ? ["spec", "template", ...path] : ["spec", "overrides", index, "template", ...path];
 }
 
-function child(value: Json | undefined, step: string | number): Json | undefined {
-  if (Array.isArray(value)) return value[Number(step)];
-  return isJsonObject(value) ? own(value, String(step)) : undefined;
-}
-
-function renderTemplate(spec: SetSpec, site: Site): Checked<Rendered> {
-  const overrides = (spec.overrides ?? []).filter(({ match }) => matches(match, site)).map(({ template }) => template);
+function renderTemplate(spec: StoredSpec, site: Site): Checked<Rendered> {
+  const overrides = overridesFor(spec, site);
   const source = sourceOf(spec.template, overrides.findLast(namesSource));
   if (typeof source === "string") throw new Error(`Set ${site.set} was stored with a bad source: ${source}`);
 
@@ -90,10 +147,15 @@ function renderTemplate(spec: SetSpec, site: Site): Checked<Rendered> {
   if (problems)
     return { problems: problems.map(({ path, message }) => ({ path: originOf(spec, site, path), message })) };
 
+  if (isTooLarge(template)) return { problems: [{ path: originOf(spec, site, ["config"]), message: TOO_LARGE }] };
   const pulumiStack = template.stack ?? defaultPulumiStack(site.id);
   if (PULUMI_STACK.test(pulumiStack)) return { value: { template, source, pulumiStack } };
   const message = `"${pulumiStack}" is not a Pulumi stack's name. Use at most 100 letters, digits, '-', '_' and '.'.`;
   return { problems: [{ path: originOf(spec, site, ["stack"]), message }] };
+}
+
+function overridesFor(spec: StoredSpec, site: Site): JsonObject[] {
+  return (spec.overrides ?? []).filter(({ match }) => matches(match, site)).map(({ template }) => template);
 }
 
 function matches({ customers, clusters, regions }: Match, site: Site): boolean {

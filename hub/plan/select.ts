@@ -1,6 +1,7 @@
-import type { Customer, SetSpec } from "../../lib/model/manifests.ts";
+import type { Customer } from "../../lib/model/manifests.ts";
 import { matchesRegion, selects } from "../../lib/model/selector.ts";
-import type { Cluster } from "./inputs.ts";
+import { stackId } from "./ids.ts";
+import type { Cluster, StoredSpec } from "./inputs.ts";
 
 /** A stack that a set asks for. One of a set with `per: cluster` has its cluster already. */
 export type Target = { id: string; region: string } & (
@@ -8,16 +9,20 @@ export type Target = { id: string; region: string } & (
 );
 
 /** The stacks that a set asks for, for the customer or the cluster of one name. */
-export function targetsOf(set: string, spec: SetSpec, subject: { customer?: Customer; cluster?: Cluster }): Target[] {
+export function targetsOf(
+  set: string,
+  spec: StoredSpec,
+  subject: { customer?: Customer; cluster?: Cluster },
+): Target[] {
   const { customer, cluster } = subject;
   if (spec.per === "cluster") {
     if (!cluster || !selects(spec.clusters, cluster) || !matchesRegion(spec.regions, cluster.region)) return [];
-    return [{ id: `${set}/${cluster.name}`, region: cluster.region, cluster }];
+    return [{ id: stackId(set, cluster.name), region: cluster.region, cluster }];
   }
   if (!customer || !selects(spec.customers, customer)) return [];
   const targets =
     spec.per === "customer"
-      ? [{ id: `${set}/${customer.name}`, region: customer.homeRegion, customer }]
-      : customer.regions.map((region) => ({ id: `${set}/${customer.name}/${region}`, region, customer }));
+      ? [{ id: stackId(set, customer.name), region: customer.homeRegion, customer }]
+      : customer.regions.map((region) => ({ id: stackId(set, customer.name, region), region, customer }));
   return targets.filter(({ region }) => matchesRegion(spec.regions, region));
 }

@@ -1,4 +1,4 @@
-import type { Assignment, Binding, Intent } from "../../lib/model/intent.ts";
+import type { Assignment, Binding, Goal, Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Reason, Report } from "../../lib/model/report.ts";
 
@@ -43,13 +43,27 @@ export interface Stack {
   lifecycle: "active" | "retired" | "deleting" | "orphaned";
   /** The generation of the delete that it is obeying. A pruned stack has none. */
   deletedIn?: number;
-  /** From the set as last applied, whatever revision the stack is on. */
-  planned?: { pulumiStack: string; stateKey: string; destroyOnFinalize?: boolean };
-  /** Why it can take part in no release. */
+  /** These two are from the set as last applied, whatever revision the stack is on. */
+  planned?: { pulumiStack: string; stateKey: string };
+  destroyOnFinalize?: boolean;
+  /** Why it can be given no intent or, if it is being deleted, why its agent has not been told yet. */
   obstacle?: Cause;
   slots: Partial<Record<Lane, Slot>>;
   /** What its agent has been told. From then on the stack stays on its cluster, and only a person removes it. */
-  released?: { revision: number; serial: number; digest: string; intent: Intent };
+  released?: {
+    revision: number;
+    serial: number;
+    digest: string;
+    /** With its secrets sealed. */
+    intent: Intent;
+    request?: string;
+    /** The ids of the stacks that it depends on, none of which is destroyed before it. */
+    needs?: string[];
+  };
+  /** The fleet secrets that it referred to at its last turn. */
+  secrets?: string[];
+  /** It is a Stack object in its cluster. The hub has only its reports, and never plans, releases or deletes it. */
+  isObserved?: true;
   binding?: Binding;
   /** Why the binding that its agent proposes has not been granted. */
   bindingDenied?: Cause;
@@ -58,6 +72,10 @@ export interface Stack {
   appliedRevision?: number;
   report?: Omit<Report, "uid" | "passphrase">;
   reportedAt?: string;
+  /** When the hub heard of its last successful run. */
+  succeededAt?: string;
+  /** Its outputs have changed, and its dependents have not been planned again yet. */
+  hasNews?: true;
 }
 
 /** The customer or, in a set with `per: cluster`, the cluster. A set is planned one subject at a time. */
@@ -66,35 +84,55 @@ export function subjectOf(stack: Stack): string {
 }
 
 /** Invariant 4: nothing is concluded from a report on any other intent. */
-export function currentReport({ released, report }: Stack): Stack["report"] {
+export function currentReport({ released, report, isObserved }: Stack): Stack["report"] {
+  if (isObserved) return report;
   return released && report?.serial === released.serial && report.digest === released.digest ? report : undefined;
 }
 
-const GOALS = { active: "up", retired: "up", deleting: "destroy", orphaned: "orphan" } as const;
+const GOALS: Record<Stack["lifecycle"], Goal> = {
+  active: "up",
+  retired: "up",
+  deleting: "destroy",
+  orphaned: "orphan",
+};
 
-export function assignmentOf({ uid, id, lifecycle, released, binding, deployed }: Stack): Assignment | undefined {
+export function assignmentOf({
+  uid,
+  id,
+  lifecycle,
+  obstacle,
+  released,
+  binding,
+  deployed,
+}: Stack): Assignment | undefined {
   if (!released) return undefined;
-  const terms = { goal: GOALS[lifecycle], serial: released.serial, digest: released.digest, binding, deployed };
-  return { uid, id, tag: digestOf(terms).slice(0, 16), intent: released.intent, ...terms };
+  const { serial, digest, request, intent } = released;
+  const terms = { goal: obstacle ? "up" : GOALS[lifecycle], serial, digest, request, binding, deployed };
+  return { uid, id, tag: digestOf(terms).slice(0, 16), intent, ...terms };
 }
 
 /** The only way to a goal other than `up` (invariant 1). A stack that no agent knows of simply goes. */
 export function tombstone(stack: Stack, mode: "destroy" | "orphan", deletedIn?: number): Stack | undefined {
   if (!stack.released) return undefined;
-  return {
-    ...stack,
-    lifecycle: mode === "destroy" ? "deleting" : "orphaned",
-    deletedIn,
-    obstacle: undefined,
-    bindingDenied: undefined,
-    slots: {},
-    released: { ...stack.released, serial: stack.released.serial + 1 },
-  };
+  const lifecycle = mode === "destroy" ? "deleting" : "orphaned";
+  const marked: Stack = { ...stack, lifecycle, deletedIn, bindingDenied: undefined, hasNews: undefined, slots: {} };
+  // A destroy waits until the stack is known to have no dependents. One that is ordered again is tried again.
+  const hasBegun = stack.lifecycle === "deleting" && !stack.obstacle;
+  return mode === "destroy" && !hasBegun ? awaitingDependent(marked) : passOnRemoval(marked);
+}
+
+export function awaitingDependent(stack: Stack, dependent?: string): Stack {
+  const message = `It is destroyed after ${dependent === undefined ? "any stack that depends" : `${dependent}, which depends`} on it.`;
+  return { ...stack, obstacle: { reason: "AwaitingDependents", message } };
+}
+
+export function passOnRemoval({ released, ...stack }: Stack): Stack {
+  return { ...stack, obstacle: undefined, released: released && { ...released, serial: released.serial + 1 } };
 }
 
 export function removalMode(stack: Stack, asked: "destroy" | "orphan" | undefined): "destroy" | "orphan" | undefined {
   if (asked !== undefined) return asked;
   if (stack.lifecycle === "deleting") return "destroy";
-  const destroyOnFinalize = stack.planned?.destroyOnFinalize;
+  const { destroyOnFinalize } = stack;
   return destroyOnFinalize === undefined ? undefined : destroyOnFinalize ? "destroy" : "orphan";
 }

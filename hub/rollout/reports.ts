@@ -1,18 +1,49 @@
 import type { Binding } from "../../lib/model/intent.ts";
+import { digestOf } from "../../lib/model/json.ts";
 import { closeReadySlots } from "../plan/release.ts";
 import { currentReport, type Stack } from "../plan/stack.ts";
 
 /** The stack once its agent has made a report. Undefined when that confirms the end of it (invariant 2). */
-export function withReport(before: Stack, report: NonNullable<Stack["report"]>, receivedAt: string): Stack | undefined {
-  const stack = { ...before, report, reportedAt: receivedAt, deployed: before.deployed || report.deployed };
-  const isLeaving = stack.lifecycle === "deleting" || stack.lifecycle === "orphaned";
+export function withReport(
+  before: Stack,
+  incoming: NonNullable<Stack["report"]>,
+  receivedAt: string,
+): Stack | undefined {
+  // An agent that has lost its disk knows no outputs, and the last known ones are still the best there are.
+  const { outputs, outputsBlob, commit } =
+    (incoming.outputs ?? incoming.outputsBlob) === undefined ? (before.report ?? incoming) : incoming;
+  const report = { ...incoming, outputs, outputsBlob, commit };
+  const run = report.lastRun;
+  const hasSucceeded =
+    run?.result === "succeeded" &&
+    (run.id !== before.report?.lastRun?.id || before.report.lastRun.result !== "succeeded");
+  // Those who need a stack's first outputs are waiting for them, and need not be told.
+  const hadOutputs = (before.report?.outputs ?? before.report?.outputsBlob) !== undefined;
+  const isNews =
+    before.lifecycle === "active" &&
+    !before.isObserved &&
+    hadOutputs &&
+    outputsDigest(before.report) !== outputsDigest(report);
+  const stack: Stack = {
+    ...before,
+    report,
+    reportedAt: receivedAt,
+    succeededAt: hasSucceeded ? receivedAt : before.succeededAt,
+    hasNews: isNews || before.hasNews,
+    deployed: before.deployed || report.deployed,
+  };
+  const isLeaving = stack.isObserved || stack.lifecycle === "deleting" || stack.lifecycle === "orphaned";
   if (isLeaving && currentReport(stack)?.phase === "Deleted") return undefined;
   return closeReadySlots(proposedBinding(stack) ? stack : { ...stack, bindingDenied: undefined });
 }
 
+export function outputsDigest(report: Stack["report"]): string {
+  return digestOf([report?.outputs, report?.outputsBlob]);
+}
+
 /** The binding that the agent asks for, before the first run of the stack's current intent. */
 export function proposedBinding(stack: Stack): Binding | undefined {
-  const mayRun = stack.lifecycle === "active" || stack.lifecycle === "retired";
+  const mayRun = !stack.isObserved && (stack.lifecycle === "active" || stack.lifecycle === "retired");
   return mayRun && !stack.binding ? currentReport(stack)?.binding : undefined;
 }
 

@@ -22,10 +22,10 @@ export function verdictOf(stack: Stack, { since, isPaused, isSilent }: Wait): Ve
   if (rollout?.state === "pending") {
     const paused = isPaused("rollout", rollout);
     // A rollout that is older than the apply does not carry its change, unless the stack has had nothing else.
-    const isAwaited = (!stack.released && !inputs) || (since > 0 ? rollout.release >= since : !paused);
+    const isAwaited = (!stack.released && !inputs) || rollout.release >= since;
     if (isAwaited) return paused ? { kind: "blocked", lane: "rollout", slot: rollout } : { kind: "waiting" };
   }
   const { phase } = conditionOf(stack);
   if (phase === "Stalled") return { kind: "stalled" };
-  return { kind: phase === "Ready" && !isSilent ? "done" : "waiting" };
+  return { kind: phase === "Ready" && !isSilent && !stack.hasNews ? "done" : "waiting" };
 }

@@ -3,7 +3,7 @@ import { FleetError } from "../../lib/model/errors.ts";
 import { assembleBlob, inflateChunk, MAX_BLOB_BYTES } from "../../proto/blob-transfer.ts";
 import type { BlobChunk } from "../../proto/gen/stackfleet/v1/blobs.ts";
 import type { Sealer } from "../auth/sealer.ts";
-import { BLOB_BYTES, blobs, revisions, sets } from "./collections.ts";
+import { BLOB_BYTES, blobs, programs, revisions, sets } from "./collections.ts";
 import { stacks } from "./stacks.ts";
 import type { Store } from "./store.ts";
 import { keyOf } from "./transaction.ts";
@@ -96,6 +96,7 @@ export class BlobStore {
   async #isUsed(digest: string): Promise<boolean> {
     const users = await Promise.all([
       this.#store.find(sets, "blob", { is: digest }, 1),
+      this.#store.find(programs, "blob", { is: digest }, 1),
       this.#store.find(revisions, "blob", { is: digest }, 1),
       this.#store.find(stacks, "archive", { prefix: `${digest}/` }, 1),
       this.#store.find(stacks, "outputs", { is: digest }, 1),

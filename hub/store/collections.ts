@@ -1,5 +1,5 @@
 // The stored format: every kind of document, but for stacks (stacks.ts).
-import { sourceKey, sourcesOf } from "../../lib/model/source.ts";
+import { blobOf, pinSource, sourceKey, sourcesOf } from "../../lib/model/source.ts";
 import type { ReleaseState } from "../plan/enqueue.ts";
 import type { Cluster, CustomerRecord, Deletion, Placement, Revision, SetRecord } from "../plan/inputs.ts";
 import type { Collection, Command } from "./transaction.ts";
@@ -22,7 +22,7 @@ export const stagedChunks: Collection<{ stagedAt: string; commands: Command[] }>
   indexes: ({ stagedAt }) => ({ age: stagedAt }),
 };
 
-export type ChangeKind = "set" | "customer" | "cluster";
+export type ChangeKind = "set" | "customer" | "cluster" | "secret" | "program";
 
 /** The latest change to one input, by `kind/name`. Kept until every set has been planned past it. */
 export interface Change {
@@ -46,15 +46,26 @@ export const customers: Collection<CustomerRecord> = { name: "customer" };
 /** By customer. */
 export const placements: Collection<Placement> = { name: "placement" };
 
+/** The customers that have had a stack orphaned. */
+export const orphanOwners: Collection<true> = { name: "orphan-owner" };
+
 export const sets: Collection<SetRecord> = {
   name: "set",
-  indexes: ({ archives }) => ({ blob: Object.values(archives) }),
+  indexes: ({ archives, spec }) => ({ blob: Object.values(archives), needs: spec.dependsOn?.map(({ set }) => set) }),
 };
+
+/** By `namespace.name`. The blob holds its Pulumi.yaml. */
+export const programs: Collection<{ name: string; digest: string }> = {
+  name: "program",
+  indexes: ({ digest }) => ({ blob: digest }),
+};
+
+export const secrets: Collection<{ sealed: string }> = { name: "secret" };
 
 export const revisions: Collection<Revision> = {
   name: "revision",
   indexes: ({ spec, pins }) => ({
-    blob: sourcesOf(spec).flatMap((source) => (source.kind === "folder" ? (pins[sourceKey(source)] ?? []) : [])),
+    blob: sourcesOf(spec).flatMap((source) => blobOf(pinSource(source, pins[sourceKey(source)] ?? "")) ?? []),
   }),
 };
 

@@ -3,11 +3,12 @@ import { stateKey, type Binding } from "../../lib/model/intent.ts";
 import { entryWeight, type InventoryEntry } from "../../lib/model/inventory.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Phase } from "../../lib/model/report.ts";
-import { concernOf, conditionOf, queuedSlot, slotStateOf, type SlotState } from "../plan/condition.ts";
+import { blobOf } from "../../lib/model/source.ts";
+import { concernOf, conditionOf, isBlocked, isUnsettled, slotStateOf, type SlotState } from "../plan/condition.ts";
 import { assignmentOf, LANES, subjectOf, type Lane, type Stack } from "../plan/stack.ts";
 import { releasesOf, type Release } from "../rollout/waves.ts";
 import { clusterChannel, type ClusterEvent } from "./bus.ts";
-import { revisionKey } from "./collections.ts";
+import { orphanOwners, progress, revisionKey } from "./collections.ts";
 import type { Store } from "./store.ts";
 import type { Collection, Stored, Transaction } from "./transaction.ts";
 
@@ -31,7 +32,7 @@ export const stacks: Collection<Stack> = {
 
   indexes(stack) {
     const { set, released, report } = stack;
-    const archive = released?.intent.source.kind === "archive" ? released.intent.source.digest : undefined;
+    const archive = released && blobOf(released.intent.source);
     const forTheAgent = {
       cluster: `${stack.cluster ?? ""}/${set}`,
       archive: archive && `${archive}/${stack.cluster ?? ""}`,
@@ -43,8 +44,10 @@ export const stacks: Collection<Stack> = {
       subject: `${set}/${subjectOf(stack)}`,
       phase: `${conditionOf(stack).phase}/${set}`,
       concern: concern && `${concern}/${set}`,
-      // Those that wait for another stack to go.
-      blocked: stack.obstacle?.reason === "AwaitingPredecessor" || stack.bindingDenied ? set : undefined,
+      blocked: isBlocked(stack) ? set : undefined,
+      news: stack.hasNews && set,
+      needs: released?.needs,
+      secrets: stack.secrets?.map((name) => `${name}/${set}`),
       slot: slotFieldsOf(stack)
         .filter((field) => /\/(pending|failed)$/.test(field))
         .map((field) => `${set}/${field}`),
@@ -79,8 +82,10 @@ export function stateClaim(binding: Binding): string {
 }
 
 export function inventoryEntryOf(stack: Stack): InventoryEntry | undefined {
-  const assignment = assignmentOf(stack);
-  return assignment && { uid: stack.uid, assignmentTag: assignment.tag, reportTag: stack.report?.tag ?? "" };
+  const assignmentTag = stack.isObserved ? "" : assignmentOf(stack)?.tag;
+  return assignmentTag === undefined
+    ? undefined
+    : { uid: stack.uid, assignmentTag, reportTag: stack.report?.tag ?? "" };
 }
 
 export function slotField(lane: Lane, release: number, wave: string, state: SlotState): string {
@@ -95,10 +100,14 @@ function slotFieldsOf(stack: Stack): string[] {
 }
 
 export async function readReleases(store: Store, set: string): Promise<Release[]> {
-  const counts = [...(await store.counters(COUNTS.slots(set)))].map(([field, count]) => {
+  const [fields, plan] = await Promise.all([store.counters(COUNTS.slots(set)), store.get(progress, set)]);
+  const counts = [...fields].map(([field, count]) => {
     const [lane, release, wave = "", state] = field.split("/");
     return { lane: lane as Lane, release: Number(release), wave, state: state as SlotState, count };
   });
+  const { rollout } = plan?.value ?? {};
+  if (rollout?.halt)
+    counts.push({ lane: "rollout", release: rollout.release, wave: rollout.halt.wave, state: "failed", count: 1 });
   return releasesOf(counts);
 }
 
@@ -108,14 +117,14 @@ export interface Tally {
   region: string;
   cluster?: string;
   phase: Phase;
-  /** A change has yet to be released to them. */
+  /** The hub has more to do for them, such as a change to release. */
   isQueued: boolean;
   count: number;
 }
 
 export function tallyOf(stack: Stack): Tally {
   const { set, region, cluster } = stack;
-  return { set, region, cluster, phase: conditionOf(stack).phase, isQueued: queuedSlot(stack) !== undefined, count: 1 };
+  return { set, region, cluster, phase: conditionOf(stack).phase, isQueued: isUnsettled(stack), count: 1 };
 }
 
 export async function readTallies(store: Store): Promise<Tally[]> {
@@ -134,6 +143,8 @@ export function writeStack(
   const uid = before?.key ?? after?.uid;
   if (uid === undefined || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
   transaction.write(stacks, uid, before, after);
+  if (after?.lifecycle === "orphaned" && after.customer !== undefined)
+    transaction.overwrite(orphanOwners, after.customer, true);
   if (after?.cluster !== undefined && assignmentOf(after)?.tag !== (before && assignmentOf(before.value)?.tag)) {
     transaction.publish(clusterChannel(after.cluster), JSON.stringify({ assigned: uid } satisfies ClusterEvent));
   }

@@ -65,6 +65,11 @@ export class Transaction {
     this.#recount(collection, before?.value, value);
   }
 
+  /** Writes a document whatever was there. Only for a collection from which nothing is derived. */
+  overwrite<T>({ name }: Pick<Collection<T>, "name">, key: string, value: T): void {
+    this.commands.push(["HSET", keyOf.documents(name), key, this.version + JSON.stringify(value)]);
+  }
+
   /** The transaction fails, to be tried again, if this document has changed. */
   require<T>(collection: Collection<T>, key: string, before: Stored<T> | undefined): void {
     this.checks.push({

@@ -13,7 +13,7 @@ export async function* callAgent(
   bus: Bus,
   cluster: string,
   call: Omit<Call, "id">,
-  signal: AbortSignal,
+  signal?: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
   const id = randomUUID();
   const tell = (event: ClusterEvent): Promise<void> => bus.publish(clusterChannel(cluster), JSON.stringify(event));
@@ -52,4 +52,8 @@ export async function* callAgent(
     // The call's own deadline ends it if this is lost.
     if (!data.writableEnded) await tell({ cancel: id }).catch(() => undefined);
   }
+}
+
+export async function textOf(data: AsyncIterable<Uint8Array>): Promise<string> {
+  return Buffer.concat(await Array.fromAsync(data)).toString();
 }

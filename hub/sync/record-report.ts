@@ -1,9 +1,10 @@
 import type { Report } from "../../lib/model/report.ts";
 import type { Hub } from "../hub.ts";
 import { slotStateOf } from "../plan/condition.ts";
+import { setOfObject, stackId } from "../plan/ids.ts";
 import { LANES, type Stack } from "../plan/stack.ts";
 import { proposedBinding, withBinding, withReport } from "../rollout/reports.ts";
-import { connections, type Connection } from "../store/collections.ts";
+import { clusters, connections, type Connection } from "../store/collections.ts";
 import { stacks, stateClaim, writeStack } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
@@ -19,25 +20,32 @@ export function recordReport(
   { store, sealer }: Hub,
   connection: Stored<Connection>,
   incoming: Report,
+  objectId: string | undefined,
   receivedAt: string,
 ): Promise<Recorded> {
   const { uid, passphrase, ...report } = incoming;
   return store.transact(async (transaction) => {
     const before = await store.get(stacks, uid);
+    const known =
+      before?.value ?? (objectId === undefined ? undefined : await newObserved(store, uid, objectId, connection.key));
     // Invariant 6: another cluster's stack is no different from one that does not exist.
-    if (before?.value.cluster !== connection.key || !before.value.released)
+    if (known?.cluster !== connection.key || !(known.released ?? known.isObserved))
       return { isGone: report.phase === "Deleted" };
-    if (before.value.report?.tag === report.tag) return { isGone: false };
+    if (known.report?.tag === report.tag) return { isGone: false };
 
-    let after = withReport(before.value, report, receivedAt);
+    let after = withReport(known, report, receivedAt);
     if (after && passphrase !== undefined && proposedBinding(after)) {
       after = { ...after, sealedPassphrase: sealer.seal(Buffer.from(passphrase)).toString("base64") };
     }
     after &&= await grantBinding(store, after);
     transaction.fence(connections, connection);
     writeStack(transaction, before, after);
-    const hasMoved = !after || LANES.some((lane) => slotStateOf(before.value, lane) !== slotStateOf(after, lane));
-    return { isGone: !after, wake: hasMoved ? before.value.set : undefined };
+    const hasMoved =
+      after &&
+      (after.hasNews ??
+        (LANES.some((lane) => slotStateOf(known, lane) !== slotStateOf(after, lane)) ||
+          after.succeededAt !== known.succeededAt));
+    return { isGone: !after, wake: hasMoved && !known.isObserved ? known.set : undefined };
   });
 }
 
@@ -46,4 +54,24 @@ export async function grantBinding(store: Store, stack: Stack): Promise<Stack> {
   const binding = proposedBinding(stack);
   if (!binding) return stack;
   return withBinding(stack, binding, (await store.claimant(stacks, "state", stateClaim(binding)))?.value);
+}
+
+/** The record of a Stack object that its agent reports for the first time. */
+async function newObserved(store: Store, uid: string, objectId: string, cluster: string): Promise<Stack | undefined> {
+  const region = (await store.get(clusters, cluster))?.value.region;
+  // A hub's own uids have no hyphen, so an agent cannot take one that a planned stack will get.
+  if (region === undefined || !/^[0-9a-f]+-[-0-9a-f]+$/.test(uid) || !/^[-a-z0-9]+\.[-a-z0-9.]+$/.test(objectId))
+    return undefined;
+  const set = setOfObject(objectId, cluster);
+  const identity = { uid, id: stackId(set, cluster), set, region, cluster, isObserved: true } as const;
+  return { ...identity, setBorn: 0, born: 0, touchedIn: 0, lifecycle: "active", slots: {}, deployed: false };
+}
+
+/** For a Stack object that its agent no longer holds. */
+export async function dropObserved(store: Store, connection: Stored<Connection>, uid: string): Promise<void> {
+  await store.transact(async (transaction) => {
+    const before = await store.get(stacks, uid);
+    transaction.fence(connections, connection);
+    if (before?.value.isObserved) writeStack(transaction, before, undefined);
+  });
 }

@@ -1,9 +1,12 @@
 import { FleetError } from "../../lib/model/errors.ts";
+import { mapSecretValues } from "../../lib/model/secret-fields.ts";
+import type { Source } from "../../lib/model/source.ts";
 import { Outbox } from "../../lib/platform/outbox.ts";
 import { assignmentToWire, reportFromWire } from "../../proto/convert.ts";
 import {
   CallReply,
   type AgentMessage,
+  type Call,
   type HubMessage,
   type InventoryEntry,
   type Report,
@@ -17,7 +20,7 @@ import { COUNTS, inventoryEntryOf, stacks } from "../store/stacks.ts";
 import { Fenced } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
 import { HEARTBEAT_MS, openConnection, updateConnection } from "./connections.ts";
-import { recordReport } from "./record-report.ts";
+import { dropObserved, recordReport } from "./record-report.ts";
 
 const ASSIGNMENTS_PER_LOAD = 200;
 
@@ -97,16 +100,34 @@ class Session {
 
   #onEvent(event: ClusterEvent): void {
     if ("assigned" in event) this.#outbox.markChanged([event.assigned]);
-    else if ("call" in event) this.#send({ $case: "call", value: event.call });
+    else if ("call" in event) this.#send({ $case: "call", value: this.#opened(event.call) });
     else if ("cancel" in event) this.#send({ $case: "callCancel", value: { id: event.cancel } });
     else if (event.connected > this.#connection.value.number) this.#end(new Fenced());
+  }
+
+  /** Secrets are opened here and nowhere else, on their way into the stream of the cluster that uses them. */
+  #open<T extends object>(spec: T): T {
+    return mapSecretValues(spec, (text) => this.#hub.sealer.openText(text));
+  }
+
+  #opened(call: Call): Call {
+    if (call.request?.$case !== "pin") return call;
+    const source = JSON.parse(call.request.value.sourceJson) as Source;
+    const sourceJson = JSON.stringify(
+      source.kind === "git" && source.access ? { ...source, access: this.#open(source.access) } : source,
+    );
+    return { ...call, request: { $case: "pin", value: { ...call.request.value, sourceJson } } };
   }
 
   async #loadAssignments(uids: string[]): Promise<HubMessage[]> {
     const own = [...(await this.#hub.store.getMany(stacks, uids)).values()].filter(
       ({ value }) => value.cluster === this.#cluster,
     );
-    const assignments = own.flatMap(({ value }) => assignmentOf(value) ?? []).map(assignmentToWire);
+    const assignments = own
+      .flatMap(({ value }) => assignmentOf(value) ?? [])
+      .map(({ intent, ...rest }) =>
+        assignmentToWire({ ...rest, intent: { ...intent, spec: this.#open(intent.spec) } }),
+      );
     const sized = batches(assignments, ({ intentJson }) => 500 + intentJson.length);
     return [...sized].map((batch) => ({ body: { $case: "assignments", value: { assignments: batch } } }));
   }
@@ -155,24 +176,31 @@ class Session {
       for (const ours of page.flatMap(({ value }) => inventoryEntryOf(value) ?? [])) {
         const held = theirs.get(ours.uid);
         theirs.delete(ours.uid);
-        if (held?.assignmentTag !== ours.assignmentTag) this.#outbox.markChanged([ours.uid]);
+        if (!held && ours.assignmentTag === "") await dropObserved(store, this.#connection, ours.uid);
+        else if (held?.assignmentTag !== ours.assignmentTag) this.#outbox.markChanged([ours.uid]);
         if (held && held.reportTag !== ours.reportTag) resend.push(ours.uid);
       }
     }
     // What is left is unknown here. It is left alone (invariant 1), unless its report says that it has been deleted.
     const uids = [...resend, ...theirs.keys()];
     if (uids.length > 0) this.#send({ $case: "resend", value: { uids } });
-    this.#connection = await updateConnection(store, this.#connection, { unknownStacks: theirs.size });
+    this.#connection = await updateConnection(store, this.#connection, {
+      unknownStacks: [...theirs.values()].filter(({ assignmentTag }) => assignmentTag !== "").length,
+    });
   }
 
   async #recordReports(reports: Report[]): Promise<void> {
     const hub = this.#hub;
     const receivedAt = (await hub.store.now()).toISOString();
     const recorded = await Promise.all(
-      reports.map((report) => recordReport(hub, this.#connection, reportFromWire(report), receivedAt)),
+      reports.map((report) => recordReport(hub, this.#connection, reportFromWire(report), report.objectId, receivedAt)),
     );
     const uids = reports.filter((_, index) => recorded[index]?.isGone).map(({ uid }) => uid);
-    if (uids.length > 0) this.#send({ $case: "forget", value: { uids } });
+    if (uids.length > 0) {
+      this.#send({ $case: "forget", value: { uids } });
+      // A stack of any set may have been waiting for these to go.
+      await hub.wakeAllSets();
+    }
     await Promise.all([...new Set(recorded.flatMap(({ wake }) => wake ?? []))].map((set) => hub.wakeSet(set)));
   }
 }

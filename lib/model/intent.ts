@@ -7,10 +7,13 @@ export const DEFAULT_MAX_BACKOFF_SECONDS = 300;
 
 /** All that a stack should be. It holds nothing, such as a revision number, whose change needs no run. */
 export interface Intent {
-  set: string;
+  /** These four are absent for a Stack object in a cluster. */
+  set?: string;
   customer?: string;
-  region: string;
-  cluster: string;
+  region?: string;
+  cluster?: string;
+  /** Where its references resolve. Absent: the agent's own. */
+  namespace?: string;
   pulumiStack: string;
   source: PinnedSource;
   spec: RunSpec;
@@ -36,30 +39,34 @@ export function stateKey({ clusterUid, backend, project, stack }: Binding): stri
   return JSON.stringify([backend === AGENT_VOLUME ? clusterUid : backendLocation(backend), project, name]);
 }
 
-/** A backend's URL without what does not change the place: a closing slash, and options such as `?region=`. */
+/** A backend's URL without what does not change the place: credentials, a closing slash, and options such as `?region=`. */
 export function backendLocation(backend: string): string {
   const [place = "", query] = backend.split("?");
   const endpoint = new URLSearchParams(query).get("endpoint");
-  return place.replace(/(?<=[^/])\/+$/, "") + (endpoint === null ? "" : ` at ${endpoint}`);
+  return place.replace(/\/\/[^/]*@/, "//").replace(/(?<=[^/])\/+$/, "") + (endpoint === null ? "" : ` at ${endpoint}`);
 }
 
 /** Only an explicit delete or prune gives a goal other than `up`. Nothing follows from an assignment's absence. */
 export type Goal = "up" | "destroy" | "orphan";
 
-/** What the hub tells an agent about one stack. */
+/** What an agent is told about one stack. */
 export interface Assignment {
-  /** Permanent and random: 20 hex digits. */
+  /** Permanent and random: 20 hex digits from the hub, or a Stack object's UID. */
   uid: string;
   id: string;
+  /** Made by the agent from a Stack object, whose id is `namespace.name`. The hub only shows such a stack. */
+  isFromCluster?: true;
   /** Changes whenever any other field does. */
   tag: string;
   goal: Goal;
   /**
-   * Grows with each change of `digest` or `goal`, and comes back in reports. Without it, a report on intent A
+   * Grows with each change of `digest`, `goal` or `request`, and comes back in reports. Without it, a report on intent A
    * from before B would pass for one on a return to A.
    */
   serial: number;
   digest: string;
+  /** A new value asks for a run even if the intent has been applied, and resets the count of failures. */
+  request?: string;
   /** For a destroy, the last one released. */
   intent: Intent;
   /** Present once the hub has recorded the binding that the agent proposed. No operation starts before that. */

@@ -35,3 +35,11 @@ export function mergePatch(base: Json | undefined, patch: JsonObject): JsonObjec
   }
   return Object.fromEntries(merged);
 }
+
+/** What lies at the end of a path of keys and list indexes, if anything. */
+export function valueAt(value: Json | undefined, path: readonly (string | number)[]): Json | undefined {
+  return path.reduce<Json | undefined>((item, step) => {
+    if (Array.isArray(item)) return item[Number(step)];
+    return isJsonObject(item) ? own(item, String(step)) : undefined;
+  }, value);
+}

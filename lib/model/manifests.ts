@@ -1,12 +1,13 @@
 import { z } from "zod";
-import { isJsonObject, own, type Json, type JsonObject } from "./json.ts";
+import { isJsonObject, own, type JsonObject } from "./json.ts";
 import type { Labels } from "./names.ts";
-import { checkPlaceholders, hasPlaceholder } from "./placeholders.ts";
+
 import type { Path, Problem } from "./problem.ts";
+import { programManifest, stackManifest, type ProgramManifest, type StackManifest } from "./pulumi-objects.ts";
 import { check, dnsLabel, fields, jsonMap, labels, regionGlobs, selector, type Checked } from "./schema.ts";
-import { namesSource, sourceOf } from "./source.ts";
+
 import { suggestion } from "./suggest.ts";
-import { filledTemplate, SOURCE_FIELDS } from "./template.ts";
+import { setProblems, stackProblems } from "./template-checks.ts";
 
 export const API_VERSION = "stackfleet.dev/v1";
 
@@ -25,12 +26,14 @@ const customerSpec = fields({
 
 const matchShape = { customers: selector.optional(), clusters: selector.optional(), regions: regionGlobs.optional() };
 
-// Templates are checked by `templateProblems`, since a placeholder can stand for a value of any type.
+// Templates are checked by `setProblems`, since a placeholder can stand for a value of any type.
 const setSpec = fields({
   per: z.enum(["customer-region", "customer", "cluster"]).default("customer-region"),
   ...matchShape,
   template: jsonMap,
   overrides: z.array(fields({ match: fields(matchShape), template: jsonMap })).optional(),
+  /** `config` gives, for each of the dependent's config keys, the name of an output. */
+  dependsOn: z.array(fields({ set: dnsLabel, config: z.record(z.string(), z.string().min(1)).optional() })).optional(),
 });
 
 const customerManifest = fields({
@@ -51,7 +54,22 @@ export type SetSpec = z.infer<typeof setSpec>;
 export type Match = Pick<SetSpec, "customers" | "clusters" | "regions">;
 export type CustomerManifest = z.infer<typeof customerManifest>;
 export type SetManifest = z.infer<typeof setManifest>;
-export type Manifest = CustomerManifest | SetManifest;
+export type Manifest = CustomerManifest | SetManifest | StackManifest | ProgramManifest;
+
+const KINDS: Record<Manifest["kind"], [schema: z.ZodType<Manifest>, moreProblems: (spec: JsonObject) => Problem[]]> = {
+  Customer: [customerManifest, customerProblems],
+  StackSet: [setManifest, setProblems],
+  Stack: [stackManifest, stackProblems],
+  Program: [programManifest, () => []],
+};
+
+/** Whether a document is an object of some other Kubernetes API, such as a Secret, which `apply` skips. */
+export function isForeign(document: unknown): boolean {
+  if (!isJsonObject(document)) return false;
+  const { apiVersion, kind } = document;
+  if (typeof apiVersion !== "string" || typeof kind !== "string" || Object.hasOwn(KINDS, kind)) return false;
+  return !/^(stackfleet\.dev|pulumi\.com)\//.test(apiVersion);
+}
 
 /** A Customer with its defaults filled in. */
 export interface Customer {
@@ -81,21 +99,20 @@ export function parseManifest(document: unknown): Checked<Manifest> {
     return { problems: [{ path: [], message: "expected a map with apiVersion, kind, metadata and spec." }] };
   }
   const { kind } = document;
-  if (kind !== "Customer" && kind !== "StackSet") {
+  const [schema, moreProblems] = (typeof kind === "string" ? own(KINDS, kind) : undefined) ?? [];
+  if (!schema || !moreProblems) {
     const message =
       typeof kind === "string"
-        ? `unknown kind ${JSON.stringify(kind)}. ${suggestion(kind, ["Customer", "StackSet"])}`
-        : "expected Customer or StackSet. If this is no manifest, keep it apart from them.";
+        ? `unknown kind ${JSON.stringify(kind)}. ${suggestion(kind, Object.keys(KINDS))}`
+        : "expected Customer, StackSet, Stack or Program. If this is no manifest, keep it apart from them.";
     return { problems: [{ path: ["kind"], message }] };
   }
-  const spec = isJsonObject(document.spec) ? document.spec : {};
-  const shape = check<Manifest>(kind === "Customer" ? customerManifest : setManifest, document);
-  const problems = [...(shape.problems ?? []), ...(kind === "Customer" ? customerProblems(spec) : setProblems(spec))];
+  const shape = check(schema, document);
+  const problems = [...(shape.problems ?? []), ...(isJsonObject(document.spec) ? moreProblems(document.spec) : [])];
   return problems.length > 0 ? { problems } : shape;
 }
 
-// The checks below read documents that may be malformed, so that one pass reports everything.
-
+// It reads a spec that may be malformed, so that one pass reports everything.
 function customerProblems({ regions, homeRegion, clusters }: JsonObject): Problem[] {
   if (!Array.isArray(regions)) return [];
   const problems: Problem[] = [];
@@ -120,50 +137,4 @@ function customerProblems({ regions, homeRegion, clusters }: JsonObject): Proble
     });
   }
   return problems;
-}
-
-function setProblems(spec: JsonObject): Problem[] {
-  const { template, overrides } = spec;
-  if (!isJsonObject(template)) return [];
-  const hasCustomer = spec.per !== "cluster";
-  const layers: { match: Json | undefined; matchPath: Path; path: Path; layer: Json | undefined }[] = [
-    { match: spec, matchPath: ["spec"], path: ["spec", "template"], layer: template },
-    ...(Array.isArray(overrides) ? overrides : []).map((override, index) => ({
-      match: isJsonObject(override) ? override.match : undefined,
-      matchPath: ["spec", "overrides", index, "match"],
-      path: ["spec", "overrides", index, "template"],
-      layer: isJsonObject(override) ? override.template : undefined,
-    })),
-  ];
-  return layers.flatMap(({ match, matchPath, path, layer }) => {
-    if (!isJsonObject(layer)) return [];
-    const isOverride = layer !== template;
-    const problems = [...templateProblems(layer, path, isOverride), ...checkPlaceholders(layer, path, hasCustomer)];
-    if (!hasCustomer && isJsonObject(match) && match.customers !== undefined) {
-      problems.push({
-        path: [...matchPath, "customers"],
-        message: 'a set with "per: cluster" has no customers to select.',
-      });
-    }
-    // A misspelt or mistyped field would also read as a missing source.
-    const source = problems.some((problem) => problem.path.length === path.length + 1)
-      ? undefined
-      : sourceOf(template, layer);
-    if (typeof source === "string" && (!isOverride || namesSource(layer))) problems.push({ path, message: source });
-    return problems;
-  });
-}
-
-function templateProblems(template: JsonObject, path: Path, isOverride: boolean): Problem[] {
-  const isOpen = (value: Json | undefined): boolean => typeof value === "string" && hasPlaceholder(value);
-  const wrong = (check(filledTemplate, template).problems ?? []).filter(({ path: [field] }) => {
-    const value = own(template, String(field));
-    return !Object.hasOwn(filledTemplate.shape, String(field)) || !(isOpen(value) || (isOverride && value === null));
-  });
-  const unpinnable = SOURCE_FIELDS.filter((field) => isOpen(template[field])).map((field) => ({
-    path: [field],
-    message:
-      "a revision pins the source, so it takes no placeholder. Use an override to give some stacks another source.",
-  }));
-  return [...wrong, ...unpinnable].map((problem) => ({ ...problem, path: [...path, ...problem.path] }));
 }

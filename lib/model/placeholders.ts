@@ -24,6 +24,19 @@ export function hasPlaceholder(text: string): boolean {
   return text.includes("${");
 }
 
+/** Changes the parts of a text that are neither placeholders nor escapes. */
+export function mapLiteralParts(text: string, change: (part: string) => string): string {
+  return text
+    .split(TOKEN)
+    .map((part, index) => (index % 2 === 0 && part !== "" ? change(part) : part))
+    .join("");
+}
+
+/** A value that `fillPlaceholders` turns back into this one. */
+export function escapePlaceholders(value: Json): Json {
+  return mapText(value, [], [], (text) => text.replaceAll("${", () => "$${"));
+}
+
 /** Finds what is wrong whatever the stack: a name that is unknown, or that means nothing without a customer. */
 export function checkPlaceholders(value: Json, path: Path, hasCustomer: boolean): Problem[] {
   const problems: Problem[] = [];

@@ -18,6 +18,11 @@ export const REASONS = [
   "ClusterSilent",
   "TemplateInvalid",
   "PlacementChanged",
+  "SecretMissing",
+  "AwaitingDependency",
+  "DependencyStalled",
+  "OutputMissing",
+  "AwaitingDependents",
   // From either.
   "AwaitingPredecessor",
   "BindingChanged",
@@ -27,15 +32,21 @@ export const REASONS = [
   "AwaitingHub",
   "SourceUnavailable",
   "ProjectInvalid",
+  "SpecInvalid",
+  "ReferenceUnavailable",
   "InstallFailed",
   "CompileFailed",
   "BackendUnavailable",
   "StateMissing",
+  "StackNotFound",
   "StackLocked",
+  "PendingOperations",
   "UpdateFailed",
+  "PreviewFailed",
   "DestroyFailed",
   "TimedOut",
   "Interrupted",
+  "Cancelled",
   "AgentError",
 ] as const;
 export type Reason = (typeof REASONS)[number];
@@ -52,10 +63,18 @@ export interface Changes {
   same: number;
 }
 
+export const OPERATIONS = ["up", "preview", "destroy"] as const;
+
 export interface Run {
   id: string;
-  operation: "up" | "destroy";
+  operation: (typeof OPERATIONS)[number];
   result: "running" | "succeeded" | "failed";
+  /** The commit, or the Flux revision, that it ran. */
+  commit?: string;
+  /** Of the update in Pulumi Cloud. */
+  permalink?: string;
+  /** Why it failed. */
+  reason?: string;
   startedAt: string;
   finishedAt?: string;
   changes?: Changes;
@@ -85,6 +104,10 @@ export interface Report {
   /** The digest of an `OutputsBlob`. Present when an output is secret or they are too large to go inline. */
   outputsBlob?: string;
   lastRun?: Run;
+  /** Failed attempts in a row on this assignment. */
+  failures?: number;
+  /** From Pulumi.yaml, once the source has been read. */
+  project?: { name: string; runtime: string };
 }
 
 export interface OutputsBlob {

@@ -1,35 +1,73 @@
-import { mergePatch, type JsonObject } from "./json.ts";
-import { SOURCE_FIELDS } from "./template.ts";
+import { FleetError } from "./errors.ts";
+import { nearest } from "./suggest.ts";
+import { isJsonObject, mergePatch, type Json, type JsonObject } from "./json.ts";
+import { SOURCE_FIELDS, type FilledTemplate, type GitAccess, type RunSpec, runSpec } from "./template.ts";
 
-/** A source as a manifest names it. `follows` is true for a `branch`, which is looked up again and again. */
-export type Source = { kind: "git"; url: string; ref: string; follows: boolean } | { kind: "folder"; dir: string };
+export type FluxRef = NonNullable<FilledTemplate["fluxSource"]>["sourceRef"];
 
-/** A source that can no longer change. An archive is a blob that holds an uncompressed tar file. */
-export type PinnedSource = { kind: "git"; url: string; commit: string } | { kind: "archive"; digest: string };
+/** A source as a manifest names it. */
+export type Source =
+  /** `follows` is true for a `branch`, which is looked up again and again. */
+  | { kind: "git"; url: string; ref: string; follows: boolean; access?: GitAccess }
+  /** On the machine that runs `apply`. */
+  | { kind: "folder"; dir: string }
+  | { kind: "flux"; ref: FluxRef; dir?: string }
+  | { kind: "program"; name: string }
+  /** On the agent's machine. */
+  | { kind: "local"; dir: string };
 
-/** The commit or the archive's digest of each of a set's sources, by `sourceKey`. */
+/** A source that can no longer change, but for a local folder, which is read at each run. */
+export type PinnedSource =
+  | { kind: "git"; url: string; commit: string }
+  /** A blob that holds an uncompressed tar file. */
+  | { kind: "archive"; digest: string }
+  | { kind: "flux"; ref: FluxRef; revision: string }
+  /** A blob that holds the text of a Pulumi.yaml. */
+  | { kind: "program"; digest: string }
+  | { kind: "local"; dir: string };
+
+/** The commit, revision or digest of each of a set's sources, by `sourceKey`. */
 export type Pins = Record<string, string>;
 
 export const COMMIT_HASH = /^([0-9a-f]{40}|[0-9a-f]{64})$/i;
 
 export function namesSource(template: JsonObject): boolean {
-  return SOURCE_FIELDS.some((field) => field in template);
+  return SOURCE_FIELDS.some((field) => field in template) || localOf(template) !== undefined;
 }
 
-/** The source of `template` with `override` laid over it, or a sentence that says why there is none. */
+/**
+ * The source of `template` with `override` laid over it, or a sentence that says why there is none. Of several, the
+ * first of Git, Flux, a Program and a local folder counts, as in the operator.
+ */
 export function sourceOf(template: JsonObject, override: JsonObject = {}): Source | string {
-  const { projectRepo, branch, commit, sourceDir } = mergePatch(template, override);
+  const merged = mergePatch(template, override);
+  const { projectRepo, branch, commit, gitAuth, gitAuthSecret, sourceDir, fluxSource, programRef } =
+    merged as FilledTemplate;
   const ref = branch ?? commit;
-  if (typeof sourceDir === "string") {
-    if ((projectRepo ?? ref) === undefined) return { kind: "folder", dir: sourceDir };
-    return "sourceDir cannot go with projectRepo, branch or commit. Remove one source (in an override, set it to null).";
+  if (sourceDir !== undefined) {
+    if ((projectRepo ?? ref ?? fluxSource ?? programRef) === undefined) return { kind: "folder", dir: sourceDir };
+    return "sourceDir cannot go with another source, or a branch or commit. Remove one (in an override, set it to null).";
   }
-  if (typeof projectRepo !== "string") return "no source. Give sourceDir, or projectRepo with a branch or a commit.";
-  if (typeof ref !== "string") return "projectRepo needs a branch or a commit.";
-  if (branch !== undefined && commit !== undefined) {
-    return "branch and commit cannot go together. Remove one (in an override, set it to null).";
+  if (projectRepo !== undefined) {
+    if (ref === undefined) return "projectRepo needs a branch or a commit.";
+    if (branch !== undefined && commit !== undefined) {
+      return "branch and commit cannot go together. Remove one (in an override, set it to null).";
+    }
+    const access = (gitAuth ?? gitAuthSecret) === undefined ? {} : { access: { gitAuth, gitAuthSecret } };
+    return { kind: "git", url: projectRepo, ref, follows: branch !== undefined, ...access };
   }
-  return { kind: "git", url: projectRepo, ref, follows: branch !== undefined };
+  if (ref !== undefined) return "a branch or a commit needs a projectRepo.";
+  if (fluxSource) return { kind: "flux", ref: fluxSource.sourceRef, dir: fluxSource.dir };
+  if (programRef) return { kind: "program", name: programRef.name };
+  const local = localOf(merged);
+  if (isJsonObject(local) && typeof local.dir === "string") return { kind: "local", dir: local.dir };
+  return "no source. Give projectRepo with a branch or a commit, sourceDir, fluxSource or programRef.";
+}
+
+function localOf({ workspaceTemplate }: JsonObject): Json | undefined {
+  return isJsonObject(workspaceTemplate) && isJsonObject(workspaceTemplate.spec)
+    ? workspaceTemplate.spec.local
+    : undefined;
 }
 
 /** Every source that a stack of the set can have, the template's first. */
@@ -37,16 +75,82 @@ export function sourcesOf(spec: { template: JsonObject; overrides?: { template: 
   const overrides = (spec.overrides ?? []).map(({ template }) => template).filter(namesSource);
   const sources = [{}, ...overrides].map((override) => sourceOf(spec.template, override));
   const valid = sources.filter((source) => typeof source !== "string");
-  return [...new Map(valid.map((source) => [sourceKey(source), source])).values()];
+  return valid.filter((source, index) => valid.findIndex((other) => sourceKey(other) === sourceKey(source)) === index);
 }
 
 export function sourceKey(source: Source): string {
-  if (source.kind === "folder") return `folder ${source.dir}`;
-  return `${source.follows ? "branch" : "commit"} ${source.ref} ${source.url}`;
+  switch (source.kind) {
+    case "git":
+      return `${source.follows ? "branch" : "commit"} ${source.ref} ${source.url}`;
+    case "flux":
+      return `flux ${source.ref.kind} ${source.ref.name}`;
+    case "program":
+      return `program ${source.name}`;
+    case "folder":
+    case "local":
+      return `${source.kind} ${source.dir}`;
+  }
 }
 
-export function pinSource(source: Source, pins: Pins): PinnedSource {
-  const pin = pins[sourceKey(source)];
-  if (pin === undefined) throw new Error(`The revision has no pin for ${sourceKey(source)}.`);
-  return source.kind === "folder" ? { kind: "archive", digest: pin } : { kind: "git", url: source.url, commit: pin };
+/** `pin` is the source's commit, revision or digest. A local folder has none. */
+export function pinSource(source: Source, pin: string): PinnedSource {
+  switch (source.kind) {
+    case "git":
+      return { kind: "git", url: source.url, commit: pin };
+    case "folder":
+      return { kind: "archive", digest: pin };
+    case "flux":
+      return { kind: "flux", ref: source.ref, revision: pin };
+    case "program":
+      return { kind: "program", digest: pin };
+    case "local":
+      return source;
+  }
+}
+
+/** What people know a source's version by, where it has such a thing. */
+export function commitOf(source: PinnedSource): string | undefined {
+  return source.kind === "git" ? source.commit : source.kind === "flux" ? source.revision : undefined;
+}
+
+/** The blob on the hub that a source needs, if any. */
+export function blobOf(source: PinnedSource): string | undefined {
+  return source.kind === "archive" || source.kind === "program" ? source.digest : undefined;
+}
+
+/** The part of a template that a run needs, with what its source says about credentials and the folder. */
+export function runSpecOf(template: FilledTemplate, source: Source): RunSpec {
+  const { gitAuth, gitAuthSecret, repoDir, ...rest } = runSpec.parse(template);
+  if (source.kind === "git") return { ...rest, ...source.access, repoDir };
+  return { ...rest, repoDir: source.kind === "flux" ? source.dir : source.kind === "folder" ? repoDir : undefined };
+}
+
+/** The commit that a Git source names, among a repository's refs by full name. */
+export function findCommit({ url, ref }: Source & { kind: "git" }, refs: ReadonlyMap<string, string>): string {
+  const commit = refs.get(ref) ?? refs.get(`refs/heads/${ref}`) ?? refs.get(`refs/tags/${ref}`);
+  if (commit !== undefined) return commit;
+  const similar = nearest(
+    ref,
+    [...refs.keys()].map((name) => name.replace(/^refs\/(heads|tags)\//, "")),
+  );
+  const fix = /^[0-9a-f]{6,}$/i.test(ref)
+    ? 'Give a commit by its full hash, in "commit".'
+    : "Push it, or correct the name.";
+  throw new FleetError(
+    "not-found",
+    `${url} has no branch or tag "${ref}". ${similar ? `Did you mean "${similar}"?` : fix}`,
+  );
+}
+
+/** The pin of a source that needs no look-up. */
+export function evidentPin(source: Source): string | undefined {
+  if (source.kind === "local") return "";
+  return source.kind === "git" && !source.follows && COMMIT_HASH.test(source.ref)
+    ? source.ref.toLowerCase()
+    : undefined;
+}
+
+/** Whether a source's pin can change with no edit to a manifest. */
+export function isMoving(source: Source): boolean {
+  return source.kind === "flux" || (source.kind === "git" && source.follows);
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { parseDurationMs } from "./duration.ts";
+import { configMapRef, envFromSource, envVar, gitAuth, objectName, resourceRef, variableName } from "./references.ts";
 import { duration, fields, jsonMap } from "./schema.ts";
 
 /** Node fires a timer of 25 days or more at once. */
@@ -14,7 +15,7 @@ const gitUrl = z
   )
   .refine(
     (url) => !/^(\w+:\/\/[^/]*:|https?:\/\/)[^/]*@/.test(url),
-    "the URL holds credentials, which would be stored and shown. Give them to git on the hub and the agents instead.",
+    "the URL holds credentials, which would be stored and shown. Give them in gitAuth instead.",
   );
 
 const gitRef = z
@@ -24,21 +25,101 @@ const gitRef = z
     "expected the name of a branch or a tag, or a commit's full hash.",
   );
 
+const pathInSource = z
+  .string()
+  .refine((dir) => !dir.split(/[/\\]/).includes(".."), 'the path may not leave the source by "..".');
+
+export const fluxSourceRef = fields({
+  apiVersion: z
+    .string()
+    .regex(/^[-a-z0-9.]+\/\w+$/, "expected a group and a version, such as source.toolkit.fluxcd.io/v1."),
+  kind: z.string().regex(/^\w+$/, "expected a kind, such as GitRepository."),
+  name: objectName,
+});
+
+/** How to get into a Git repository. */
+const accessShape = { gitAuth, gitAuthSecret: objectName };
+export type GitAccess = Partial<{ [Field in keyof typeof accessShape]: z.infer<(typeof accessShape)[Field]> }>;
+
 /** The fields that say where the program comes from. A revision pins them, so they take no placeholders. */
 const sourceShape = {
   projectRepo: gitUrl,
   branch: gitRef,
   commit: gitRef,
+  ...accessShape,
   sourceDir: z.string().min(1),
+  fluxSource: fields({ sourceRef: fluxSourceRef, dir: pathInSource.optional() }),
+  programRef: fields({ name: objectName }),
 };
 
-/** The fields that reach the agent as they are. */
+/** What the operator calls a Workspace is a pod. There is none here, so only these of its fields have an effect. */
+export const workspaceShape = {
+  env: z.array(envVar),
+  envFrom: z.array(envFromSource),
+  local: fields({ dir: z.string().min(1) }),
+  pulumiLogLevel: z.int().min(0),
+  serviceAccountName: objectName,
+};
+
+/** The fields of the operator's Update that are flags of an operation. */
+export const updateShape = {
+  parallel: z.int().min(1),
+  message: z.string(),
+  expectNoChanges: z.boolean(),
+  replace: z.array(z.string()),
+  target: z.array(z.string()),
+  targetDependents: z.boolean(),
+  refresh: z.boolean(),
+  continueOnError: z.boolean(),
+  remove: z.boolean(),
+  runProgram: z.boolean(),
+};
+
+/** The fields that reach the agent. */
 const runShape = {
-  backend: z.string().min(1),
-  config: jsonMap,
-  repoDir: z
+  backend: z
     .string()
-    .refine((dir) => !dir.split(/[/\\]/).includes(".."), 'the folder may not leave the source by "..".'),
+    .min(1)
+    .refine(
+      (url) => !/^\w+:\/\/[^/]*:[^/]*@|[?&]password=/.test(url),
+      "the URL holds a password, which would be stored and shown. Give it in envRefs, as PGPASSWORD for instance.",
+    ),
+  secretsProvider: z.string().min(1),
+  useLocalStackOnly: z.boolean(),
+
+  // Of a key that is given twice, the later in this order wins.
+  config: jsonMap,
+  configRef: z.record(z.string(), configMapRef),
+  secrets: z.record(z.string(), z.string()),
+  secretsRef: z.record(z.string(), resourceRef),
+  /** Secrets by their path in a config value, as `pulumi config set --path` takes it. */
+  secretPaths: z.record(z.string(), resourceRef),
+  environment: z.array(z.string().min(1)),
+
+  accessTokenSecret: objectName,
+  envs: z.array(objectName),
+  envSecrets: z.array(objectName),
+  envRefs: z.record(variableName, resourceRef),
+  serviceAccountName: objectName,
+
+  /** For a Flux source, the intent has its `dir` here. */
+  repoDir: pathInSource,
+  /** A commit that changes nothing under `repoDir` and `watchPaths` needs no run. `watchPaths` implies it. */
+  skipUnchanged: z.boolean(),
+  watchPaths: z.array(pathInSource),
+
+  targets: z.array(z.string()),
+  targetDependents: z.boolean(),
+  refresh: z.boolean(),
+  expectNoRefreshChanges: z.boolean(),
+  preview: z.boolean(),
+  runProgram: z.boolean(),
+
+  continueResyncOnCommitMatch: z.boolean(),
+  resyncFrequencySeconds: z
+    .int()
+    .min(0)
+    .max(MAX_TIMER_HOURS * 3600),
   timeout: duration.refine(
     (text) => (parseDurationMs(text) ?? 0) <= MAX_TIMER_HOURS * 3_600_000,
     `expected at most ${MAX_TIMER_HOURS}h.`,
@@ -48,6 +129,10 @@ const runShape = {
     .int()
     .min(1)
     .max(MAX_TIMER_HOURS * 3600),
+  retryOnUpdateConflict: z.boolean(),
+
+  workspaceTemplate: z.looseObject({ spec: z.looseObject(workspaceShape).partial().optional() }),
+  updateTemplate: z.looseObject({ spec: z.looseObject(updateShape).partial().optional() }),
 };
 
 const templateShape = {
@@ -55,15 +140,34 @@ const templateShape = {
   ...runShape,
   stack: z.string().min(1),
   destroyOnFinalize: z.boolean(),
-  resyncFrequencySeconds: z.int().min(0),
+  prerequisites: z.array(
+    fields({ name: objectName, requirement: fields({ succeededWithinDuration: duration.optional() }).optional() }),
+  ),
+  // These ask for what is always so: a fetch without history, and a stack that is created if it is absent.
+  shallow: z.boolean(),
+  initOnCreate: z.boolean(),
+  workspaceReclaimPolicy: z.enum(["Retain", "Delete"]),
 };
 
-export const SOURCE_FIELDS = ["projectRepo", "branch", "commit", "sourceDir"] as const;
+export const SOURCE_FIELDS = Object.keys(sourceShape);
 
-/** Parsing a template with this drops the fields that only the hub reads. */
-export const runSpec = z.object(runShape).partial();
+/** Parsing a template with this drops the fields that no run needs. */
+export const runSpec = z.object({ ...runShape, ...accessShape }).partial();
 export type RunSpec = z.infer<typeof runSpec>;
 
 /** A stack's template once its overrides and placeholders are in. */
 export const filledTemplate = fields(templateShape).partial();
 export type FilledTemplate = z.infer<typeof filledTemplate>;
+
+const { sourceDir, ...stackShape } = filledTemplate.shape;
+
+/** The spec of a `pulumi.com` Stack. */
+export const stackSpec = fields({ ...stackShape, stack: templateShape.stack });
+export type StackSpec = z.infer<typeof stackSpec>;
+
+const SHORTEST_RESYNC_SECONDS = 60;
+
+/** The period of a branch's look-ups and of resyncs. */
+export function resyncPeriodMs(seconds: unknown): number {
+  return Math.max(SHORTEST_RESYNC_SECONDS, typeof seconds === "number" ? seconds : 0) * 1000;
+}

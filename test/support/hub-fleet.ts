@@ -116,10 +116,15 @@ export class TestFleet {
   ) {
     const dataDir = path.join(this.dir, "agents", name);
     const stopping = new AbortController();
-    const link = await HubLink.open({ dataDir, joinToken, log }, stopping.signal);
+    const link = (await HubLink.open({ dataDir, joinToken, log }, stopping.signal))!;
     const runner = this.world.runner(clusterUid);
     const scheduler = await Scheduler.open({ folder: path.join(dataDir, "records"), runner, concurrency: 50, log });
-    const linked = link.run(scheduler, clusterUid, stopping.signal);
+    const linked = link.run(
+      scheduler,
+      (source, namespace) => this.world.pin(name, source, namespace),
+      clusterUid,
+      stopping.signal,
+    );
     const stop = async () => {
       if (stopping.signal.aborted) return;
       stopping.abort();
@@ -139,9 +144,9 @@ export class TestFleet {
     );
   }
 
-  async tryApply(manifests: object[], archives: Record<string, string> = {}) {
+  async tryApply(manifests: object[], archives: Record<string, string> = {}, cluster?: string) {
     const documents = manifests.map((manifest) => ({ manifestJson: JSON.stringify(manifest), archives }));
-    return this.api.apply(ReadableStream.from([{ documents }]));
+    return this.api.apply(ReadableStream.from([{ documents, cluster }]));
   }
 
   async apply(...manifests: object[]): Promise<Scope> {

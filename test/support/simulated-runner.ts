@@ -1,12 +1,15 @@
 // SIMULATED: stands in for Pulumi, so that tests of the hub can have many stacks and decide how each run ends.
 import { once } from "node:events";
-import { StackFailure, type Outputs, type Proposal, type Runner, type Task } from "../../agent/schedule/runner.ts";
+import { StackFailure, type Proposal, type Runner, type Task, type UpResult } from "../../agent/schedule/runner.ts";
 import { AGENT_VOLUME, type Intent } from "../../lib/model/intent.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
+import type { Source } from "../../lib/model/source.ts";
+import type { RunSpec } from "../../lib/model/template.ts";
 
 export interface SimulatedRun {
   id: string;
-  cluster: string;
+  cluster?: string;
+  spec: RunSpec;
   operation: "up" | "destroy";
   config: JsonObject;
 }
@@ -18,6 +21,15 @@ export class SimulatedWorld {
   /** The config of each stack that has resources, by id. */
   readonly deployed = new Map<string, JsonObject>();
   readonly #holds = new Map<string, PromiseWithResolvers<void>>();
+
+  /** The look-ups that agents were asked for, and the pin that they answer with. */
+  readonly lookUps: { cluster: string; source: Source; namespace?: string }[] = [];
+  nextPin = "c".repeat(40);
+
+  pin(cluster: string, source: Source, namespace?: string): Promise<string> {
+    this.lookUps.push({ cluster, source, namespace });
+    return Promise.resolve(this.nextPin);
+  }
 
   /** Keeps this stack's runs from ending until the returned function is called. */
   hold(id: string): () => void {
@@ -34,14 +46,14 @@ export class SimulatedWorld {
     return this.runs.splice(0).map(({ id, operation }) => (operation === "up" ? id : `destroy ${id}`));
   }
 
-  /** Config steers a run: `fail` and `failDestroy` stall it, `secret` and `padding` shape its outputs. */
+  /** Config steers a run: `fail` and `failDestroy` stall it, `outputs`, `secret` and `padding` shape its outputs. */
   runner(clusterUid: string): Runner {
     const perform = async (task: Task, operation: SimulatedRun["operation"]) => {
       const { intent, signal } = task;
       const [id, config] = [idOf(intent), intent.spec.config ?? {}];
-      const run = task.beginRun();
+      const run = task.beginRun(operation);
       await run.remember({ touched: true, deployed: true });
-      this.runs.push({ id, cluster: intent.cluster, operation, config });
+      this.runs.push({ id, cluster: intent.cluster, operation, config, spec: intent.spec });
       run.log(`simulated ${operation} of ${id}\n`);
       const hold = this.#holds.get(id);
       if (hold && !signal.aborted) await Promise.race([hold.promise, once(signal, "abort")]);
@@ -63,12 +75,16 @@ export class SimulatedWorld {
           binding: { clusterUid, backend: spec.backend ?? AGENT_VOLUME, project: "simulated", stack: pulumiStack },
           passphrase: `passphrase of ${pulumiStack}`,
         }),
-      async up(task): Promise<Outputs> {
-        const { secret, padding } = await perform(task, "up");
-        const plain = { padding: "x".repeat(Number(padding ?? 0)) };
-        if (secret !== true) return { masked: plain };
-        return { masked: { ...plain, password: "[secret]" }, revealed: { ...plain, password: "canary-password" } };
+      async up(task): Promise<UpResult> {
+        const { outputs = {}, secret = false, padding = 0 } = await perform(task, "up");
+        const plain = { padding: "x".repeat(Number(padding)), ...(outputs as JsonObject) };
+        if (secret === false) return { outputs: { masked: plain } };
+        // Made here, so that the value itself is in no manifest.
+        const password = `canary-password${secret === true ? "" : JSON.stringify(secret)}`;
+        return { outputs: { masked: { ...plain, password: "[secret]" }, revealed: { ...plain, password } } };
       },
+      exportState: ({ binding }) => Promise.resolve(Buffer.from(JSON.stringify({ simulated: binding.stack }))),
+      unlock: (_target, confirmed) => Promise.resolve(confirmed === "a simulated lock" ? "" : "a simulated lock"),
       destroy: async (task) => {
         await perform(task, "destroy");
       },
@@ -78,5 +94,5 @@ export class SimulatedWorld {
 
 /** As the stack's id, for a set with `per: customer-region` or `per: cluster`. */
 function idOf({ set, customer, region, cluster }: Intent): string {
-  return customer === undefined ? `${set}/${cluster}` : `${set}/${customer}/${region}`;
+  return (customer === undefined ? [set?.split("@")[0], cluster] : [set, customer, region]).join("/");
 }

@@ -14,6 +14,8 @@ export interface ApplyRequest {
   documents: Document[];
   /** Check everything and store nothing. Archives need not have been uploaded. */
   dryRun: boolean;
+  /** For the Stacks that do not name their cluster. */
+  cluster?: string | undefined;
 }
 
 export interface Document {
@@ -30,10 +32,14 @@ export interface Document_ArchivesEntry {
 export interface ApplyResponse {
   /** If there is any, nothing was stored and the other fields are empty. */
   problems: Problem[];
-  /** One for each document, in order. */
+  /** One for each document, in order; then one for each other set that uses one of the Programs. */
   applied: Applied[];
   /** The stacks that this apply touched; if it changed nothing, those of the objects that it named. */
-  scope: Scope | undefined;
+  scope:
+    | Scope
+    | undefined;
+  /** Fields that have no effect, and the like. Also given with problems. */
+  warnings: Problem[];
 }
 
 export interface Problem {
@@ -45,8 +51,9 @@ export interface Problem {
 }
 
 export interface Applied {
-  /** Customer or StackSet. */
+  /** Customer, StackSet, Stack or Program. */
   kind: string;
+  /** For a Stack its id, `namespace.name/cluster`; for a Program `namespace.name`. */
   name: string;
   /** created, changed or unchanged. */
   action: string;
@@ -55,14 +62,24 @@ export interface Applied {
     | number
     | undefined;
   /** Why the set's source could not be pinned. The set is stored, and its stacks keep their revision. */
-  sourceError?: string | undefined;
+  sourceError?:
+    | string
+    | undefined;
+  /** The name of the set that holds a StackSet or a Stack. */
+  set?: string | undefined;
 }
 
 export interface DeleteRequest {
   sets: string[];
   customers: string[];
   /** destroy or orphan. Absent, each stack's destroyOnFinalize decides. */
-  mode?: string | undefined;
+  mode?:
+    | string
+    | undefined;
+  /** Each `namespace.name/cluster`, or `namespace.name` if it is on only one cluster. */
+  stacks: string[];
+  /** Each `namespace.name`. */
+  programs: string[];
 }
 
 export interface PruneRequest {
@@ -83,8 +100,10 @@ export interface Scope {
   deletion: boolean;
   /** If not 0, only the stacks that a change of this generation or a later one has touched. */
   touchedSince: number;
-  /** Sets whose source must be pinned, and whose stacks all count, whatever `touched_since` says. */
+  /** Sets whose stacks all count, whatever `touched_since` says. */
   sets: string[];
+  /** Those of them whose source the apply could not pin. A poll that fails later does not fail the wait. */
+  unpinned: string[];
 }
 
 export interface Progress {
@@ -173,7 +192,11 @@ export interface Stack {
   /** Secrets masked. Absent if there are none yet, or they are too large for a list. */
   outputsJson?: string | undefined;
   lastRun?: Run | undefined;
-  reportedAt?: string | undefined;
+  reportedAt?:
+    | string
+    | undefined;
+  /** It is a Stack object in its cluster, and is changed there. */
+  readOnly: boolean;
 }
 
 export interface CustomerPage {
@@ -282,6 +305,50 @@ export interface LogsRequest {
   follow: boolean;
 }
 
+export interface StackId {
+  id: string;
+}
+
+export interface Done {
+}
+
+export interface History {
+  /** Newest first. */
+  runs: Run[];
+}
+
+export interface Reconciliation {
+  stacks: number;
+  scope: Scope | undefined;
+}
+
+export interface UnlockRequest {
+  id: string;
+  /** Absent, nothing is removed. Otherwise the description that an earlier call gave. */
+  confirmed?: string | undefined;
+}
+
+export interface Locks {
+  /** Who holds them, and since when. Empty if there are none. */
+  description: string;
+}
+
+export interface Secret {
+  name: string;
+  value: string;
+}
+
+export interface SecretName {
+  name: string;
+}
+
+export interface SecretChange {
+  /** created, changed or unchanged. */
+  action: string;
+  /** The stacks that a new value runs again. */
+  scope: Scope | undefined;
+}
+
 export interface Chunk {
   data: Uint8Array;
 }
@@ -305,7 +372,7 @@ export interface JoinToken {
 }
 
 function createBaseApplyRequest(): ApplyRequest {
-  return { documents: [], dryRun: false };
+  return { documents: [], dryRun: false, cluster: undefined };
 }
 
 export const ApplyRequest: MessageFns<ApplyRequest> = {
@@ -315,6 +382,9 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
     }
     if (message.dryRun !== false) {
       writer.uint32(16).bool(message.dryRun);
+    }
+    if (message.cluster !== undefined) {
+      writer.uint32(26).string(message.cluster);
     }
     return writer;
   },
@@ -348,6 +418,14 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
             message.dryRun = reader.bool();
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.cluster = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -367,6 +445,7 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
     const message = createBaseApplyRequest();
     message.documents = object.documents?.map((e) => Document.fromPartial(e)) || [];
     message.dryRun = object.dryRun ?? false;
+    message.cluster = object.cluster ?? undefined;
     return message;
   },
 };
@@ -517,7 +596,7 @@ export const Document_ArchivesEntry: MessageFns<Document_ArchivesEntry> = {
 };
 
 function createBaseApplyResponse(): ApplyResponse {
-  return { problems: [], applied: [], scope: undefined };
+  return { problems: [], applied: [], scope: undefined, warnings: [] };
 }
 
 export const ApplyResponse: MessageFns<ApplyResponse> = {
@@ -530,6 +609,9 @@ export const ApplyResponse: MessageFns<ApplyResponse> = {
     }
     if (message.scope !== undefined) {
       Scope.encode(message.scope, writer.uint32(26).fork()).join();
+    }
+    for (const v of message.warnings) {
+      Problem.encode(v!, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -571,6 +653,14 @@ export const ApplyResponse: MessageFns<ApplyResponse> = {
             message.scope = Scope.decode(reader, reader.uint32());
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.warnings.push(Problem.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -591,6 +681,7 @@ export const ApplyResponse: MessageFns<ApplyResponse> = {
     message.problems = object.problems?.map((e) => Problem.fromPartial(e)) || [];
     message.applied = object.applied?.map((e) => Applied.fromPartial(e)) || [];
     message.scope = (object.scope !== undefined && object.scope !== null) ? Scope.fromPartial(object.scope) : undefined;
+    message.warnings = object.warnings?.map((e) => Problem.fromPartial(e)) || [];
     return message;
   },
 };
@@ -675,7 +766,7 @@ export const Problem: MessageFns<Problem> = {
 };
 
 function createBaseApplied(): Applied {
-  return { kind: "", name: "", action: "", revision: undefined, sourceError: undefined };
+  return { kind: "", name: "", action: "", revision: undefined, sourceError: undefined, set: undefined };
 }
 
 export const Applied: MessageFns<Applied> = {
@@ -694,6 +785,9 @@ export const Applied: MessageFns<Applied> = {
     }
     if (message.sourceError !== undefined) {
       writer.uint32(42).string(message.sourceError);
+    }
+    if (message.set !== undefined) {
+      writer.uint32(50).string(message.set);
     }
     return writer;
   },
@@ -751,6 +845,14 @@ export const Applied: MessageFns<Applied> = {
             message.sourceError = reader.string();
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.set = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -773,12 +875,13 @@ export const Applied: MessageFns<Applied> = {
     message.action = object.action ?? "";
     message.revision = object.revision ?? undefined;
     message.sourceError = object.sourceError ?? undefined;
+    message.set = object.set ?? undefined;
     return message;
   },
 };
 
 function createBaseDeleteRequest(): DeleteRequest {
-  return { sets: [], customers: [], mode: undefined };
+  return { sets: [], customers: [], mode: undefined, stacks: [], programs: [] };
 }
 
 export const DeleteRequest: MessageFns<DeleteRequest> = {
@@ -791,6 +894,12 @@ export const DeleteRequest: MessageFns<DeleteRequest> = {
     }
     if (message.mode !== undefined) {
       writer.uint32(26).string(message.mode);
+    }
+    for (const v of message.stacks) {
+      writer.uint32(34).string(v!);
+    }
+    for (const v of message.programs) {
+      writer.uint32(42).string(v!);
     }
     return writer;
   },
@@ -832,6 +941,22 @@ export const DeleteRequest: MessageFns<DeleteRequest> = {
             message.mode = reader.string();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.stacks.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.programs.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -852,6 +977,8 @@ export const DeleteRequest: MessageFns<DeleteRequest> = {
     message.sets = object.sets?.map((e) => e) || [];
     message.customers = object.customers?.map((e) => e) || [];
     message.mode = object.mode ?? undefined;
+    message.stacks = object.stacks?.map((e) => e) || [];
+    message.programs = object.programs?.map((e) => e) || [];
     return message;
   },
 };
@@ -1005,7 +1132,7 @@ export const Removal: MessageFns<Removal> = {
 };
 
 function createBaseScope(): Scope {
-  return { filters: [], deletion: false, touchedSince: 0, sets: [] };
+  return { filters: [], deletion: false, touchedSince: 0, sets: [], unpinned: [] };
 }
 
 export const Scope: MessageFns<Scope> = {
@@ -1021,6 +1148,9 @@ export const Scope: MessageFns<Scope> = {
     }
     for (const v of message.sets) {
       writer.uint32(34).string(v!);
+    }
+    for (const v of message.unpinned) {
+      writer.uint32(42).string(v!);
     }
     return writer;
   },
@@ -1070,6 +1200,14 @@ export const Scope: MessageFns<Scope> = {
             message.sets.push(reader.string());
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.unpinned.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1091,6 +1229,7 @@ export const Scope: MessageFns<Scope> = {
     message.deletion = object.deletion ?? false;
     message.touchedSince = object.touchedSince ?? 0;
     message.sets = object.sets?.map((e) => e) || [];
+    message.unpinned = object.unpinned?.map((e) => e) || [];
     return message;
   },
 };
@@ -1751,6 +1890,7 @@ function createBaseStack(): Stack {
     outputsJson: undefined,
     lastRun: undefined,
     reportedAt: undefined,
+    readOnly: false,
   };
 }
 
@@ -1809,6 +1949,9 @@ export const Stack: MessageFns<Stack> = {
     }
     if (message.reportedAt !== undefined) {
       writer.uint32(146).string(message.reportedAt);
+    }
+    if (message.readOnly !== false) {
+      writer.uint32(152).bool(message.readOnly);
     }
     return writer;
   },
@@ -1970,6 +2113,14 @@ export const Stack: MessageFns<Stack> = {
             message.reportedAt = reader.string();
             continue;
           }
+          case 19: {
+            if (tag !== 152) {
+              break;
+            }
+
+            message.readOnly = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2007,6 +2158,7 @@ export const Stack: MessageFns<Stack> = {
       ? Run.fromPartial(object.lastRun)
       : undefined;
     message.reportedAt = object.reportedAt ?? undefined;
+    message.readOnly = object.readOnly ?? false;
     return message;
   },
 };
@@ -3369,6 +3521,537 @@ export const LogsRequest: MessageFns<LogsRequest> = {
   },
 };
 
+function createBaseStackId(): StackId {
+  return { id: "" };
+}
+
+export const StackId: MessageFns<StackId> = {
+  encode(message: StackId, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): StackId {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStackId();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<StackId>): StackId {
+    return StackId.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<StackId>): StackId {
+    const message = createBaseStackId();
+    message.id = object.id ?? "";
+    return message;
+  },
+};
+
+function createBaseDone(): Done {
+  return {};
+}
+
+export const Done: MessageFns<Done> = {
+  encode(_: Done, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Done {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDone();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Done>): Done {
+    return Done.fromPartial(base ?? {});
+  },
+  fromPartial(_: DeepPartial<Done>): Done {
+    const message = createBaseDone();
+    return message;
+  },
+};
+
+function createBaseHistory(): History {
+  return { runs: [] };
+}
+
+export const History: MessageFns<History> = {
+  encode(message: History, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.runs) {
+      Run.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): History {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseHistory();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.runs.push(Run.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<History>): History {
+    return History.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<History>): History {
+    const message = createBaseHistory();
+    message.runs = object.runs?.map((e) => Run.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseReconciliation(): Reconciliation {
+  return { stacks: 0, scope: undefined };
+}
+
+export const Reconciliation: MessageFns<Reconciliation> = {
+  encode(message: Reconciliation, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.stacks !== 0) {
+      writer.uint32(8).uint32(message.stacks);
+    }
+    if (message.scope !== undefined) {
+      Scope.encode(message.scope, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Reconciliation {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReconciliation();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.stacks = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.scope = Scope.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Reconciliation>): Reconciliation {
+    return Reconciliation.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Reconciliation>): Reconciliation {
+    const message = createBaseReconciliation();
+    message.stacks = object.stacks ?? 0;
+    message.scope = (object.scope !== undefined && object.scope !== null) ? Scope.fromPartial(object.scope) : undefined;
+    return message;
+  },
+};
+
+function createBaseUnlockRequest(): UnlockRequest {
+  return { id: "", confirmed: undefined };
+}
+
+export const UnlockRequest: MessageFns<UnlockRequest> = {
+  encode(message: UnlockRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.confirmed !== undefined) {
+      writer.uint32(18).string(message.confirmed);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): UnlockRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseUnlockRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.confirmed = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<UnlockRequest>): UnlockRequest {
+    return UnlockRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<UnlockRequest>): UnlockRequest {
+    const message = createBaseUnlockRequest();
+    message.id = object.id ?? "";
+    message.confirmed = object.confirmed ?? undefined;
+    return message;
+  },
+};
+
+function createBaseLocks(): Locks {
+  return { description: "" };
+}
+
+export const Locks: MessageFns<Locks> = {
+  encode(message: Locks, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.description !== "") {
+      writer.uint32(10).string(message.description);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Locks {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLocks();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.description = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Locks>): Locks {
+    return Locks.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Locks>): Locks {
+    const message = createBaseLocks();
+    message.description = object.description ?? "";
+    return message;
+  },
+};
+
+function createBaseSecret(): Secret {
+  return { name: "", value: "" };
+}
+
+export const Secret: MessageFns<Secret> = {
+  encode(message: Secret, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Secret {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSecret();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Secret>): Secret {
+    return Secret.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Secret>): Secret {
+    const message = createBaseSecret();
+    message.name = object.name ?? "";
+    message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBaseSecretName(): SecretName {
+  return { name: "" };
+}
+
+export const SecretName: MessageFns<SecretName> = {
+  encode(message: SecretName, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SecretName {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSecretName();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SecretName>): SecretName {
+    return SecretName.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SecretName>): SecretName {
+    const message = createBaseSecretName();
+    message.name = object.name ?? "";
+    return message;
+  },
+};
+
+function createBaseSecretChange(): SecretChange {
+  return { action: "", scope: undefined };
+}
+
+export const SecretChange: MessageFns<SecretChange> = {
+  encode(message: SecretChange, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.action !== "") {
+      writer.uint32(10).string(message.action);
+    }
+    if (message.scope !== undefined) {
+      Scope.encode(message.scope, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SecretChange {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSecretChange();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.action = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.scope = Scope.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SecretChange>): SecretChange {
+    return SecretChange.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SecretChange>): SecretChange {
+    const message = createBaseSecretChange();
+    message.action = object.action ?? "";
+    message.scope = (object.scope !== undefined && object.scope !== null) ? Scope.fromPartial(object.scope) : undefined;
+    return message;
+  },
+};
+
 function createBaseChunk(): Chunk {
   return { data: new Uint8Array(0) };
 }
@@ -3782,6 +4465,65 @@ export const FleetDefinition = {
       responseStream: true,
       options: {},
     },
+    getHistory: {
+      name: "GetHistory",
+      requestType: StackId as typeof StackId,
+      requestStream: false,
+      responseType: History as typeof History,
+      responseStream: false,
+      options: {},
+    },
+    /** The chunks together are the checkpoint, as `pulumi stack export` gives it. */
+    exportState: {
+      name: "ExportState",
+      requestType: StackId as typeof StackId,
+      requestStream: false,
+      responseType: Chunk as typeof Chunk,
+      responseStream: true,
+      options: {},
+    },
+    /** Has the stacks that match run now. */
+    reconcile: {
+      name: "Reconcile",
+      requestType: StackFilter as typeof StackFilter,
+      requestStream: false,
+      responseType: Reconciliation as typeof Reconciliation,
+      responseStream: false,
+      options: {},
+    },
+    cancel: {
+      name: "Cancel",
+      requestType: StackId as typeof StackId,
+      requestStream: false,
+      responseType: Done as typeof Done,
+      responseStream: false,
+      options: {},
+    },
+    unlock: {
+      name: "Unlock",
+      requestType: UnlockRequest as typeof UnlockRequest,
+      requestStream: false,
+      responseType: Locks as typeof Locks,
+      responseStream: false,
+      options: {},
+    },
+    setSecret: {
+      name: "SetSecret",
+      requestType: Secret as typeof Secret,
+      requestStream: false,
+      responseType: SecretChange as typeof SecretChange,
+      responseStream: false,
+      options: {},
+    },
+    /** Refused while a set refers to it. */
+    deleteSecret: {
+      name: "DeleteSecret",
+      requestType: SecretName as typeof SecretName,
+      requestStream: false,
+      responseType: Done as typeof Done,
+      responseStream: false,
+      options: {},
+    },
     createJoinToken: {
       name: "CreateJoinToken",
       requestType: JoinTokenRequest as typeof JoinTokenRequest,
@@ -3826,6 +4568,16 @@ export interface FleetServiceImplementation<CallContextExt = {}> {
     request: LogsRequest,
     context: CallContext & CallContextExt,
   ): ServerStreamingMethodResult<DeepPartial<Chunk>>;
+  getHistory(request: StackId, context: CallContext & CallContextExt): Promise<DeepPartial<History>>;
+  /** The chunks together are the checkpoint, as `pulumi stack export` gives it. */
+  exportState(request: StackId, context: CallContext & CallContextExt): ServerStreamingMethodResult<DeepPartial<Chunk>>;
+  /** Has the stacks that match run now. */
+  reconcile(request: StackFilter, context: CallContext & CallContextExt): Promise<DeepPartial<Reconciliation>>;
+  cancel(request: StackId, context: CallContext & CallContextExt): Promise<DeepPartial<Done>>;
+  unlock(request: UnlockRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Locks>>;
+  setSecret(request: Secret, context: CallContext & CallContextExt): Promise<DeepPartial<SecretChange>>;
+  /** Refused while a set refers to it. */
+  deleteSecret(request: SecretName, context: CallContext & CallContextExt): Promise<DeepPartial<Done>>;
   createJoinToken(request: JoinTokenRequest, context: CallContext & CallContextExt): Promise<DeepPartial<JoinToken>>;
 }
 
@@ -3850,6 +4602,16 @@ export interface FleetClient<CallOptionsExt = {}> {
   /** The chunks together are one JSON object. */
   getOutputs(request: DeepPartial<OutputsRequest>, options?: CallOptions & CallOptionsExt): AsyncIterable<Chunk>;
   readLogs(request: DeepPartial<LogsRequest>, options?: CallOptions & CallOptionsExt): AsyncIterable<Chunk>;
+  getHistory(request: DeepPartial<StackId>, options?: CallOptions & CallOptionsExt): Promise<History>;
+  /** The chunks together are the checkpoint, as `pulumi stack export` gives it. */
+  exportState(request: DeepPartial<StackId>, options?: CallOptions & CallOptionsExt): AsyncIterable<Chunk>;
+  /** Has the stacks that match run now. */
+  reconcile(request: DeepPartial<StackFilter>, options?: CallOptions & CallOptionsExt): Promise<Reconciliation>;
+  cancel(request: DeepPartial<StackId>, options?: CallOptions & CallOptionsExt): Promise<Done>;
+  unlock(request: DeepPartial<UnlockRequest>, options?: CallOptions & CallOptionsExt): Promise<Locks>;
+  setSecret(request: DeepPartial<Secret>, options?: CallOptions & CallOptionsExt): Promise<SecretChange>;
+  /** Refused while a set refers to it. */
+  deleteSecret(request: DeepPartial<SecretName>, options?: CallOptions & CallOptionsExt): Promise<Done>;
   createJoinToken(request: DeepPartial<JoinTokenRequest>, options?: CallOptions & CallOptionsExt): Promise<JoinToken>;
 }
 

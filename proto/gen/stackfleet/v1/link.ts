@@ -64,6 +64,7 @@ export interface Inventory {
 
 export interface InventoryEntry {
   uid: string;
+  /** Empty for a Stack object. */
   assignmentTag: string;
   /** Empty before the first report. */
   reportTag: string;
@@ -88,6 +89,7 @@ export interface Assignment {
   intentJson: string;
   binding?: Binding | undefined;
   deployed: boolean;
+  request?: string | undefined;
 }
 
 export interface Binding {
@@ -115,7 +117,11 @@ export interface Report {
   commit?: string | undefined;
   outputsJson?: string | undefined;
   outputsBlob?: string | undefined;
-  lastRun?: Run | undefined;
+  lastRun?:
+    | Run
+    | undefined;
+  /** For a Stack object in the cluster, which has no assignment: its `namespace.name`. */
+  objectId?: string | undefined;
 }
 
 export interface Run {
@@ -125,6 +131,9 @@ export interface Run {
   startedAt: string;
   finishedAt?: string | undefined;
   changes?: Changes | undefined;
+  commit?: string | undefined;
+  permalink?: string | undefined;
+  reason?: string | undefined;
 }
 
 export interface Changes {
@@ -139,7 +148,20 @@ export interface Call {
   id: string;
   /** From receipt, since the two clocks may differ. */
   timeoutMs: number;
-  request: { $case: "logs"; value: LogsCall } | undefined;
+  request:
+    | { $case: "logs"; value: LogsCall }
+    | //
+    /** The stack's recent runs, newest first, as a JSON array. */
+    { $case: "history"; value: StackCall }
+    | //
+    /** The checkpoint, with its secrets encrypted. */
+    { $case: "exportState"; value: StackCall }
+    | //
+    /** Stops the run under way. */
+    { $case: "cancel"; value: StackCall }
+    | { $case: "unlock"; value: UnlockCall }
+    | { $case: "pin"; value: PinCall }
+    | undefined;
 }
 
 /** The log of the stack's latest run. */
@@ -147,6 +169,23 @@ export interface LogsCall {
   uid: string;
   /** Go on until that run ends. */
   follow: boolean;
+}
+
+export interface StackCall {
+  uid: string;
+}
+
+/** Answers with a description of the stack's locks, which is empty if it has none. */
+export interface UnlockCall {
+  uid: string;
+  /** The description that a person has seen. If it still holds, the locks are removed. */
+  confirmed?: string | undefined;
+}
+
+/** Looks up a source with what only the cluster has: a Secret's credentials, or a Flux object. Answers with the pin. */
+export interface PinCall {
+  sourceJson: string;
+  namespace?: string | undefined;
 }
 
 export interface CallCancel {
@@ -960,6 +999,7 @@ function createBaseAssignment(): Assignment {
     intentJson: "",
     binding: undefined,
     deployed: false,
+    request: undefined,
   };
 }
 
@@ -991,6 +1031,9 @@ export const Assignment: MessageFns<Assignment> = {
     }
     if (message.deployed !== false) {
       writer.uint32(72).bool(message.deployed);
+    }
+    if (message.request !== undefined) {
+      writer.uint32(82).string(message.request);
     }
     return writer;
   },
@@ -1080,6 +1123,14 @@ export const Assignment: MessageFns<Assignment> = {
             message.deployed = reader.bool();
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.request = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1108,6 +1159,7 @@ export const Assignment: MessageFns<Assignment> = {
       ? Binding.fromPartial(object.binding)
       : undefined;
     message.deployed = object.deployed ?? false;
+    message.request = object.request ?? undefined;
     return message;
   },
 };
@@ -1274,6 +1326,7 @@ function createBaseReport(): Report {
     outputsJson: undefined,
     outputsBlob: undefined,
     lastRun: undefined,
+    objectId: undefined,
   };
 }
 
@@ -1320,6 +1373,9 @@ export const Report: MessageFns<Report> = {
     }
     if (message.lastRun !== undefined) {
       Run.encode(message.lastRun, writer.uint32(114).fork()).join();
+    }
+    if (message.objectId !== undefined) {
+      writer.uint32(122).string(message.objectId);
     }
     return writer;
   },
@@ -1449,6 +1505,14 @@ export const Report: MessageFns<Report> = {
             message.lastRun = Run.decode(reader, reader.uint32());
             continue;
           }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.objectId = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1484,12 +1548,23 @@ export const Report: MessageFns<Report> = {
     message.lastRun = (object.lastRun !== undefined && object.lastRun !== null)
       ? Run.fromPartial(object.lastRun)
       : undefined;
+    message.objectId = object.objectId ?? undefined;
     return message;
   },
 };
 
 function createBaseRun(): Run {
-  return { id: "", operation: "", result: "", startedAt: "", finishedAt: undefined, changes: undefined };
+  return {
+    id: "",
+    operation: "",
+    result: "",
+    startedAt: "",
+    finishedAt: undefined,
+    changes: undefined,
+    commit: undefined,
+    permalink: undefined,
+    reason: undefined,
+  };
 }
 
 export const Run: MessageFns<Run> = {
@@ -1511,6 +1586,15 @@ export const Run: MessageFns<Run> = {
     }
     if (message.changes !== undefined) {
       Changes.encode(message.changes, writer.uint32(50).fork()).join();
+    }
+    if (message.commit !== undefined) {
+      writer.uint32(58).string(message.commit);
+    }
+    if (message.permalink !== undefined) {
+      writer.uint32(66).string(message.permalink);
+    }
+    if (message.reason !== undefined) {
+      writer.uint32(74).string(message.reason);
     }
     return writer;
   },
@@ -1576,6 +1660,30 @@ export const Run: MessageFns<Run> = {
             message.changes = Changes.decode(reader, reader.uint32());
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.commit = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.permalink = reader.string();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.reason = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1601,6 +1709,9 @@ export const Run: MessageFns<Run> = {
     message.changes = (object.changes !== undefined && object.changes !== null)
       ? Changes.fromPartial(object.changes)
       : undefined;
+    message.commit = object.commit ?? undefined;
+    message.permalink = object.permalink ?? undefined;
+    message.reason = object.reason ?? undefined;
     return message;
   },
 };
@@ -1724,6 +1835,21 @@ export const Call: MessageFns<Call> = {
       case "logs":
         LogsCall.encode(message.request.value, writer.uint32(26).fork()).join();
         break;
+      case "history":
+        StackCall.encode(message.request.value, writer.uint32(34).fork()).join();
+        break;
+      case "exportState":
+        StackCall.encode(message.request.value, writer.uint32(42).fork()).join();
+        break;
+      case "cancel":
+        StackCall.encode(message.request.value, writer.uint32(50).fork()).join();
+        break;
+      case "unlock":
+        UnlockCall.encode(message.request.value, writer.uint32(58).fork()).join();
+        break;
+      case "pin":
+        PinCall.encode(message.request.value, writer.uint32(66).fork()).join();
+        break;
     }
     return writer;
   },
@@ -1765,6 +1891,46 @@ export const Call: MessageFns<Call> = {
             message.request = { $case: "logs", value: LogsCall.decode(reader, reader.uint32()) };
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.request = { $case: "history", value: StackCall.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.request = { $case: "exportState", value: StackCall.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.request = { $case: "cancel", value: StackCall.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.request = { $case: "unlock", value: UnlockCall.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.request = { $case: "pin", value: PinCall.decode(reader, reader.uint32()) };
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1788,6 +1954,36 @@ export const Call: MessageFns<Call> = {
       case "logs": {
         if (object.request?.value !== undefined && object.request?.value !== null) {
           message.request = { $case: "logs", value: LogsCall.fromPartial(object.request.value) };
+        }
+        break;
+      }
+      case "history": {
+        if (object.request?.value !== undefined && object.request?.value !== null) {
+          message.request = { $case: "history", value: StackCall.fromPartial(object.request.value) };
+        }
+        break;
+      }
+      case "exportState": {
+        if (object.request?.value !== undefined && object.request?.value !== null) {
+          message.request = { $case: "exportState", value: StackCall.fromPartial(object.request.value) };
+        }
+        break;
+      }
+      case "cancel": {
+        if (object.request?.value !== undefined && object.request?.value !== null) {
+          message.request = { $case: "cancel", value: StackCall.fromPartial(object.request.value) };
+        }
+        break;
+      }
+      case "unlock": {
+        if (object.request?.value !== undefined && object.request?.value !== null) {
+          message.request = { $case: "unlock", value: UnlockCall.fromPartial(object.request.value) };
+        }
+        break;
+      }
+      case "pin": {
+        if (object.request?.value !== undefined && object.request?.value !== null) {
+          message.request = { $case: "pin", value: PinCall.fromPartial(object.request.value) };
         }
         break;
       }
@@ -1859,6 +2055,195 @@ export const LogsCall: MessageFns<LogsCall> = {
     const message = createBaseLogsCall();
     message.uid = object.uid ?? "";
     message.follow = object.follow ?? false;
+    return message;
+  },
+};
+
+function createBaseStackCall(): StackCall {
+  return { uid: "" };
+}
+
+export const StackCall: MessageFns<StackCall> = {
+  encode(message: StackCall, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.uid !== "") {
+      writer.uint32(10).string(message.uid);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): StackCall {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStackCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.uid = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<StackCall>): StackCall {
+    return StackCall.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<StackCall>): StackCall {
+    const message = createBaseStackCall();
+    message.uid = object.uid ?? "";
+    return message;
+  },
+};
+
+function createBaseUnlockCall(): UnlockCall {
+  return { uid: "", confirmed: undefined };
+}
+
+export const UnlockCall: MessageFns<UnlockCall> = {
+  encode(message: UnlockCall, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.uid !== "") {
+      writer.uint32(10).string(message.uid);
+    }
+    if (message.confirmed !== undefined) {
+      writer.uint32(18).string(message.confirmed);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): UnlockCall {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseUnlockCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.uid = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.confirmed = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<UnlockCall>): UnlockCall {
+    return UnlockCall.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<UnlockCall>): UnlockCall {
+    const message = createBaseUnlockCall();
+    message.uid = object.uid ?? "";
+    message.confirmed = object.confirmed ?? undefined;
+    return message;
+  },
+};
+
+function createBasePinCall(): PinCall {
+  return { sourceJson: "", namespace: undefined };
+}
+
+export const PinCall: MessageFns<PinCall> = {
+  encode(message: PinCall, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.sourceJson !== "") {
+      writer.uint32(10).string(message.sourceJson);
+    }
+    if (message.namespace !== undefined) {
+      writer.uint32(18).string(message.namespace);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PinCall {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePinCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.sourceJson = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PinCall>): PinCall {
+    return PinCall.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PinCall>): PinCall {
+    const message = createBasePinCall();
+    message.sourceJson = object.sourceJson ?? "";
+    message.namespace = object.namespace ?? undefined;
     return message;
   },
 };

@@ -1,0 +1,113 @@
+import { digestOf } from "../../lib/model/json.ts";
+import type { Path } from "../../lib/model/problem.ts";
+import { fleetSecretsOf } from "../../lib/model/secret-fields.ts";
+import type { Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { findCycle } from "../plan/dependencies.ts";
+import { clusterOfSet, displayName } from "../plan/ids.ts";
+import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
+import { secrets, sets } from "../store/collections.ts";
+import type { Store } from "../store/store.ts";
+import type { Stored } from "../store/transaction.ts";
+import { checkStacks, type StackFault } from "./check-stacks.ts";
+import { problem } from "./documents.ts";
+
+/** A document as the record that it would become. */
+export interface Edit<T> {
+  document: number;
+  before: Stored<T> | undefined;
+  after: T;
+  isChanged: boolean;
+}
+
+export function edit<T>(document: number, before: Stored<T> | undefined, after: T): Edit<T> {
+  return { document, before, after, isChanged: !before || digestOf(before.value) !== digestOf(after) };
+}
+
+/** What is wrong with an apply in the light of what is stored. */
+export async function checkEdits(
+  store: Store,
+  setEdits: Edit<SetRecord>[],
+  customerEdits: Edit<CustomerRecord>[],
+): Promise<{ problems: Problem[]; warnings: Problem[] }> {
+  const all = new Map([...(await store.values(sets)), ...changedByName(setEdits)]);
+  const faults = await checkStacks(store, all, {
+    customers: changedByName(customerEdits),
+    sets: changedByName(setEdits),
+  });
+  const problems = [...setEdits.flatMap((each) => setProblems(each, all)), ...locate(faults, setEdits, customerEdits)];
+  return { problems, warnings: (await Promise.all(setEdits.map((each) => absences(store, each, all)))).flat() };
+}
+
+function changedByName<T extends { name: string }>(edits: Edit<T>[]): Map<string, T> {
+  return new Map(edits.filter(({ isChanged }) => isChanged).map(({ after }) => [after.name, after]));
+}
+
+function setProblems({ document, before, after }: Edit<SetRecord>, all: Map<string, SetRecord>): Problem[] {
+  const problems: Problem[] = [];
+  if (before && before.value.spec.per !== after.spec.per) {
+    const message = `it is "${before.value.spec.per}" and cannot change, since every stack would be a new one. Create another set.`;
+    problems.push(problem(document, ["spec", "per"], message));
+  }
+  const cycle = findCycle(after.name, (name) => all.get(name)?.spec);
+  if (cycle)
+    problems.push(
+      problem(document, dependenciesPath(after), `these wait for each other: ${cycle.map(displayName).join(" -> ")}.`),
+    );
+
+  // Either of the two may be the one that is being applied.
+  for (const dependent of all.values()) {
+    for (const { set } of dependent.spec.per === "cluster" ? (dependent.spec.dependsOn ?? []) : []) {
+      const per = all.get(set)?.spec.per ?? "cluster";
+      if (per === "cluster" || (after.name !== dependent.name && after.name !== set)) continue;
+      const message = `set ${dependent.name} has no customers, so it cannot depend on ${set}, which is "per: ${per}".`;
+      problems.push(problem(document, after.name === set ? ["spec", "per"] : dependenciesPath(after), message));
+    }
+  }
+  return problems;
+}
+
+/** These may come later, and until then the stacks wait. */
+async function absences(
+  store: Store,
+  { document, after }: Edit<SetRecord>,
+  all: Map<string, SetRecord>,
+): Promise<Problem[]> {
+  const { template, overrides = [], dependsOn = [] } = after.spec;
+  const named = [template, ...overrides.map((override) => override.template)]
+    .flatMap(fleetSecretsOf)
+    .filter((name) => !name.includes("${"));
+  const stored = await store.getMany(secrets, named);
+  return [
+    ...dependsOn
+      .filter(({ set }) => !all.has(set))
+      .map(({ set }) =>
+        problem(document, dependenciesPath(after), `${displayName(set)} has not been applied, so this waits for it.`),
+      ),
+    ...[...new Set(named)]
+      .filter((name) => !stored.has(name))
+      .map((name) => problem(document, ["spec"], `there is no fleet secret ${name} yet.`)),
+  ];
+}
+
+function dependenciesPath({ name }: SetRecord): Path {
+  return ["spec", clusterOfSet(name) === undefined ? "dependsOn" : "prerequisites"];
+}
+
+/** Blames the set if it was sent, else the customer, and says once what is wrong with many stacks in the same way. */
+function locate(faults: StackFault[], setEdits: Edit<SetRecord>[], customerEdits: Edit<CustomerRecord>[]): Problem[] {
+  const documentsOf = (edits: Edit<{ name: string }>[]): Map<string | undefined, number> =>
+    new Map(edits.map(({ after, document }) => [after.name, document]));
+  const [setDocuments, customerDocuments] = [documentsOf(setEdits), documentsOf(customerEdits)];
+  const located = faults.map(({ site, path, message }) => {
+    const document = setDocuments.get(site.set);
+    if (document === undefined)
+      return { document: customerDocuments.get(site.customer?.name) ?? 0, path: ["spec"], message, id: site.id };
+    // A Stack's spec is its set's template.
+    return { document, path: clusterOfSet(site.set) === undefined ? path : path.toSpliced(1, 1), message, id: site.id };
+  });
+  const groups = Map.groupBy(located, ({ document, path, message }) => JSON.stringify([document, path, message]));
+  return [...groups.values()].flatMap(([first, ...others]) => {
+    const more = others.length > 0 ? ` and ${others.length} more` : "";
+    return first ? problem(first.document, first.path, `for stack ${first.id}${more}, ${first.message}`) : [];
+  });
+}

@@ -1,0 +1,118 @@
+import { FleetError } from "../../lib/model/errors.ts";
+import { sourcesOf } from "../../lib/model/source.ts";
+import { Scope, StackFilter, type DeleteRequest, type Removal } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { Hub } from "../hub.ts";
+import { programIdOf } from "../jobs/pinner.ts";
+import { clusterOfSet, displayName, ownerOfId } from "../plan/ids.ts";
+import type { SetRecord } from "../plan/inputs.ts";
+import { removalMode, type Stack } from "../plan/stack.ts";
+import { customers, orphanOwners, placements, programs, progress, sets } from "../store/collections.ts";
+import { changeFleet, type FleetChange } from "../store/fleet-changes.ts";
+import type { Store } from "../store/store.ts";
+import { awaitPlanned, countModes, findStacks, parseMode } from "./removal.ts";
+import { readOnly } from "./stack-details.ts";
+
+/** Removes objects, and orders the stacks of sets and customers removed. The planner carries the order out. */
+export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: AbortSignal): Promise<Removal> {
+  const { store } = hub;
+  const mode = parseMode(request.mode);
+  const setNames = [
+    ...new Set([...request.sets, ...(await Promise.all(request.stacks.map((id) => setOfStack(store, id))))]),
+  ];
+  const [customerNames, programIds] = [[...new Set(request.customers)], [...new Set(request.programs)]];
+  // An empty list would match every stack.
+  const filters = [{ sets: setNames }, { customers: customerNames }]
+    .filter((filter) => Object.values(filter).flat().length > 0)
+    .map((filter) => StackFilter.fromPartial(filter));
+  if (filters.length + programIds.length === 0) throw new FleetError("invalid", "Name a set or a customer to delete.");
+
+  const { result } = await changeFleet(store, async (change) => {
+    const { generation, transaction, note } = change;
+    await awaitPlanned(store, generation - 1, signal);
+    const found = await findStacks(store, filters);
+    const affected = found.filter(({ isObserved }) => !isObserved);
+    const [setRecords, customerRecords, programRecords] = await Promise.all([
+      store.getMany(sets, setNames),
+      store.getMany(customers, customerNames),
+      store.getMany(programs, programIds),
+    ]);
+    const [ofSet, ofCustomer] = [
+      Map.groupBy(affected, ({ set }) => set),
+      Map.groupBy(affected, ({ customer }) => customer),
+    ];
+    const missingSets = setNames.filter((name) => !setRecords.has(name) && !ofSet.has(name));
+    const observed = found.find(({ set }) => missingSets.includes(set));
+    if (observed) throw readOnly(observed.id);
+    const missing = [
+      ...missingSets.map((name) => `${clusterOfSet(name) === undefined ? "set" : "stack"}/${displayName(name)}`),
+      ...customerNames
+        .filter((name) => !customerRecords.has(name) && !ofCustomer.has(name))
+        .map((name) => `customer/${name}`),
+      ...programIds.filter((id) => !programRecords.has(id)).map((id) => `program/${id}`),
+    ];
+    if (missing.length > 0)
+      throw new FleetError("not-found", `Nothing was deleted, since there is no ${missing.join(", ")}.`);
+    refuseIfNeeded([...(await store.values(sets)).values()], setNames, programIds);
+    const counts = countModes(affected, mode);
+
+    for (const name of setNames) {
+      transaction.write(sets, name, setRecords.get(name), undefined);
+      note("set", name, { generation, mode });
+    }
+    for (const [id, before] of programRecords) {
+      transaction.write(programs, id, before, undefined);
+      note("program", id);
+    }
+    for (const name of customerNames) {
+      transaction.write(customers, name, customerRecords.get(name), undefined);
+      note("customer", name, { generation, mode });
+    }
+    const isDestroyed = (stack: Stack): boolean => removalMode(stack, mode) === "destroy";
+    await forgetPlacements(
+      store,
+      change,
+      customerNames.filter((name) => (ofCustomer.get(name) ?? []).every(isDestroyed)),
+    );
+    return counts;
+  });
+  await hub.wakeAllSets();
+  return { ...result, scope: Scope.fromPartial({ filters, deletion: true }) };
+}
+
+/** A customer that comes back must find whatever of it was orphaned, so then its placement is remembered. */
+async function forgetPlacements(store: Store, { transaction }: FleetChange, names: string[]): Promise<void> {
+  const [places, kept] = await Promise.all([store.getMany(placements, names), store.getMany(orphanOwners, names)]);
+  for (const [name, before] of places) if (!kept.has(name)) transaction.write(placements, name, before, undefined);
+}
+
+async function setOfStack(store: Store, id: string): Promise<string> {
+  if (!id.split("/")[0]?.includes("."))
+    throw new FleetError("invalid", `${id} is not a Stack's id, which is namespace.name/cluster.`);
+  if (id.includes("/")) return ownerOfId(id).set;
+  const known = new Set([...(await store.keys(sets)), ...(await store.keys(progress))]);
+  const [only, other] = [...known].filter((name) => name.startsWith(`${id}@`));
+  if (only === undefined) throw new FleetError("not-found", `Nothing was deleted, since there is no stack/${id}.`);
+  if (other !== undefined)
+    throw new FleetError(
+      "invalid",
+      `Stack ${id} is on several clusters. Name one, as in ${displayName(only)}, or with --cluster.`,
+    );
+  return only;
+}
+
+function refuseIfNeeded(all: SetRecord[], setNames: string[], programIds: string[]): void {
+  for (const set of all.filter(({ name }) => !setNames.includes(name))) {
+    const used = sourcesOf(set.spec).flatMap((source) =>
+      source.kind === "program" ? programIdOf(set, source.name) : [],
+    );
+    const needed =
+      set.spec.dependsOn?.find((dependency) => setNames.includes(dependency.set))?.set ??
+      used.find((id) => programIds.includes(id));
+    if (needed === undefined) continue;
+    const user = displayName(set.name);
+    throw new FleetError(
+      "invalid",
+      `Nothing was deleted, since ${user} needs ${displayName(needed)}. Delete ${user} with it, or change it first.`,
+    );
+  }
+}

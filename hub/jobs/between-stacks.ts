@@ -1,0 +1,89 @@
+// What one stack means for another. Their progress is no change to the planner's inputs, so each run of a set's job
+// looks at these again.
+import { requestRun } from "../plan/release.ts";
+import { awaitingDependent, LANES, passOnRemoval, subjectOf, type Stack } from "../plan/stack.ts";
+import { outputsDigest } from "../rollout/reports.ts";
+import { sets } from "../store/collections.ts";
+import { changeFleet } from "../store/fleet-changes.ts";
+import { stacks } from "../store/stacks.ts";
+import { readLiveStack, readRevisions, readSites } from "../store/subjects.ts";
+import { grantBinding } from "../sync/record-report.ts";
+import { planSubjects } from "./plan-set.ts";
+import { withRenderInputs } from "./render-inputs.ts";
+import type { SetJob } from "./set-job.ts";
+
+/** Lets go on the stacks that were waiting for a predecessor, a dependency, a dependent or a state's owner. */
+export async function unblock(job: SetJob): Promise<void> {
+  const { store, name, generation } = job;
+  for await (const page of store.pages(stacks, "blocked", { is: name })) {
+    const blocked = page.map(({ value }) => value);
+    const inPlace = blocked.filter(({ lifecycle, bindingDenied }) => lifecycle === "deleting" || bindingDenied);
+    await Promise.all(inPlace.map(({ uid }) => job.updateStack(uid, (stack) => reconsider(job, stack))));
+    const planned = blocked.filter(({ lifecycle }) => lifecycle === "active");
+    await planSubjects(job, new Map(planned.map((stack) => [subjectOf(stack), generation])), new Map());
+  }
+}
+
+async function reconsider({ store }: SetJob, stack: Stack): Promise<Stack> {
+  if (stack.lifecycle !== "deleting") return grantBinding(store, stack);
+  if (!stack.obstacle) return stack;
+  const [dependent] = await store.find(stacks, "needs", { is: stack.id }, 1);
+  return dependent ? awaitingDependent(stack, dependent.value.id) : passOnRemoval(stack);
+}
+
+/** Has a prerequisite run again where a stack waits only because its last success is too old. */
+export async function refreshPrerequisites(job: SetJob): Promise<void> {
+  const { store, name, set } = job;
+  if (!set?.spec.dependsOn?.some(({ withinMs }) => withinMs !== undefined)) return;
+  const waiting = (await store.find(stacks, "blocked", { is: name })).flatMap(({ value: stack }) => {
+    const slot = LANES.map((lane) => stack.slots[lane]).find((each) => each?.refusal?.reason === "AwaitingDependency");
+    return slot ? { stack, number: slot.revision } : [];
+  });
+  const [siteOf, revisions] = await Promise.all([
+    readSites(
+      store,
+      waiting.map(({ stack }) => stack),
+    ),
+    readRevisions(
+      store,
+      set,
+      waiting.map(({ number }) => number),
+    ),
+  ]);
+  const upstreams = await withRenderInputs(job, (inputs) =>
+    waiting.flatMap(({ stack, number }) =>
+      (revisions.get(number)?.spec.dependsOn ?? []).map((dependency) => inputs.upstream(dependency, siteOf(stack))),
+    ),
+  );
+  for (const [id, staleRun] of new Map(upstreams.map((upstream) => [upstream.id, upstream.staleRun]))) {
+    const upstream = staleRun === undefined ? undefined : await readLiveStack(store, id);
+    // The request names the run that is too old, so that many dependents cause one run.
+    if (upstream) await job.updateStack(upstream.key, (stack) => requestRun(stack, `after-${staleRun ?? ""}`));
+  }
+}
+
+/** Has the dependents of stacks whose outputs have changed planned again. Returns whether there may be any. */
+export async function announceOutputs(job: SetJob): Promise<boolean> {
+  const { store, name } = job;
+  let hasAnnounced = false;
+  for await (const page of store.pages(stacks, "news", { is: name })) {
+    // A dependent may be on a revision that has the dependency, of a set that has dropped it.
+    const users = await Promise.all([
+      store.find(sets, "needs", { is: name }, 1),
+      ...page.map(({ value }) => store.find(stacks, "needs", { is: value.id }, 1)),
+    ]);
+    if (users.flat().length > 0) {
+      hasAnnounced = true;
+      await changeFleet(store, ({ note }) => {
+        for (const { value } of page) note(value.customer === undefined ? "cluster" : "customer", subjectOf(value));
+        return Promise.resolve();
+      });
+    }
+    const clear = ({ uid, report }: Stack): Promise<void> =>
+      job.updateStack(uid, (stack) =>
+        outputsDigest(stack.report) === outputsDigest(report) ? { ...stack, hasNews: undefined } : stack,
+      );
+    await Promise.all(page.map(({ value }) => clear(value)));
+  }
+  return hasAnnounced;
+}

@@ -1,0 +1,128 @@
+import { FleetError } from "../../lib/model/errors.ts";
+import { canonicalJson, own } from "../../lib/model/json.ts";
+import { objectId } from "../../lib/model/pulumi-objects.ts";
+import { fillFleetSecrets, fleetSecretsOf, mapSecretValues } from "../../lib/model/secret-fields.ts";
+import { matchesRegion, selects } from "../../lib/model/selector.ts";
+import {
+  evidentPin,
+  findCommit,
+  isMoving,
+  sourceKey,
+  sourcesOf,
+  type Pins,
+  type Source,
+} from "../../lib/model/source.ts";
+import type { GitAccess } from "../../lib/model/template.ts";
+import { readGitCredentials } from "../../lib/platform/git-credentials.ts";
+import { listRemoteRefs } from "../../lib/platform/git.ts";
+import type { Hub } from "../hub.ts";
+import type { SetRecord } from "../plan/inputs.ts";
+import { clusters, connections, programs, secrets } from "../store/collections.ts";
+import { callAgent, textOf } from "../sync/calls.ts";
+import { isConnected } from "../sync/connections.ts";
+
+const LOOK_UP_TIMEOUT_MS = 20_000;
+const AGENTS_TRIED = 3;
+
+export type Pinning = { pins: Pins; error?: undefined } | { error: string };
+
+/** Thrown where a look-up needs something that only a cluster holds. */
+class NeedsCluster extends Error {}
+
+/** Pins sources, asking each repository once however many sets use it. */
+export class Pinner {
+  readonly #hub: Hub;
+  readonly #newPrograms: ReadonlyMap<string, string>;
+  readonly #listings = new Map<string, Promise<Map<string, string>>>();
+
+  /** `newPrograms` has the digests of the Programs that are being applied, by id. */
+  constructor(hub: Hub, newPrograms: ReadonlyMap<string, string> = new Map()) {
+    this.#hub = hub;
+    this.#newPrograms = newPrograms;
+  }
+
+  /** `kept` are pins of tags, which are looked up at apply only. */
+  async pin(set: SetRecord, kept: Pins = {}): Promise<Pinning> {
+    try {
+      const pins = sourcesOf(set.spec).map(async (source) => {
+        const key = sourceKey(source);
+        const known = evidentPin(source) ?? (source.kind === "git" && !isMoving(source) ? kept[key] : undefined);
+        return [key, known ?? (await this.#lookUp(set, source))] as const;
+      });
+      return { pins: Object.fromEntries(await Promise.all(pins)) };
+    } catch (error) {
+      if (error instanceof FleetError) return { error: error.message };
+      throw error;
+    }
+  }
+
+  async #lookUp(set: SetRecord, source: Source): Promise<string> {
+    if (source.kind === "folder") return own(set.archives, source.dir) ?? "";
+    if (source.kind === "program") {
+      const id = programIdOf(set, source.name);
+      const digest = this.#newPrograms.get(id) ?? (await this.#hub.store.get(programs, id))?.value.digest;
+      if (digest === undefined) throw new FleetError("not-found", `The hub has no Program ${id}. Apply it.`);
+      return digest;
+    }
+    if (source.kind !== "git") return this.#askAgent(set, source);
+    const access = source.access && (await this.#withFleetSecrets(source.access));
+    try {
+      const key = canonicalJson([source.url, access]);
+      const listing = this.#listings.get(key) ?? this.#list(source.url, access);
+      this.#listings.set(key, listing);
+      return findCommit(source, await listing);
+    } catch (error) {
+      if (error instanceof NeedsCluster) return this.#askAgent(set, { ...source, access });
+      throw error;
+    }
+  }
+
+  async #withFleetSecrets(access: GitAccess): Promise<GitAccess> {
+    const found = await this.#hub.store.getMany(secrets, fleetSecretsOf(access));
+    return fillFleetSecrets(access, (name) => {
+      const sealed = found.get(name)?.value.sealed;
+      if (sealed === undefined)
+        throw new FleetError("not-found", `There is no fleet secret ${name}, which gitAuth refers to.`);
+      return sealed;
+    });
+  }
+
+  async #list(url: string, access: GitAccess = {}): Promise<Map<string, string>> {
+    const credentials = await readGitCredentials(
+      mapSecretValues(access, (text) => this.#hub.sealer.openText(text)),
+      {
+        resolve: ({ type, literal }) =>
+          type === "Literal" && literal ? Promise.resolve(literal.value) : Promise.reject(new NeedsCluster()),
+        data: () => Promise.reject(new NeedsCluster()),
+      },
+    );
+    return listRemoteRefs(url, AbortSignal.timeout(LOOK_UP_TIMEOUT_MS), credentials);
+  }
+
+  /** One agent answers for all, so that every cluster gets the same commit. */
+  async #askAgent({ spec, namespace }: SetRecord, source: Source): Promise<string> {
+    const { store, bus } = this.#hub;
+    const [all, links, now] = await Promise.all([store.values(clusters), store.values(connections), store.now()]);
+    const able = [...all.values()].filter(
+      (cluster) =>
+        selects(spec.clusters, cluster) &&
+        matchesRegion(spec.regions, cluster.region) &&
+        isConnected(links.get(cluster.name), now),
+    );
+    let failure = "Only an agent can look the source up, and none of the set's clusters is connected.";
+    for (const { name } of able.slice(0, AGENTS_TRIED)) {
+      const request = { $case: "pin", value: { sourceJson: JSON.stringify(source), namespace } } as const;
+      try {
+        return await textOf(callAgent(bus, name, { timeoutMs: LOOK_UP_TIMEOUT_MS, request }));
+      } catch (error) {
+        if (!(error instanceof FleetError)) throw error;
+        failure = `On cluster ${name}: ${error.message}`;
+      }
+    }
+    throw new FleetError("unavailable", failure);
+  }
+}
+
+export function programIdOf({ namespace = "default" }: Pick<SetRecord, "namespace">, name: string): string {
+  return objectId({ namespace, name });
+}
