@@ -80,6 +80,11 @@ export class Builds {
   }
 }
 
+/** The variables to lay over a run's `env`. `projectDir` is the project's folder in the stack's own copy. */
+export function runtimeEnv(project: Project, projectDir: string, env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  return project.runtime === "nodejs" ? { PATH: env.PATH, PULUMI_NODEJS_ROOT_DIRECTORY: projectDir } : {};
+}
+
 /** Keeps a source with no package.json from taking the module type and the entry point of one further up. */
 export async function fencePackage(parentOfSource: string): Promise<void> {
   await writeFile(path.join(parentOfSource, "package.json"), "{}\n");

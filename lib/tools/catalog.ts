@@ -103,6 +103,12 @@ export const catalog = {
       }),
     ],
   },
+  seaweedfs: {
+    title: "SeaweedFS",
+    version: "4.18",
+    executables: { weed: ["weed"] },
+    sources: [condaPackage("seaweedfs")],
+  },
 } as const satisfies Record<string, Tool>;
 
 export type ToolName = keyof typeof catalog;
