@@ -63,16 +63,6 @@ async function identityOf(fleet: TestFleet, name: string) {
   return (await readIdentity(fleet.agents.get(name)!.dataDir))!;
 }
 
-async function everythingInRedis({ main: { hub } }: TestFleet) {
-  return hub.store.ask(async (client) => {
-    const hashes = [
-      ...(await client.keys(hub.store.fullKey("doc:*"))),
-      ...(await client.keys(hub.store.fullKey("chunks:*"))),
-    ];
-    return JSON.stringify(await Promise.all(hashes.map((key) => client.hgetall(key))));
-  });
-}
-
 describe("enrolment", () => {
   it("gives a certificate that names the cluster and its region, for a key that stays on the agent", async (test) => {
     const fleet = await TestFleet.start(test, redis.url);
@@ -89,7 +79,7 @@ describe("enrolment", () => {
       [cluster?.name, cluster?.region, cluster?.labels, cluster?.connected],
       ["eu1", "eu", { tier: "gold" }, true],
     );
-    const stored = await everythingInRedis(fleet);
+    const stored = await fleet.everythingInRedis();
     assert.ok(stored.includes("eu1"));
     for (const secret of [privateKey.split("\n")[1]!, parseJoinToken(token).secret])
       assert.ok(!stored.includes(secret));
@@ -223,7 +213,7 @@ it("no secret is in clear in Redis, and the key file is private (invariant 7)", 
   const keyFile = path.join(fleet.dir, "keys.json");
   assert.equal((await stat(keyFile)).mode & 0o777, 0o600);
   const { adminToken, encryptionKey } = JSON.parse(await readFile(keyFile, "utf8")) as Record<string, string>;
-  const stored = await everythingInRedis(fleet);
+  const stored = await fleet.everythingInRedis();
   for (const secret of ["passphrase of", "canary-password", adminToken!, encryptionKey!])
     assert.ok(!stored.includes(secret), secret);
   // Compression alone would also hide the text.

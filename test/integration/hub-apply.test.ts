@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import path from "node:path";
 import { after, describe, it } from "node:test";
+import { Queue } from "bullmq";
 import { advanceSet } from "../../hub/jobs/advance-set.ts";
 import { collectGarbage } from "../../hub/jobs/garbage.ts";
-import { pollSource } from "../../hub/jobs/sources.ts";
+import { pollSources, repositoryOf } from "../../hub/jobs/sources.ts";
 import { revisions } from "../../hub/store/collections.ts";
 import { TestRepository } from "../support/git.ts";
 import { TestFleet } from "../support/hub-fleet.ts";
@@ -70,12 +71,12 @@ describe("a branch", () => {
     const first = repository.commit({ a: "1" });
     const shop = (branch: string) => stackSet("shop", { projectRepo: repository.url, branch });
     const poll = async () => {
-      assert.ok(await pollSource(fleet.main.hub.store, "shop"));
+      assert.ok(await pollSources(fleet.main.hub, repositoryOf(repository.url)));
       await fleet.main.hub.wakeAllSets();
     };
     const state = async () => (await fleet.stacks()).map(({ appliedRevision, commit }) => [appliedRevision, commit]);
     await fleet.deploy(customer("acme", ["eu"]), shop("main"));
-    assert.equal(await pollSource(fleet.main.hub.store, "shop"), false);
+    assert.equal(await pollSources(fleet.main.hub, repositoryOf(repository.url)), false);
 
     const second = repository.commit({ a: "2" });
     assert.deepEqual(await state(), [[1, first.commit]]);
@@ -95,7 +96,7 @@ describe("a branch", () => {
     assert.deepEqual(await state(), [[3, third.commit]]);
   });
 
-  it("gets a poll from the sweep, and a tag in `commit` does not", async (test) => {
+  it("gets one poll from the sweep for all its sets, and a tag in `commit` gets none", async (test) => {
     const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
     const repository = new TestRepository(path.join(fleet.dir, "repository"));
     const tagged = repository.commit({ a: "1" });
@@ -110,9 +111,28 @@ describe("a branch", () => {
     assert.equal((await fleet.stacks({ sets: ["fixed"] }))[0]?.commit, tagged.commit);
 
     const { store } = fleet.main.hub;
-    const polls = () => store.ask((client) => client.keys(store.fullKey("jobs:sources:de:*")));
-    await eventually(async () => assert.deepEqual(await polls(), [store.fullKey("jobs:sources:de:moving/60000")]));
+    await fleet.deploy(stackSet("also-moving", source({ branch: "main", resyncFrequencySeconds: 600 })));
+    const polls = new Queue("sources", { connection: { url: redis.url }, prefix: store.fullKey("jobs") });
+    test.after(() => polls.close());
+    await eventually(async () => {
+      const waiting = (await polls.getDelayed()).map(({ name, delay }) => [name, delay]);
+      assert.deepEqual(waiting, [[repositoryOf(repository.url), 60_000]]);
+    });
   });
+});
+
+it("a poll that fails does not fail the wait for a revision that is pinned", async (test) => {
+  const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+  const repository = new TestRepository(path.join(fleet.dir, "repository"));
+  repository.commit({ a: "1" });
+  const scope = await fleet.apply(
+    customer("acme", ["eu"]),
+    stackSet("shop", { projectRepo: repository.url, branch: "main" }),
+  );
+  repository.git("branch", "--move", "main", "renamed");
+  assert.ok(await pollSources(fleet.main.hub, repositoryOf(repository.url)));
+  await fleet.main.hub.wakeAllSets();
+  await fleet.done(scope);
 });
 
 describe("a large fleet", () => {
@@ -123,7 +143,7 @@ describe("a large fleet", () => {
     await fleet.apply(...customers, pinnedSet("shop"), pinnedSet("mail"));
     assert.equal((await Array.fromAsync(fleet.api.listCustomers({}))).flatMap((page) => page.customers).length, 3000);
 
-    await Promise.all(["shop", "mail", "shop", "mail"].map((set) => advanceSet(fleet.main.hub.store, set)));
+    await Promise.all(["shop", "mail", "shop", "mail"].map((set) => advanceSet(fleet.main.hub, set)));
     const released = async () =>
       (await fleet.api.listRollouts({})).rollouts.map(({ waves }) => [waves[0]?.state, waves[0]?.total]);
     const all = await eventually(

@@ -63,7 +63,7 @@ describe("a new revision", () => {
     await fleet.deploy(pinnedSet("other", {}, { regions: ["us"] }));
     const [, paused] = (await fleet.api.listRollouts({})).rollouts;
     assert.equal(paused?.state, "Paused");
-    assert.match(paused.blockedBy!, /wave eu, where shop\/acme\/eu stalled \(UpdateFailed\)/);
+    assert.match(paused.blockedBy!, /wave eu, shop\/acme\/eu stalled \(UpdateFailed\)/);
     assert.deepEqual(fleet.world.takeRuns(), ["shop/acme/ap", "shop/acme/eu", "other/acme/us"]);
 
     // The stall is of an earlier intent, so it must not fail this wait.
@@ -159,7 +159,7 @@ describe("a change to a customer", () => {
     );
     const { state, errors } = await fleet.outcome({ filters: [{ customers: ["globex"] }] });
     assert.equal(state, "failed");
-    assert.match(errors.join(), /Paused in wave ap, where shop\/acme\/ap stalled/);
+    assert.match(errors.join(), /In wave ap, shop\/acme\/ap stalled/);
   });
 
   it("is not failed by a stall in a set that it did not touch", async (test) => {
@@ -168,6 +168,76 @@ describe("a change to a customer", () => {
     await fleet.deploy(acme({ plan: "gold" }));
     assert.equal(fleet.world.deployed.get("shop/acme/us")?.plan, "gold");
   });
+});
+
+describe("a pause (invariant 5)", () => {
+  const globex = (spec: object = {}, regions = ["eu"]) => customer("globex", regions, spec);
+  const breaksGlobex = shop(
+    { image: "2" },
+    { overrides: [{ match: { customers: ["globex"] }, template: { config: { fail: true } } }] },
+  );
+  const waysOut: Record<string, (fleet: TestFleet) => Promise<unknown>> = {
+    "is deleted": (fleet) => fleet.api.delete({ customers: ["globex"], mode: "destroy" }),
+    "is retired": (fleet) => fleet.apply(globex({}, ["nowhere"])),
+    "is named another cluster": (fleet) => fleet.apply(globex({ clusters: { eu: "eu9" } })),
+  };
+  for (const [name, act] of Object.entries(waysOut)) {
+    it(`holds when the stack that failed ${name}`, async (test) => {
+      const fleet = await deployed(test, globex());
+      await fleet.outcome(await fleet.apply(breaksGlobex));
+      await act(fleet);
+      await fleet.deploy(customer("newcomer", ["us"]));
+      assert.equal((await rollout(fleet)).state, "Paused");
+      assert.deepEqual(
+        (await fleet.stacks({ regions: ["us"] })).map(({ appliedRevision }) => appliedRevision),
+        [1, 1],
+      );
+      assert.equal((await fleet.outcome(await fleet.apply(breaksGlobex))).state, "failed");
+
+      await fleet.apply(shop({ image: "3" }));
+      await fleet.done({ filters: [{ customers: ["acme"] }] });
+    });
+  }
+
+  it("of a customer's change is not lifted by a rollout that passes through", async (test) => {
+    const fleet = await deployed(test, globex({}, ["eu", "us"]));
+    const finishAp = fleet.world.hold("shop/acme/ap");
+    const scope = await fleet.apply(shop({ image: "2" }));
+    await fleet.shows(["shop/acme/ap ap1 Running"], { regions: ["ap"] });
+    await fleet.outcome(await fleet.apply(globex({ config: { fail: true } }, ["eu", "us"])));
+    finishAp();
+    assert.equal((await fleet.outcome(scope)).state, "failed");
+    await fleet.deploy(pinnedSet("other", {}, { customers: ["acme"] }));
+    assert.ok(!fleet.world.takeRuns().includes("shop/globex/us"));
+  });
+
+  it("fails the wait for a customer's change that the rollout is carrying", async (test) => {
+    const fleet = await deployed(test, globex({}, ["us"]));
+    const changed = globex({ config: { plan: "gold" } }, ["us"]);
+    await fleet.outcome(await fleet.apply(changed, shop({}, failingIn("ap"))));
+    assert.equal((await fleet.outcome(await fleet.apply(changed))).state, "failed");
+  });
+});
+
+it("a wait counts a stalled stack that the apply has selected again", async (test) => {
+  const fleet = await deployed(test);
+  const globex = (region: string) => customer("globex", [region], { config: { fail: true } });
+  await fleet.outcome(await fleet.apply(globex("eu")));
+  await fleet.apply(globex("nowhere"));
+  await fleet.shows(["shop/globex/eu eu1 Retired NotSelected"], { phases: ["Retired"] });
+  assert.equal((await fleet.outcome(await fleet.apply(globex("eu")))).state, "failed");
+});
+
+it("a new customer that fits only the revision on its way waits for that one", async (test) => {
+  const fleet = await TestFleet.start(test, redis.url, CLUSTERS);
+  await fleet.deploy(acme({ size: 1 }), shop({ size: "${customer.config.size}" }));
+  const finish = fleet.world.hold("shop/acme/ap");
+  await fleet.apply(shop());
+  await fleet.shows(["shop/acme/ap ap1 Running"], { regions: ["ap"] });
+  const scope = await fleet.apply(customer("globex", ["eu"]));
+  await fleet.shows(["shop/globex/eu eu1 Waiting AwaitingRelease"], { customers: ["globex"] });
+  finish();
+  await fleet.done(scope);
 });
 
 describe("a binding", () => {

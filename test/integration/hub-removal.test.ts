@@ -48,6 +48,17 @@ describe("a stack that is no longer selected", () => {
     await fleet.shows(["shop/acme/us us1 Ready"]);
   });
 
+  it("is pruned as its set says now, even if its template can no longer be rendered", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+    const needy = (destroyOnFinalize: boolean) =>
+      shop({ destroyOnFinalize, config: { plan: "${customer.config.plan}" } });
+    await fleet.deploy(customer("acme", ["eu"], { config: { plan: "gold" } }, { tier: "paid" }), needy(true));
+    await fleet.deploy(customer("acme", ["eu"]));
+    await fleet.apply(needy(false));
+    const { destroyed, orphaned } = await fleet.api.prune({});
+    assert.deepEqual([destroyed, orphaned], [0, 1]);
+  });
+
   it("is spared by a prune once an apply has selected it again", async (test) => {
     const fleet = await deployed(test);
     await fleet.deploy(customer("acme", ["us", "eu"]));
@@ -115,6 +126,36 @@ describe("a delete", () => {
     const { scheduler } = await fleet.startAgent("us1");
     await eventually(() => assert.deepEqual([...scheduler.inventory()], []));
     assert.equal(fleet.world.deployed.size, 2);
+  });
+
+  it("that has stalled fails its successor's wait in the successor's own wave, and can be given up alone", async (test) => {
+    const fleet = await deployed(test);
+    await fleet.deploy(
+      pinnedSet(
+        "shop",
+        {},
+        { overrides: [{ match: { regions: ["eu"] }, template: { config: { failDestroy: true } } }] },
+      ),
+    );
+    await fleet.outcome((await fleet.api.delete({ sets: ["shop"], mode: "destroy" })).scope);
+    const { state, attention } = await fleet.outcome(await fleet.apply(shop()));
+    assert.deepEqual([state, attention[0]?.reason], ["failed", "DestroyFailed"]);
+    await fleet.shows(["shop/acme/us us1 Waiting AwaitingRelease"], { regions: ["us"] });
+
+    assert.equal((await fleet.api.prune({ mode: "orphan" })).orphaned, 0);
+    assert.equal((await fleet.api.prune({ mode: "orphan", filter: { phases: ["Deleting"] } })).orphaned, 1);
+    await fleet.shows(["shop/acme/eu eu1 Ready", "shop/acme/us us1 Ready"]);
+  });
+
+  it("of a customer remembers its cluster if anything of it was ever orphaned (invariant 8)", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { us1: "us", us2: "us" });
+    const [first, second] = [customer("a", ["us"]), customer("b", ["us"])];
+    await fleet.deploy(first, second, pinnedSet("shop"));
+    await fleet.shows(["shop/a/us us1 Ready", "shop/b/us us2 Ready"]);
+    await fleet.api.delete({ sets: ["shop"], mode: "orphan" });
+    await fleet.api.delete({ customers: ["a", "b"], mode: "destroy" });
+    await fleet.deploy(second, pinnedSet("shop"));
+    await fleet.shows(["shop/b/us us2 Ready"]);
   });
 
   it("leaves nothing behind in Redis or on the agents", async (test) => {

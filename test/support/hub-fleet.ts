@@ -179,6 +179,18 @@ export class TestFleet {
     return pages.flatMap(({ stacks }) => stacks).sort((a, b) => (a.id + a.phase < b.id + b.phase ? -1 : 1));
   }
 
+  /** Every document and blob as Redis holds it. */
+  everythingInRedis() {
+    const { store } = this.main.hub;
+    return store.ask(async (client) => {
+      const hashes = [
+        ...(await client.keys(store.fullKey("doc:*"))),
+        ...(await client.keys(store.fullKey("chunks:*"))),
+      ];
+      return JSON.stringify(await Promise.all(hashes.map((key) => client.hgetall(key))));
+    });
+  }
+
   /** Waits until the stacks read as these lines of `id cluster phase reason`. */
   async shows(lines: string[], filter: DeepPartial<StackFilter> = {}) {
     await eventually(async () => {

@@ -23,3 +23,16 @@ export function pinnedSet(name: string, template: object = {}, spec: object = {}
     spec,
   );
 }
+
+export function pulumiStack(name: string, spec: object, metadata: object = {}) {
+  return {
+    apiVersion: "pulumi.com/v1",
+    kind: "Stack",
+    metadata: { name, ...metadata },
+    spec: { stack: name, ...spec },
+  };
+}
+
+export function pulumiProgram(name: string, program: object, metadata: object = {}) {
+  return { apiVersion: "pulumi.com/v1", kind: "Program", metadata: { name, ...metadata }, program };
+}

@@ -11,6 +11,8 @@ import { customerOf, parseManifest, type CustomerManifest, type SetManifest } fr
 import { sourceKey, sourcesOf } from "../../lib/model/source.ts";
 import { customer, pinnedSet } from "../support/manifests.ts";
 
+const inputs = { secret: () => undefined, upstream: () => ({ id: "" }) };
+
 function parsed(document: object) {
   const { value, problems } = parseManifest(JSON.parse(JSON.stringify(document)));
   assert.equal(problems, undefined);
@@ -74,6 +76,7 @@ function plan({
     revisions: new Map([[1, revision]]),
     completedRevision: 1,
     placer,
+    inputs,
     newUid: () => `uid${++uids}`,
   };
   const result = planSubject(context, {
@@ -91,7 +94,7 @@ function plan({
   const releaseAll = () =>
     result.stacks.map((stack) => {
       const site = { ...stack, customer: acme, cluster: placer.cluster(stack.cluster)! };
-      return release(stack, "inputs", stack.slots.inputs!, renderIntent(revision, site));
+      return release(stack, "inputs", stack.slots.inputs!, renderIntent(revision, site, inputs));
     });
   return { ...result, lines, releaseAll };
 }
@@ -205,7 +208,7 @@ describe("an intent", () => {
     cluster: cluster("eu1", { labels: { gpu: "yes" } }),
   };
   function intentOf(template: object, overrides: object[] = []) {
-    const rendering = renderIntent(revisionOf(template, { overrides }), site);
+    const rendering = renderIntent(revisionOf(template, { overrides }), site, inputs);
     assert.equal(rendering.refusal, undefined);
     return rendering;
   }
@@ -246,8 +249,16 @@ describe("an intent", () => {
     assert.notEqual(intentOf({ config: { a: "1", b: 2 } }).digest, digest);
   });
 
+  it("is refused when it would be too large to send", () => {
+    const big = { ...site, customer: customerRecord("acme", ["eu"], { config: { text: "x".repeat(500_000) } }) };
+    const config = Object.fromEntries(
+      Array.from({ length: 70 }, (_, index) => [`key${index}`, "${customer.config.text}"]),
+    );
+    assert.match(renderIntent(revisionOf({ config }), big, inputs).refusal!.message, /more than 4 MiB/);
+  });
+
   it("is refused, with the field, when it cannot be rendered", () => {
-    const { refusal } = renderIntent(revisionOf({ stack: "a ${customer}" }), site);
+    const { refusal } = renderIntent(revisionOf({ stack: "a ${customer}" }), site, inputs);
     assert.equal(refusal?.reason, "TemplateInvalid");
     assert.match(refusal.message, /spec\.template\.stack: "a acme" is not a Pulumi stack's name/);
   });
