@@ -21,7 +21,8 @@ function testsIn(place) {
 }
 
 const files = (named.length > 0 ? named : kinds.map((kind) => path.join(root, "test", kind))).flatMap(testsIn);
-const runner = ["--test", "--test-reporter=spec", ...flags];
+// BullMQ can leave a reconnection's timer behind when its Redis stops, which would keep a finished file from ending.
+const runner = ["--test", "--test-force-exit", "--test-reporter=spec", ...flags];
 
 if (isUnit) {
   installDependencies();

@@ -46,7 +46,9 @@ async function releaseAll(job: SetJob, set: SetRecord): Promise<boolean> {
       await finishRollout(job, releases);
       return false;
     }
-    const outcomes = await Promise.all(due.map((wave) => releaseBatch(job, set, wave)));
+    // A rollout's turn carries the latest inputs too, so by going first it can save a run.
+    const first = due.filter(({ lane }) => lane === "rollout");
+    const outcomes = await Promise.all((first.length > 0 ? first : due).map((wave) => releaseBatch(job, set, wave)));
     if (outcomes.includes("outdated")) return true;
   }
 }

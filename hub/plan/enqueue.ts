@@ -1,7 +1,7 @@
 import { slotStateOf } from "./condition.ts";
 import { release } from "./release.ts";
 import type { Rendering } from "./render.ts";
-import { LANES, type Stack } from "./stack.ts";
+import { LANES, type Slot, type Stack } from "./stack.ts";
 
 export interface Rollout {
   release: number;
@@ -50,13 +50,13 @@ function waveOf(stack: Stack): string {
   return stack.region;
 }
 
-function followInputs(stack: Stack, { generation, completedRevision, inputsRelease, render }: EnqueueContext): Stack {
+function followInputs(stack: Stack, context: EnqueueContext): Stack {
+  const { generation, completedRevision, render } = context;
   // A stack that failed, or waits for another, has had its turn. So it goes on at once, even in a paused release.
   const heldLane = LANES.find((lane) => stack.slots[lane]?.refusal ?? slotStateOf(stack, lane) === "failed");
   const held = heldLane && stack.slots[heldLane];
   if (heldLane && held) {
-    const rendering = render(held.revision);
-    const retried = release(stack, heldLane, held, rendering);
+    const retried = release(keepingItsWave(stack, context), heldLane, held, render(held.revision));
     const isSame =
       retried.released?.serial === stack.released?.serial &&
       retried.slots[heldLane]?.refusal?.message === held.refusal?.message;
@@ -74,6 +74,19 @@ function followInputs(stack: Stack, { generation, completedRevision, inputsRelea
     // A change that was reverted before its turn has nothing to wait for.
     return inputs?.state === "pending" ? release(stack, "inputs", { ...inputs, revision }, rendering) : stack;
   }
-  const slot = { release: inputs?.release ?? inputsRelease, wave: waveOf(stack), revision, state: "pending" } as const;
-  return { ...stack, touchedIn: generation, slots: { ...stack.slots, inputs: slot } };
+  return withInputsSlot(stack, revision, context);
+}
+
+/** An output that a rollout's turn waits for is also a change of inputs. Later waves must not get it sooner. */
+function keepingItsWave(stack: Stack, context: EnqueueContext): Stack {
+  const { released, slots } = stack;
+  if (slots.rollout?.refusal?.reason !== "AwaitingDependency" || slots.inputs || !released?.needs) return stack;
+  const isAffected = context.render(released.revision).digest !== released.digest;
+  return isAffected ? withInputsSlot(stack, released.revision, context) : stack;
+}
+
+function withInputsSlot(stack: Stack, revision: number, { generation, inputsRelease }: EnqueueContext): Stack {
+  const release = stack.slots.inputs?.release ?? inputsRelease;
+  const inputs: Slot = { release, wave: waveOf(stack), revision, state: "pending" };
+  return { ...stack, touchedIn: generation, slots: { ...stack.slots, inputs } };
 }

@@ -47,6 +47,18 @@ describe("dependsOn", () => {
     assert.deepEqual(fleet.world.deployed.get("shop/acme/eu"), { dbHost: "db3", image: "2" });
   });
 
+  it("gives no later wave an output that has failed in the first, when a rollout carries it there", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu", us1: "us" });
+    await fleet.deploy(acme, shop({}, { fail: "fail" }), infra({ outputs: { fail: false } }));
+    fleet.world.takeRuns();
+    await fleet.apply(shop({ image: "2" }, { fail: "fail" }), infra({ outputs: { fail: true } }));
+    await fleet.shows(["shop/acme/eu eu1 Stalled UpdateFailed", "shop/acme/us us1 Ready"], { sets: ["shop"] });
+    await fleet.apply(infra({ outputs: { fail: "no" } }));
+    await fleet.shows(["shop/acme/eu eu1 Ready"], { regions: ["eu"] });
+    await fleet.done();
+    assert.deepEqual(fleet.world.takeRuns(), ["infra/acme/us", "shop/acme/eu", "infra/acme/us", ...BOTH]);
+  });
+
   it("stalls the dependent on an output that is missing, until it is there", async (test) => {
     const fleet = await deployed(test);
     const { state, attention } = await fleet.outcome(await fleet.apply(shop({}, { dbHost: "hots" })));
