@@ -1,6 +1,6 @@
 import { AGENT_VOLUME, backendLocation, stateKey, type Binding, type Intent } from "../../lib/model/intent.ts";
 import { StackFailure } from "../schedule/runner.ts";
-import type { Project } from "../source/project.ts";
+import type { Project } from "../build/project.ts";
 
 const STACK_NAME = /^([^/\s]+\/){0,2}[-\w.]{1,100}$/;
 

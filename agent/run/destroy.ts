@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import path from "node:path";
 import { StackFailure, type Task } from "../schedule/runner.ts";
-import { readProject } from "../source/project.ts";
+import { readProject } from "../build/project.ts";
 import { shortStackName } from "./binding.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
 import { bareProject, inspectState, stateMissing } from "./state.ts";

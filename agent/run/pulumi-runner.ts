@@ -5,9 +5,9 @@ import { AGENT_VOLUME, type Binding, type Intent } from "../../lib/model/intent.
 import type { Logger } from "../../lib/platform/log.ts";
 import type { ReferencesFor } from "../references.ts";
 import type { Proposal, Runner, Task, UpResult } from "../schedule/runner.ts";
-import { Builds } from "../source/builds.ts";
+import { Builds } from "../build/builds.ts";
 import type { FetchOptions } from "../source/fetch.ts";
-import { readProject } from "../source/project.ts";
+import { readProject } from "../build/project.ts";
 import { Sources, type SourceSettings } from "../source/sources.ts";
 import { checkCluster, resolveBinding } from "./binding.ts";
 import { destroy } from "./destroy.ts";

@@ -3,7 +3,7 @@ import { isMap, isScalar, parseDocument, visit, YAMLMap, type Document } from "y
 import type { Binding, Intent } from "../../lib/model/intent.ts";
 import type { Json } from "../../lib/model/json.ts";
 import { StackFailure } from "../schedule/runner.ts";
-import type { Project } from "../source/project.ts";
+import type { Project } from "../build/project.ts";
 import { shortStackName } from "./binding.ts";
 import { placementOf } from "./environment.ts";
 

@@ -7,7 +7,7 @@ import { hasCode } from "../../lib/model/errors.ts";
 import { AGENT_VOLUME, stateKey, type Binding } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import { readTextIfPresent, writeFileDurably } from "../../lib/platform/files.ts";
-import { fencePackage } from "../source/builds.ts";
+import { fencePackage } from "../build/builds.ts";
 
 const pendingPassphrases = new Map<string, Promise<string>>();
 

@@ -10,7 +10,7 @@ import { Journal } from "../../agent/run/journal.ts";
 import { locksIn } from "../../agent/run/locks.ts";
 import { renderStackFile } from "../../agent/run/stack-config.ts";
 import { RunLog } from "../../agent/schedule/run-log.ts";
-import type { Project } from "../../agent/source/project.ts";
+import type { Project } from "../../agent/build/project.ts";
 import { kubeconfigText, loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
 import type { Intent } from "../../lib/model/intent.ts";
 import type { JsonObject } from "../../lib/model/json.ts";

@@ -9,7 +9,7 @@ import { findInstalled } from "../host/packages.ts";
 import { StackFailure } from "../schedule/runner.ts";
 import { copyTree } from "./copy.ts";
 
-import type { FolderCache } from "./folder-cache.ts";
+import type { FolderCache } from "../source/folder-cache.ts";
 import { install, planInstall, type InstallOptions } from "./install.ts";
 import type { Project } from "./project.ts";
 
@@ -29,8 +29,17 @@ export class Builds {
     this.#options = options;
   }
 
-  /** A source's files, with all that the project needs to run. `tree` is what `Sources.fetch` gave. */
-  async build(tree: string, project: Project, progress: Progress, signal: AbortSignal): Promise<string> {
+  /**
+   * A source's files, with all that the project needs to run. `tree` is what `Sources.fetch` gave. `variables` are the
+   * spec's own, of which an install is given those that it would read.
+   */
+  async build(
+    tree: string,
+    project: Project,
+    progress: Progress,
+    signal: AbortSignal,
+    _variables: NodeJS.ProcessEnv = {},
+  ): Promise<string> {
     if (project.runtime !== "nodejs") return tree;
     const key = { tree, project: project.dir, PLATFORM, version, packageRoot };
     const folder = await this.#cache.get(key, signal, async (folder, signal) => {
@@ -46,6 +55,20 @@ export class Builds {
     const errors = await readTextIfPresent(path.join(folder, COMPILE_ERRORS));
     if (errors) throw new StackFailure("own", "CompileFailed", errors.trim());
     return path.join(folder, "source");
+  }
+
+  /**
+   * For a destroy that runs no program, but a dynamic provider: that one loads packages, which may have left the cache.
+   * Installs them again from `copy`, the stack's copy of its last build. The destroy also needs `runtimeEnv`.
+   */
+  async restore(
+    copy: string,
+    project: Project,
+    progress: Progress,
+    signal: AbortSignal,
+    _variables: NodeJS.ProcessEnv = {},
+  ): Promise<void> {
+    if (project.runtime === "nodejs") await this.#providePackages(copy, project, progress, signal);
   }
 
   async #providePackages(root: string, project: Project, progress: Progress, signal: AbortSignal): Promise<void> {

@@ -20,7 +20,12 @@ export type InstallPlan =
   | { kind: "in-source" };
 
 export interface InstallOptions {
+  /** The part of the agent's environment that every process of a stack gets. */
   env: NodeJS.ProcessEnv;
+  /** All of it, for HOME, the tools' cache and the settings of package managers. By default the process's own. */
+  agentEnv?: NodeJS.ProcessEnv;
+  /** The plugin cache that runs share, into which a YAML project's `packages` are installed. */
+  pluginsDir?: string;
   start: typeof runProcess;
 }
 
