@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
 
@@ -20,9 +21,9 @@ export class TestRepository {
   readonly folder: string;
   readonly url: string;
 
-  constructor(folder: string) {
+  constructor(folder: string, url = pathToFileURL(folder).href) {
     this.folder = folder;
-    this.url = pathToFileURL(folder).href;
+    this.url = url;
     mkdirSync(folder, { recursive: true });
     this.git("-c", "init.defaultBranch=main", "init", "--quiet");
   }
@@ -39,5 +40,17 @@ export class TestRepository {
     this.git("add", "--all");
     this.git("commit", "--quiet", "--allow-empty", "--message=Change");
     return { kind: "git", url: this.url, commit: this.git("rev-parse", "HEAD") };
+  }
+}
+
+/** A new pair of keys from ssh-keygen, which is given `flags`. */
+export function makeSshKey(passphrase = "", flags = ["-t", "ed25519"]): { privateKey: string; publicKey: string } {
+  const folder = mkdtempSync(path.join(tmpdir(), "stackfleet-key-"));
+  const file = path.join(folder, "key");
+  try {
+    execFileSync("ssh-keygen", ["-q", ...flags, "-a", "1", "-C", "", "-N", passphrase, "-f", file]);
+    return { privateKey: readFileSync(file, "utf8"), publicKey: readFileSync(`${file}.pub`, "utf8").trim() };
+  } finally {
+    rmSync(folder, { recursive: true });
   }
 }
