@@ -3,12 +3,15 @@ import { formatDuration, parseDurationMs } from "../../lib/model/duration.ts";
 import { messageOf } from "../../lib/model/errors.ts";
 import { DEFAULT_RUN_TIMEOUT, type Assignment, type Binding } from "../../lib/model/intent.ts";
 import { MAX_INLINE_OUTPUTS_BYTES, type OutputsBlob, type Run } from "../../lib/model/report.ts";
+import { commitOf } from "../../lib/model/source.ts";
 import type { Logger } from "../../lib/platform/log.ts";
-import type { Work } from "./decide.ts";
+import { adviceOn, behindOwnRun } from "./advice.ts";
+import { appliedBy, fingerprintToMatch } from "./applied.ts";
+import { statusOf, type Status, type Work } from "./decide.ts";
 import { countFailure, MAX_TIMER_MS } from "./failure.ts";
 import type { HeldStack } from "./held-stack.ts";
 import type { RecordStore } from "./record-store.ts";
-import { isSameRequest } from "./record.ts";
+import { addRun, isSameRequest, type StackRecord } from "./record.ts";
 import { RunLog } from "./run-log.ts";
 import { StackFailure, type ActiveRun, type Outputs, type Runner, type Task } from "./runner.ts";
 
@@ -28,6 +31,7 @@ export class Attempt {
   readonly #context: AttemptContext;
   readonly #log: Logger;
   readonly #abort = new AbortController();
+  readonly #startedAt = new Date().toISOString();
 
   constructor(stack: HeldStack, context: AttemptContext) {
     this.#stack = stack;
@@ -50,14 +54,30 @@ export class Attempt {
       this.#log.warn({ reason: failure.reason, cause: failure.message }, "attempt failed");
     }
     clearTimeout(timer);
+    this.#abort.abort();
     this.#endRun(failure);
-    if (this.#isCurrent()) {
-      record.failure = failure && countFailure(record.failure, failure, this.#assignment, this.#context.firstRetryMs);
-    }
+    if (!this.#isCurrent()) return;
+    record.failure =
+      failure &&
+      countFailure(record.failure, failure, {
+        assignment: this.#assignment,
+        advice: adviceOn(failure.reason, record),
+        wasRun: this.runLog !== undefined,
+        firstRetryMs: this.#context.firstRetryMs,
+      });
   }
 
-  interrupt(): void {
-    this.#abort.abort(new StackFailure("passing", "Interrupted", "The agent was stopped. It goes on when it is back."));
+  /** The attempt then fails with `cause`, unless it is too far along to be stopped. */
+  abort(cause: StackFailure): void {
+    this.#abort.abort(cause);
+  }
+
+  /** Of the stack's present assignment, which may be newer than the attempt's. */
+  status(): Status {
+    const { record } = this.#stack;
+    if (!this.#isCurrent()) return behindOwnRun(record.assignment, this.#startedAt);
+    // A failure stays in view until another run has really begun.
+    return record.failure && !this.runLog ? statusOf(record.failure) : { phase: "Running" };
   }
 
   async #call(work: Work): Promise<void> {
@@ -66,25 +86,34 @@ export class Attempt {
     if (work.kind === "propose") {
       const proposal = await runner.propose(this.#assignment.intent, record.binding, this.#abort.signal);
       if (this.#isCurrent()) record.proposal = proposal;
-    } else if (work.kind === "up") {
-      const { outputs } = await runner.up(this.#taskFor(work.binding));
-      if (outputs) await this.#keepResult(outputs);
-    } else {
+    } else if (work.kind === "destroy") {
       await runner.destroy(this.#taskFor(work.binding));
       record.ended = "destroy";
       record.result = undefined;
+    } else {
+      const { intent } = this.#assignment;
+      const appliedFingerprint = fingerprintToMatch(record, Date.now());
+      const { outputs, fingerprint } = await runner.up({ ...this.#taskFor(work.binding), appliedFingerprint });
+      if (outputs) record.result = await this.#storeOutputs(outputs);
+      const commit = commitOf(intent.source);
+      if (record.result && commit !== undefined && !intent.spec.preview) record.result = { ...record.result, commit };
+      const applied = appliedBy(this.#assignment, fingerprint, Date.now());
+      // A commit that needed no run does not put the next resync off.
+      record.applied = this.runLog ? applied : { ...applied, resyncAtMs: record.applied?.resyncAtMs };
     }
   }
 
   #taskFor(binding: Binding): Task {
     const { intent } = this.#assignment;
-    const { history } = this.#stack.record;
+    const { record } = this.#stack;
+    // A preview creates nothing, and so cannot duplicate anything.
+    const history = record.mayHaveRun && !intent.spec.preview ? { ...record.history, deployed: true } : record.history;
     return {
       intent,
       binding,
       history,
       signal: this.#abort.signal,
-      setProject: () => undefined,
+      setProject: (project) => (record.project = project),
       beginRun: (operation) => this.#beginRun(operation),
     };
   }
@@ -94,19 +123,35 @@ export class Attempt {
     const { record } = stack;
     const runLog = (this.runLog = new RunLog(this.#context.store.logFolderOf(stack.uid)));
     const id = randomBytes(8).toString("hex");
-    const run: Run = (record.lastRun = { id, operation, result: "running", startedAt: new Date().toISOString() });
+    const commit = commitOf(this.#assignment.intent.source);
+    const run: Run = {
+      id,
+      operation,
+      result: "running",
+      startedAt: new Date().toISOString(),
+      ...(commit && { commit }),
+    };
+    addRun(record, run);
     runLog.write(`Run ${id}: ${operation} of ${this.#assignment.id}, started at ${run.startedAt}\n`);
     this.#log.info({ run: id, operation }, "run started");
-    stack.setStatus({ phase: "Running" }, this.#assignment);
-    // Should this write fail, so will the one that `remember` awaits.
-    stack.save().catch(() => undefined);
+    const update = (news: Partial<Run>): void => {
+      record.lastRun = { ...run, ...record.lastRun, ...news };
+      stack.setStatus(this.status());
+      // Should this write fail, so will the one that `remember` awaits, or the one that ends the attempt.
+      stack.save().catch(() => undefined);
+    };
+    update({});
+    const { pendingCreates } = record.history;
     return {
+      checkedCreates: pendingCreates?.isChecked ? pendingCreates.urns : [],
       log: (text) => runLog.write(text),
-      setPermalink: () => undefined,
-      setChanges: (changes) => (record.lastRun = { ...run, changes }),
+      setPermalink: (permalink) => update({ permalink }),
+      setChanges: (changes) => update({ changes }),
       remember: async (history) => {
         record.history = { ...record.history, ...history };
-        record.appliedDigest = undefined;
+        if (record.history.deployed) record.mayHaveRun = undefined;
+        record.applied = undefined;
+        stack.setStatus(this.status());
         await stack.save();
       },
     };
@@ -116,33 +161,36 @@ export class Attempt {
     const { record } = this.#stack;
     if (!this.runLog || !record.lastRun) return;
     const result = failure ? "failed" : "succeeded";
-    record.lastRun = { ...record.lastRun, result, finishedAt: new Date().toISOString() };
+    record.lastRun = {
+      ...record.lastRun,
+      result,
+      finishedAt: new Date().toISOString(),
+      ...(failure && { reason: failure.reason }),
+    };
     this.runLog.write(failure ? `Run failed (${failure.reason}): ${failure.message}\n` : "Run succeeded.\n");
     this.runLog.close();
     this.#log.info({ run: record.lastRun.id, result, changes: record.lastRun.changes }, "run ended");
     this.#context.onRunEnd(record.lastRun);
   }
 
-  async #keepResult({ masked, revealed }: Outputs): Promise<void> {
+  async #storeOutputs({ masked, revealed }: Outputs): Promise<StackRecord["result"]> {
     const { uid, record } = this.#stack;
-    const { digest, intent } = this.#assignment;
     const fitsInline = Buffer.byteLength(JSON.stringify(masked)) <= MAX_INLINE_OUTPUTS_BYTES;
     const blob: OutputsBlob = { salt: record.outputsSalt, masked, revealed: revealed ?? masked };
     const outputsBlob =
       revealed || !fitsInline ? await this.#context.store.saveOutputs(uid, Buffer.from(JSON.stringify(blob))) : "";
-    record.result = {
-      ...(intent.source.kind === "git" && { commit: intent.source.commit }),
-      ...(fitsInline && { outputs: masked }),
-      ...(outputsBlob && { outputsBlob }),
-    };
-    record.appliedDigest = digest;
+    return { ...(fitsInline && { outputs: masked }), ...(outputsBlob && { outputsBlob }) };
   }
 
   #timeOut(timeoutMs: number): void {
     const limit = `${formatDuration(timeoutMs)} (the template's timeout)`;
     this.#abort.abort(
       this.runLog
-        ? new StackFailure("own", "TimedOut", `The run was stopped after ${limit}.`)
+        ? new StackFailure(
+            "own",
+            "TimedOut",
+            `The run was stopped after ${limit}. Its last lines until then:\n${this.runLog.lastLines()}`,
+          )
         : new StackFailure("passing", "TimedOut", `The source or the backend did not answer within ${limit}.`),
     );
   }

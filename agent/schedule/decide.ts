@@ -1,15 +1,17 @@
 import type { Binding } from "../../lib/model/intent.ts";
 import type { Report } from "../../lib/model/report.ts";
+import { resyncWaitMs } from "./applied.ts";
 import type { Failure, StackRecord } from "./record.ts";
 
 export type Status = Pick<Report, "phase" | "reason" | "message">;
 
-export type Work = { kind: "propose" } | { kind: "up" | "destroy"; binding: Binding };
+/** A resync is an `up` of what has been applied already. */
+export type Work = { kind: "propose" } | { kind: "up" | "resync" | "destroy"; binding: Binding };
 
 export type Decision =
   | { action: "end" }
-  /** Nothing to do until the assignment changes or, if `blocked`, until another stack does. */
-  | { action: "rest"; status: Status; blocked?: true }
+  /** Nothing to do until the assignment changes, `forMs` have passed or, if `blocked`, another stack changes. */
+  | { action: "rest"; status: Status; blocked?: true; forMs?: number }
   | { action: "work"; work: Work };
 
 /** The binding that the stack has, was granted or asks for. */
@@ -18,13 +20,14 @@ export function wantedBinding({ binding, assignment, proposal }: StackRecord): B
 }
 
 /** What a stack that has no attempt under way needs next. `rival` holds its id or its wanted binding's state. */
-export function decide(record: StackRecord, rival: StackRecord | undefined): Decision {
-  const { assignment, history, failure } = record;
+export function decide(record: StackRecord, rival: StackRecord | undefined, nowMs: number): Decision {
+  const { assignment, history, failure, applied } = record;
   const { goal } = assignment;
   const granted = record.binding ?? assignment.binding;
 
   if (goal === "orphan" || record.ended === "destroy") return { action: "end" };
-  if (goal === "destroy" && !history.touched && !history.deployed) return { action: "end" };
+  const hasNothingToDestroy = assignment.intent.spec.preview === true || (!history.touched && !history.deployed);
+  if (goal === "destroy" && hasNothingToDestroy) return { action: "end" };
   if (rival) return { action: "rest", status: conflictWith(rival), blocked: true };
   if (failure && failure.retryAfterMs === undefined) return { action: "rest", status: statusOf(failure) };
 
@@ -38,8 +41,12 @@ export function decide(record: StackRecord, rival: StackRecord | undefined): Dec
     const message = "Waiting for the hub to record where the stack's state will be.";
     return { action: "rest", status: { phase: "Waiting", reason: "AwaitingHub", message } };
   }
-  if (record.appliedDigest === assignment.digest) return { action: "rest", status: { phase: "Ready" } };
-  return { action: "work", work: { kind: "up", binding: granted } };
+  if (failure || applied?.digest !== assignment.digest || applied.request !== assignment.request) {
+    return { action: "work", work: { kind: "up", binding: granted } };
+  }
+  const forMs = resyncWaitMs(record, nowMs);
+  if (forMs === 0) return { action: "work", work: { kind: "resync", binding: granted } };
+  return { action: "rest", status: { phase: "Ready" }, forMs };
 }
 
 export function statusOf({ stalled, reason, message }: Failure): Status {

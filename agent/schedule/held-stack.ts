@@ -1,4 +1,3 @@
-import type { Assignment } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Report } from "../../lib/model/report.ts";
 import type { Status } from "./decide.ts";
@@ -23,18 +22,19 @@ export class HeldStack {
     this.#onReport = onReport;
   }
 
-  /** `about` is the assignment that the status speaks of: during an attempt, the one that the attempt began with. */
-  setStatus(status: Status, about: Assignment = this.record.assignment): void {
-    const { binding, proposal, history, result, lastRun } = this.record;
+  setStatus(status: Status): void {
+    const { assignment, binding, proposal, history, result, lastRun, failure, project } = this.record;
     const report: Omit<Report, "tag"> = {
       uid: this.uid,
-      serial: about.serial,
-      digest: about.digest,
+      serial: assignment.serial,
+      digest: assignment.digest,
       ...status,
       ...(status.reason === "AwaitingHub" ? proposal : binding && { binding }),
       deployed: history.deployed,
       ...result,
       ...(lastRun && { lastRun }),
+      ...(failure && { failures: failure.count }),
+      ...(project && { project }),
     };
     this.record.report = { ...report, tag: digestOf(report) };
   }

@@ -1,39 +1,61 @@
+import { once } from "node:events";
+import { FleetError } from "../../lib/model/errors.ts";
 import type { Assignment } from "../../lib/model/intent.ts";
 import { Attempt, type AttemptContext } from "./attempt.ts";
 import { Claims } from "./claims.ts";
 import { decide, statusOf, wantedBinding, type Status, type Work } from "./decide.ts";
+import { MAX_TIMER_MS } from "./failure.ts";
 import type { HeldStack } from "./held-stack.ts";
 import { isSameRequest, takeAssignment } from "./record.ts";
 import type { RunLog } from "./run-log.ts";
+import { StackFailure } from "./runner.ts";
 
 const SAVE_RETRY_MS = 5000;
-const QUEUED: Status = { phase: "Waiting", reason: "Queued", message: "Waiting for the agent's other runs." };
+/** Ample for an attempt that only finds the state locked again. */
+const RETRY_WAIT_MS = 60_000;
+const UNLOCKABLE = ["StackLocked", "PendingOperations"];
+
+type Timers = Map<HeldStack, NodeJS.Timeout>;
+
+export interface ReconcilerOptions extends AttemptContext {
+  concurrency: number;
+  isLeading?: boolean;
+}
 
 /**
  * Moves each stack towards its assignment. It keeps stacks and not events, and decides afresh after each attempt:
  * so a stack has one attempt at a time, and any number of changes during one cause one more.
  */
 export class Reconciler {
-  readonly #context: AttemptContext & { concurrency: number };
+  readonly #context: ReconcilerOptions;
   readonly #claims = new Claims();
-  // A stack is in at most one of these four.
+  // A stack is in at most one of these six.
   readonly #active = new Map<HeldStack, { attempt: Attempt; done: Promise<void> }>();
   readonly #queued = new Set<HeldStack>();
+  /** Resyncs that are due. They take only the slots that nothing else wants. */
+  readonly #queuedResyncs = new Set<HeldStack>();
   readonly #blocked = new Set<HeldStack>();
-  readonly #backingOff = new Map<HeldStack, NodeJS.Timeout>();
+  readonly #backingOff: Timers = new Map();
+  readonly #resting: Timers = new Map();
+  /** Kept from starting an attempt, by `betweenAttempts`. */
+  readonly #paused = new Set<HeldStack>();
+  #isLeading: boolean;
   #isStopping = false;
 
-  constructor(context: AttemptContext & { concurrency: number }) {
+  constructor(context: ReconcilerOptions) {
     this.#context = context;
+    this.#isLeading = context.isLeading ?? true;
   }
 
   resume(stacks: HeldStack[]): void {
     for (const { record } of stacks) if (record.binding && !record.ended) this.#claims.hold(record);
-    for (const stack of stacks) this.#advance(stack);
+    // Unfinished work goes ahead of the resyncs that fell due while the agent was away.
+    for (const stack of stacks) if (!stack.record.applied) this.#advance(stack);
+    for (const stack of stacks) if (stack.record.applied) this.#advance(stack);
   }
 
   assign(stack: HeldStack, assignment: Assignment): void {
-    if (!isSameRequest(stack.record.assignment, assignment)) this.#endBackoff(stack);
+    if (!isSameRequest(stack.record.assignment, assignment)) endTimer(this.#backingOff, stack);
     takeAssignment(stack.record, assignment);
     this.#advance(stack);
     if (assignment.goal !== "up") this.#advanceBlocked();
@@ -43,22 +65,72 @@ export class Reconciler {
     return this.#active.get(stack)?.attempt.runLog;
   }
 
+  async cancel(stack: HeldStack): Promise<void> {
+    const active = this.#active.get(stack);
+    if (!active) throw new FleetError("failed", `${stack.record.assignment.id} has no run under way.`);
+    active.attempt.abort(new StackFailure("permanent", "Cancelled", "The run was cancelled."));
+    await active.done;
+  }
+
+  /** Runs `action` while the stack has no attempt, so that a lock which it finds is never that of a live run of ours. */
+  async betweenAttempts<Result>(stack: HeldStack, signal: AbortSignal, action: () => Promise<Result>): Promise<Result> {
+    const { id } = stack.record.assignment;
+    if (this.#paused.has(stack)) throw new FleetError("unavailable", `${id} is being unlocked already. Try again.`);
+    this.#paused.add(stack);
+    try {
+      const retry = isUnlockable(stack) ? this.#active.get(stack) : undefined;
+      const patience = AbortSignal.any([signal, AbortSignal.timeout(RETRY_WAIT_MS)]);
+      if (retry && !patience.aborted) await Promise.race([retry.done, once(patience, "abort")]);
+      if (this.#active.has(stack)) {
+        throw new FleetError("failed", `${id} has a run under way. To stop it, run "stackfleet cancel ${id}".`);
+      }
+      return await action();
+    } finally {
+      this.#paused.delete(stack);
+      this.#advance(stack);
+    }
+  }
+
+  retryAfterUnlock(stack: HeldStack): void {
+    if (!isUnlockable(stack)) return;
+    stack.record.failure = undefined;
+    endTimer(this.#backingOff, stack);
+    this.#advance(stack);
+  }
+
+  setLeading(isLeading: boolean): void {
+    this.#isLeading = isLeading;
+    if (isLeading) for (const stack of [...this.#queued, ...this.#queuedResyncs]) this.#advance(stack);
+    else this.#interrupt("The agent lost the cluster's Lease. Whichever agent holds it next goes on.");
+  }
+
   async stop(graceMs: number): Promise<void> {
     this.#isStopping = true;
-    for (const stack of this.#backingOff.keys()) this.#endBackoff(stack);
-    const active = [...this.#active.values()];
-    const timer = setTimeout(() => active.forEach(({ attempt }) => attempt.interrupt()), graceMs);
-    await Promise.all(active.map(({ done }) => done));
+    for (const timer of [...this.#backingOff.values(), ...this.#resting.values()]) clearTimeout(timer);
+    const timer = setTimeout(() => this.#interrupt("The agent was stopped. It goes on when it is back."), graceMs);
+    await Promise.all([...this.#active.values()].map(({ done }) => done));
     clearTimeout(timer);
   }
 
+  #interrupt(message: string): void {
+    for (const { attempt } of this.#active.values()) attempt.abort(new StackFailure("passing", "Interrupted", message));
+  }
+
   #advance(stack: HeldStack): void {
-    if (this.#active.has(stack)) return;
+    const active = this.#active.get(stack);
+    if (active) stack.setStatus(active.attempt.status());
+    else this.#decideOn(stack);
+    this.#save(stack);
+  }
+
+  #decideOn(stack: HeldStack): void {
     const { record } = stack;
     const rival = this.#claims.rivalOf(record, wantedBinding(record));
-    const decision = decide(record, rival);
+    const decision = decide(record, rival, Date.now());
     this.#blocked.delete(stack);
-    if (decision.action !== "work") this.#queued.delete(stack);
+    endTimer(this.#resting, stack);
+    if (decision.action !== "work" || decision.work.kind !== "resync") this.#queuedResyncs.delete(stack);
+    if (decision.action !== "work" || decision.work.kind === "resync") this.#queued.delete(stack);
 
     if (decision.action === "end") {
       record.ended ??= "orphan";
@@ -66,11 +138,11 @@ export class Reconciler {
       stack.setStatus({ phase: "Deleted" });
     } else if (decision.action === "rest") {
       if (decision.blocked) this.#blocked.add(stack);
+      if (decision.forMs !== undefined) this.#startTimer(this.#resting, stack, decision.forMs);
       stack.setStatus(decision.status);
     } else {
       this.#startOrQueue(stack, decision.work);
     }
-    this.#save(stack);
   }
 
   #startOrQueue(stack: HeldStack, work: Work): void {
@@ -80,36 +152,41 @@ export class Reconciler {
       record.proposal = record.ended = undefined;
       this.#claims.hold(record);
     }
-    const isDue = !this.#backingOff.has(stack);
-    const starts = isDue && this.#hasFreeSlot();
-    // A failure stays in view until another run has really begun.
-    stack.setStatus(record.failure ? statusOf(record.failure) : starts ? { phase: "Running" } : QUEUED);
-    if (starts) {
-      this.#queued.delete(stack);
+    const queue = work.kind === "resync" ? this.#queuedResyncs : this.#queued;
+    const isDue = !this.#backingOff.has(stack) && !this.#paused.has(stack);
+    if (isDue && this.#hasFreeSlot()) {
+      queue.delete(stack);
       const attempt = new Attempt(stack, this.#context);
+      stack.setStatus(attempt.status());
       this.#active.set(stack, { attempt, done: attempt.perform(work).then(() => this.#finish(stack)) });
-    } else if (isDue) {
-      this.#queued.add(stack);
+    } else {
+      if (isDue) queue.add(stack);
+      stack.setStatus(record.failure ? statusOf(record.failure) : this.#statusInQueue(work));
     }
+  }
+
+  #statusInQueue(work: Work): Status {
+    if (work.kind === "resync") return { phase: "Ready" };
+    const awaited = this.#isLeading ? "for the agent's other runs" : "until this agent holds the cluster's Lease";
+    return { phase: "Waiting", reason: "Queued", message: `Waiting ${awaited}.` };
   }
 
   #finish(stack: HeldStack): void {
     this.#active.delete(stack);
     const retryAfterMs = stack.record.failure?.retryAfterMs;
-    if (retryAfterMs !== undefined && !this.#isStopping) {
-      const retry = (): void => {
-        this.#backingOff.delete(stack);
-        this.#advance(stack);
-      };
-      this.#backingOff.set(stack, setTimeout(retry, retryAfterMs));
-    }
+    if (retryAfterMs !== undefined) this.#startTimer(this.#backingOff, stack, retryAfterMs);
     // The slot goes to those who waited, before this stack can ask for it again.
-    for (const waiting of this.#queued) {
+    this.#fillSlots(this.#queued);
+    this.#advance(stack);
+    if (stack.record.ended) this.#advanceBlocked();
+    this.#fillSlots(this.#queuedResyncs);
+  }
+
+  #fillSlots(queue: Set<HeldStack>): void {
+    for (const waiting of queue) {
       if (!this.#hasFreeSlot()) break;
       this.#advance(waiting);
     }
-    this.#advance(stack);
-    if (stack.record.ended) this.#advanceBlocked();
   }
 
   #advanceBlocked(): void {
@@ -117,12 +194,16 @@ export class Reconciler {
   }
 
   #hasFreeSlot(): boolean {
-    return !this.#isStopping && this.#active.size < this.#context.concurrency;
+    return this.#isLeading && !this.#isStopping && this.#active.size < this.#context.concurrency;
   }
 
-  #endBackoff(stack: HeldStack): void {
-    clearTimeout(this.#backingOff.get(stack));
-    this.#backingOff.delete(stack);
+  #startTimer(timers: Timers, stack: HeldStack, ms: number): void {
+    if (this.#isStopping) return;
+    const wake = (): void => {
+      timers.delete(stack);
+      this.#advance(stack);
+    };
+    timers.set(stack, setTimeout(wake, Math.min(ms, MAX_TIMER_MS)));
   }
 
   #save(stack: HeldStack): void {
@@ -133,4 +214,13 @@ export class Reconciler {
       }, SAVE_RETRY_MS).unref();
     });
   }
+}
+
+function endTimer(timers: Timers, stack: HeldStack): void {
+  clearTimeout(timers.get(stack));
+  timers.delete(stack);
+}
+
+function isUnlockable({ record }: HeldStack): boolean {
+  return UNLOCKABLE.includes(record.failure?.reason ?? "");
 }

@@ -1,7 +1,12 @@
 import { randomBytes } from "node:crypto";
-import type { Assignment, Binding } from "../../lib/model/intent.ts";
+import { AGENT_VOLUME, type Assignment, type Binding } from "../../lib/model/intent.ts";
 import type { Reason, Report, Run } from "../../lib/model/report.ts";
 import type { Proposal, StateHistory } from "./runner.ts";
+
+const KEPT_RUNS = 20;
+
+/** A Stack object has no `unlock`. A request that starts with this stands in for it. */
+export const DROP_PENDING_REQUEST = "drop-pending";
 
 /** All that the agent knows of one stack. Its parts are replaced and never edited, so a shallow copy is a snapshot. */
 export interface StackRecord {
@@ -14,14 +19,31 @@ export interface StackRecord {
   /** Of the present assignment, as is `failure`. */
   proposal?: Proposal;
   failure?: Failure;
-  /** The intent that the state is known to match. */
-  appliedDigest?: string;
+  /**
+   * An earlier record was lost with the volume that held the state, and may have been in its first run. The stack is
+   * treated as deployed, but not reported so, until a run finds its state or a request says to start afresh.
+   */
+  mayHaveRun?: true;
+  applied?: Applied;
+  project?: Report["project"];
   /** Of the last successful `up`. */
   result?: Pick<Report, "commit" | "outputs" | "outputsBlob">;
   lastRun?: Run;
+  /** Newest first. */
+  earlierRuns?: Run[];
   /** Set once the agent has let go of the stack. */
   ended?: "destroy" | "orphan";
   report?: Report;
+}
+
+/** What the state is known to match. */
+export interface Applied {
+  digest: string;
+  request?: string;
+  /** The source's fingerprint, and the digest of the rest of the intent. */
+  fingerprint?: { source: string; rest: string };
+  /** By the agent's clock. Absent unless the spec asks for resyncs. */
+  resyncAtMs?: number;
 }
 
 export interface Failure {
@@ -36,29 +58,54 @@ export interface Failure {
 }
 
 export function newRecord(assignment: Assignment): StackRecord {
+  // A binding that was granted before this record began means that an earlier record is lost.
+  const { binding, deployed } = assignment;
   return {
     assignment,
-    // A binding that was granted before this record began means that an earlier one is lost, perhaps in mid-run.
-    history: { touched: false, deployed: assignment.deployed || assignment.binding !== undefined },
+    history: { touched: binding !== undefined, deployed },
+    // Any other backend has outlived the record, and tells by itself what was created.
+    ...(binding?.backend === AGENT_VOLUME && !deployed && { mayHaveRun: true }),
     outputsSalt: randomBytes(16).toString("hex"),
   };
 }
 
 /** Whether two assignments ask for the same thing. They may still differ in what the hub has learnt meanwhile. */
 export function isSameRequest(a: Assignment, b: Assignment): boolean {
-  return a.serial === b.serial && a.digest === b.digest && a.goal === b.goal;
+  return a.serial === b.serial && a.digest === b.digest && a.goal === b.goal && a.request === b.request;
 }
 
 export function takeAssignment(record: StackRecord, assignment: Assignment): void {
+  if (assignment.request !== record.assignment.request) {
+    // Only the answer to a stall counts, so that nobody consents to what they have not been shown.
+    const reason = record.failure?.reason;
+    if (reason === "StateMissing") record.mayHaveRun = undefined;
+    if (reason === "PendingOperations" && assignment.request?.startsWith(DROP_PENDING_REQUEST))
+      markCreatesChecked(record);
+  }
   if (!isSameRequest(record.assignment, assignment)) record.failure = record.proposal = undefined;
   if (assignment.deployed) record.history = { ...record.history, deployed: true };
   // Only a restored hub wants a stack back. It must then claim its state anew, which a successor may have taken.
-  if (assignment.goal === "up" && record.ended) record.ended = record.binding = record.appliedDigest = undefined;
+  if (assignment.goal === "up" && record.ended) record.ended = record.binding = record.applied = undefined;
   record.assignment = assignment;
+}
+
+export function markCreatesChecked(record: StackRecord): void {
+  const { pendingCreates } = record.history;
+  if (pendingCreates) record.history = { ...record.history, pendingCreates: { ...pendingCreates, isChecked: true } };
+}
+
+/** Newest first. */
+export function runsOf({ lastRun, earlierRuns = [] }: StackRecord): Run[] {
+  return lastRun ? [lastRun, ...earlierRuns] : [];
+}
+
+export function addRun(record: StackRecord, run: Run): void {
+  record.earlierRuns = runsOf(record).slice(0, KEPT_RUNS - 1);
+  record.lastRun = run;
 }
 
 /** Closes the run, if any, that was under way when the agent last died. */
 export function closeInterruptedRun(record: StackRecord): void {
   if (record.lastRun?.result !== "running") return;
-  record.lastRun = { ...record.lastRun, result: "failed", finishedAt: new Date().toISOString() };
+  record.lastRun = { ...record.lastRun, result: "failed", reason: "Interrupted", finishedAt: new Date().toISOString() };
 }

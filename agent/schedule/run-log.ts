@@ -6,6 +6,8 @@ import { hasCode } from "../../lib/model/errors.ts";
 const HEAD_BYTES = 1024 * 1024;
 const TAIL_CHARACTERS = 128 * 1024;
 const KEPT_LOGS = 10;
+const LAST_LINES = 10;
+const LAST_CHARACTERS = 3000;
 
 /** The log of a run under way. Past the cap only its end is kept, which is where Pulumi prints errors. */
 export class RunLog {
@@ -13,6 +15,7 @@ export class RunLog {
   readonly #events = new EventEmitter().setMaxListeners(0);
   #headBytes = 0;
   #tail = "";
+  #latest = "";
   #isCut = false;
   #isClosed = false;
   #writes = 0;
@@ -27,6 +30,7 @@ export class RunLog {
   }
 
   write(text: string): void {
+    this.#latest = (this.#latest + text).slice(-LAST_CHARACTERS);
     const bytes = Buffer.byteLength(text);
     if (this.#tail === "" && this.#headBytes + bytes <= HEAD_BYTES) {
       this.#headBytes += bytes;
@@ -35,6 +39,14 @@ export class RunLog {
       this.#isCut ||= this.#tail.length + text.length > TAIL_CHARACTERS;
       this.#tail = (this.#tail + text).slice(-TAIL_CHARACTERS);
     }
+  }
+
+  lastLines(): string {
+    const lines = this.#latest.toWellFormed().split("\n");
+    return lines
+      .filter((line) => line.trim() !== "")
+      .slice(-LAST_LINES)
+      .join("\n");
   }
 
   close(): void {

@@ -41,6 +41,8 @@ export interface StateHistory {
   deployed: boolean;
   /** `started`: the state may be empty. `emptied`: it was seen empty, and may be gone. */
   destroy?: "started" | "emptied";
+  /** The interrupted creates that it stalled on, and whether a person has since said that they may be forgotten. */
+  pendingCreates?: { urns: string[]; isChecked: boolean };
 }
 
 export interface Target {
@@ -60,6 +62,8 @@ export interface Task extends Target {
 }
 
 export interface ActiveRun {
+  /** The URNs of the interrupted creates that a person has looked into, and that may be forgotten. */
+  checkedCreates?: string[];
   log: (text: string) => void;
   setChanges(changes: Changes): void;
   setPermalink(url: string): void;

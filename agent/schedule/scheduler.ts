@@ -5,12 +5,20 @@ import type { InventoryEntry } from "../../lib/model/inventory.ts";
 import type { Report, Run } from "../../lib/model/report.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import type { LinkedStacks } from "../link/linked-stacks.ts";
+import { describeCreates } from "./advice.ts";
 import { HeldStack } from "./held-stack.ts";
 import { Reconciler } from "./reconciler.ts";
 import { RecordStore } from "./record-store.ts";
-import { closeInterruptedRun, newRecord, type StackRecord } from "./record.ts";
+import {
+  closeInterruptedRun,
+  isSameRequest,
+  markCreatesChecked,
+  newRecord,
+  runsOf,
+  type StackRecord,
+} from "./record.ts";
 import { latestLogFile } from "./run-log.ts";
-import type { Runner } from "./runner.ts";
+import type { Runner, Target } from "./runner.ts";
 
 export interface SchedulerOptions {
   /** Where the records are kept. */
@@ -20,6 +28,8 @@ export interface SchedulerOptions {
   log: Logger;
   /** The wait before the first retry. Default: a second. */
   firstRetryMs?: number;
+  /** Default: true. See `setLeading`. */
+  isLeading?: boolean;
   onRunEnd?: (run: Run) => void;
 }
 
@@ -28,6 +38,7 @@ export class Scheduler implements LinkedStacks {
   readonly #stacks = new Map<string, HeldStack>();
   readonly #listeners = new Set<(uid: string) => void>();
   readonly #store: RecordStore;
+  readonly #runner: Runner;
   readonly #reconciler: Reconciler;
 
   /** Takes up the stacks on disk where the last agent left them. */
@@ -45,6 +56,7 @@ export class Scheduler implements LinkedStacks {
 
   private constructor({ folder, firstRetryMs = 1000, onRunEnd = () => undefined, ...options }: SchedulerOptions) {
     this.#store = new RecordStore(folder);
+    this.#runner = options.runner;
     this.#reconciler = new Reconciler({ ...options, store: this.#store, firstRetryMs, onRunEnd });
   }
 
@@ -54,7 +66,9 @@ export class Scheduler implements LinkedStacks {
     const writes = assignments.map((assignment) => {
       const held = this.#stacks.get(assignment.uid);
       const stack = held ?? this.#hold(newRecord(assignment));
-      if (held?.record.assignment.tag !== assignment.tag) this.#reconciler.assign(stack, assignment);
+      const before = held?.record.assignment;
+      const isRepeat = before?.tag === assignment.tag && isSameRequest(before, assignment);
+      if (!isRepeat) this.#reconciler.assign(stack, assignment);
       return stack.save();
     });
     await Promise.all(writes);
@@ -76,6 +90,15 @@ export class Scheduler implements LinkedStacks {
     }
   }
 
+  uids(): Iterable<string> {
+    return [...this.#stacks.keys()];
+  }
+
+  /** The latest one, also from before a restart. */
+  assignment(uid: string): Assignment | undefined {
+    return this.#stacks.get(uid)?.record.assignment;
+  }
+
   report(uid: string): Report | undefined {
     return this.#stacks.get(uid)?.saved?.report;
   }
@@ -86,7 +109,7 @@ export class Scheduler implements LinkedStacks {
   }
 
   objectIdOf(uid: string): string | undefined {
-    const assignment = this.#stacks.get(uid)?.record.assignment;
+    const assignment = this.assignment(uid);
     return assignment?.isFromCluster && assignment.id;
   }
 
@@ -96,13 +119,51 @@ export class Scheduler implements LinkedStacks {
   }
 
   async *readLog(uid: string, follow: boolean, signal: AbortSignal): AsyncIterable<Uint8Array> {
-    const stack = this.#stacks.get(uid);
-    if (!stack) throw new FleetError("not-found", "The agent has not been given this stack.");
+    const stack = this.#find(uid);
     const live = this.#reconciler.liveLogOf(stack);
     const file = latestLogFile(this.#store.logFolderOf(uid));
     if (live && follow) yield* live.follow(signal);
     else if (file) yield* createReadStream(file, { signal }) as AsyncIterable<Buffer>;
     else throw new FleetError("not-found", `${stack.record.assignment.id} has not run yet, so it has no log.`);
+  }
+
+  async history(uid: string): Promise<Run[]> {
+    const stack = this.#find(uid);
+    await stack.settled();
+    return runsOf(stack.record);
+  }
+
+  async exportState(uid: string, signal: AbortSignal): Promise<Uint8Array> {
+    return withTarget(this.#find(uid).record, signal, (target) => this.#runner.exportState(target));
+  }
+
+  async cancel(uid: string): Promise<void> {
+    const stack = this.#find(uid);
+    await this.#reconciler.cancel(stack);
+    await stack.save();
+  }
+
+  /** Interrupted creates hold a stack as a lock does, and are given up by the same question and answer. */
+  async unlock(uid: string, confirmed: string | undefined, signal: AbortSignal): Promise<string> {
+    const stack = this.#find(uid);
+    const { record } = stack;
+    const description = await this.#reconciler.betweenAttempts(stack, signal, async () => {
+      if (record.failure?.reason !== "PendingOperations") {
+        return withTarget(record, signal, (target) => this.#runner.unlock(target, confirmed));
+      }
+      const creates = describeCreates(record.history.pendingCreates?.urns ?? []);
+      if (confirmed !== creates) return creates;
+      markCreatesChecked(record);
+      return "";
+    });
+    if (description === "") this.#reconciler.retryAfterUnlock(stack);
+    await stack.save();
+    return description;
+  }
+
+  /** While it does not lead, it starts no attempt. Those under way are interrupted when it loses the lead. */
+  setLeading(isLeading: boolean): void {
+    this.#reconciler.setLeading(isLeading);
   }
 
   /** Starts nothing more, gives the runs under way `graceMs` to finish, interrupts the rest, and waits for them. */
@@ -111,11 +172,31 @@ export class Scheduler implements LinkedStacks {
     await Promise.all([...this.#stacks.values()].map((stack) => stack.settled()));
   }
 
+  #find(uid: string): HeldStack {
+    const stack = this.#stacks.get(uid);
+    if (!stack) throw new FleetError("not-found", "The agent has not been given this stack.");
+    return stack;
+  }
+
   #hold(record: StackRecord): HeldStack {
     const stack = new HeldStack(record, this.#store, (uid) => {
       for (const listener of this.#listeners) listener(uid);
     });
     this.#stacks.set(stack.uid, stack);
     return stack;
+  }
+}
+
+async function withTarget<Result>(
+  { assignment, binding = assignment.binding }: StackRecord,
+  signal: AbortSignal,
+  use: (target: Target) => Promise<Result>,
+): Promise<Result> {
+  if (!binding) throw new FleetError("not-found", `${assignment.id} has not run yet, so it has no state.`);
+  const over = new AbortController();
+  try {
+    return await use({ intent: assignment.intent, binding, signal: AbortSignal.any([signal, over.signal]) });
+  } finally {
+    over.abort();
   }
 }

@@ -50,6 +50,10 @@ export class AssignedStack {
     return this.send({ intent, digest: digestOf(intent), serial: this.assignment.serial + 1 });
   }
 
+  request(request: string): Promise<void> {
+    return this.send({ request, serial: this.assignment.serial + 1 });
+  }
+
   aim(goal: Goal): Promise<void> {
     return this.send({ goal, serial: this.assignment.serial + 1 });
   }

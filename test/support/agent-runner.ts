@@ -2,15 +2,16 @@
 import assert from "node:assert/strict";
 import { rm } from "node:fs/promises";
 import type { TestContext } from "node:test";
-import type { ActiveRun, Outputs, Runner, Task } from "../../agent/schedule/runner.ts";
+import type { ActiveRun, Outputs, Runner, Target, Task, UpResult } from "../../agent/schedule/runner.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
 import { AGENT_VOLUME, type Intent } from "../../lib/model/intent.ts";
+import type { Run } from "../../lib/model/report.ts";
 import { createLogger } from "../../lib/platform/log.ts";
 import { makeTemporaryFolder } from "./cleanup.ts";
 import { eventually } from "./poll.ts";
 
 export interface Operation {
-  kind: "up" | "destroy";
+  kind: Run["operation"];
   task: Task;
   run: ActiveRun;
   succeed: (outputs?: Outputs) => void;
@@ -23,6 +24,12 @@ export class ScriptedAgent implements Runner {
   stacks!: Scheduler;
   /** Called as each operation starts. By default it succeeds at once. */
   script = (operation: Operation): void => operation.succeed();
+  /** Called before each operation, which it can refuse by throwing. */
+  check: (task: Task) => void = () => undefined;
+  /** What `up` takes for the source's fingerprint. */
+  fingerprint: string | undefined;
+  /** The description of the lock on every stack's state. */
+  lock = "";
   readonly #settings: { concurrency: number; firstRetryMs: number };
 
   static async start(t: TestContext, { concurrency = 2, firstRetryMs = 1 } = {}): Promise<ScriptedAgent> {
@@ -40,9 +47,9 @@ export class ScriptedAgent implements Runner {
     this.#settings = settings;
   }
 
-  async open(): Promise<void> {
+  async open(isLeading = true): Promise<void> {
     const log = createLogger("agent", "silent");
-    this.stacks = await Scheduler.open({ folder: this.folder, runner: this, log, ...this.#settings });
+    this.stacks = await Scheduler.open({ folder: this.folder, runner: this, log, isLeading, ...this.#settings });
   }
 
   async restart(): Promise<void> {
@@ -66,8 +73,22 @@ export class ScriptedAgent implements Runner {
     return Promise.resolve({ binding, passphrase: `passphrase of ${intent.pulumiStack}` });
   }
 
-  up(task: Task): Promise<Outputs> {
-    return this.#operate("up", task);
+  async up(task: Task): Promise<UpResult> {
+    const { fingerprint } = this;
+    task.setProject({ name: "app", runtime: "yaml" });
+    if (fingerprint !== undefined && fingerprint === task.appliedFingerprint) return { fingerprint };
+    const { preview } = task.intent.spec;
+    const outputs = await this.#operate(preview ? "preview" : "up", task);
+    return preview ? { fingerprint } : { outputs, fingerprint };
+  }
+
+  exportState({ binding }: Target): Promise<Uint8Array> {
+    return Promise.resolve(Buffer.from(`state of ${binding.stack}`));
+  }
+
+  unlock(_target: Target, confirmed: string | undefined): Promise<string> {
+    if (confirmed === this.lock) this.lock = "";
+    return Promise.resolve(this.lock);
   }
 
   async destroy(task: Task): Promise<void> {
@@ -75,8 +96,9 @@ export class ScriptedAgent implements Runner {
   }
 
   async #operate(kind: Operation["kind"], task: Task): Promise<Outputs> {
-    const run = task.beginRun();
-    await run.remember({ touched: true, deployed: true });
+    this.check(task);
+    const run = task.beginRun(kind);
+    if (kind !== "preview") await run.remember({ touched: true, deployed: true });
     task.signal.throwIfAborted();
     return new Promise((resolve, fail) => {
       task.signal.addEventListener("abort", () => fail(new Error("aborted")));

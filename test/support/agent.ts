@@ -1,8 +1,10 @@
 // The agent's scheduler and runner on the real Pulumi CLI, with no hub.
 import { readdirSync, readlinkSync } from "node:fs";
 import path from "node:path";
+import { References, type ReferencesFor } from "../../agent/references.ts";
 import { PulumiRunner } from "../../agent/run/pulumi-runner.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
+import { KubeClient } from "../../lib/kube/client.ts";
 import { loadKubeconfig, type Kubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { createLogger } from "../../lib/platform/log.ts";
 import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
@@ -13,6 +15,11 @@ export interface TestAgentOptions {
   concurrency?: number;
   env?: NodeJS.ProcessEnv;
   passEnv?: string[];
+  allowEnv?: string[];
+  allowPath?: string[];
+  cacheMib?: number;
+  knownHosts?: string;
+  firstRetryMs?: number;
 }
 
 const NO_CLUSTER: Kubeconfig = { name: "none", cluster: {}, user: {} };
@@ -21,6 +28,7 @@ export class TestAgent {
   readonly dataDir: string;
   readonly archives = new Map<string, Buffer>();
   stacks!: Scheduler;
+  referencesFor!: ReferencesFor;
   readonly #options: TestAgentOptions;
 
   constructor(dataDir: string, options: TestAgentOptions = {}) {
@@ -29,15 +37,35 @@ export class TestAgent {
   }
 
   async start(overrides: TestAgentOptions = {}): Promise<this> {
-    const { kubeconfig, concurrency = 2, env, passEnv = [] } = { ...this.#options, ...overrides };
+    const options = { ...this.#options, ...overrides };
+    const {
+      concurrency = 2,
+      passEnv = [],
+      allowEnv = [],
+      allowPath = [],
+      cacheMib = 4096,
+      firstRetryMs = 100,
+    } = options;
     const { folders } = await ensureTools(["pulumi", "pulumi-kubernetes", "pulumi-yaml"]);
     const log = createLogger("agent", process.env.STACKFLEET_LOG_LEVEL ?? "error");
+    const kubeconfig = options.kubeconfig === undefined ? NO_CLUSTER : await loadKubeconfig(options.kubeconfig);
+    const env = {
+      ...process.env,
+      PATH: pathWith(folders),
+      PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
+      ...options.env,
+    };
+    const kube = new KubeClient(kubeconfig);
+    this.referencesFor = (namespace, signal) => new References({ kube, env, allowEnv, allowPath }, namespace, signal);
     const runner = await PulumiRunner.open({
       dataDir: this.dataDir,
-      kubeconfig: kubeconfig === undefined ? NO_CLUSTER : await loadKubeconfig(kubeconfig),
+      kubeconfig,
       clusterUid: "cluster-uid",
-      env: { ...process.env, PATH: pathWith(folders), PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true", ...env },
+      env,
       passEnv,
+      referencesFor: this.referencesFor,
+      cacheMib,
+      knownHosts: options.knownHosts,
       download: (digest) => {
         const archive = this.archives.get(digest);
         return archive ? Promise.resolve(archive) : Promise.reject(new Error("no such blob"));
@@ -45,7 +73,7 @@ export class TestAgent {
       log,
     });
     const folder = path.join(this.dataDir, "records");
-    this.stacks = await Scheduler.open({ folder, runner, concurrency, log, firstRetryMs: 100 });
+    this.stacks = await Scheduler.open({ folder, runner, concurrency, log, firstRetryMs });
     return this;
   }
 

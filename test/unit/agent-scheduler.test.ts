@@ -66,7 +66,9 @@ describe("runs", () => {
     await stack.bind();
     const first = await agent.operation(1);
     for (const region of ["a", "b", "c"]) await stack.change({ region });
-    assert.deepEqual([stack.report!.phase, stack.report!.serial, agent.operations.length], ["Running", 1, 1]);
+    const { message, lastRun } = await stack.reaches("Waiting", "Queued");
+    assert.match(message!, /its own earlier run.*"stackfleet cancel shop\/acme"/);
+    assert.deepEqual([lastRun!.result, agent.operations.length], ["running", 1]);
 
     const readySerials: number[] = [];
     agent.stacks.onReport(() => stack.report!.phase === "Ready" && readySerials.push(stack.report!.serial));
@@ -236,7 +238,7 @@ describe("deleting", () => {
     await stack.bind();
     const running = await agent.operation(1);
     await stack.aim("orphan");
-    assert.deepEqual([stack.report!.phase, running.task.signal.aborted], ["Running", false]);
+    assert.deepEqual([stack.report!.phase, running.task.signal.aborted], ["Waiting", false]);
     running.succeed();
     await stack.reaches("Deleted");
     assert.equal(agent.operations.length, 1);

@@ -1,0 +1,38 @@
+import type { Assignment } from "../../lib/model/intent.ts";
+import type { Reason } from "../../lib/model/report.ts";
+import type { Status } from "./decide.ts";
+import { DROP_PENDING_REQUEST, type StackRecord } from "./record.ts";
+
+/** What a person can do about a failure, where that depends on whether the stack came from a hub or from an object. */
+export function adviceOn(reason: Reason, { assignment, mayHaveRun }: StackRecord): string | undefined {
+  const { id, isFromCluster, serial } = assignment;
+  const reconcile = isFromCluster ? annotate(`retry-${serial}`) : `run "stackfleet reconcile ${id}"`;
+  if (reason === "Cancelled") return `To start it again, ${reconcile}.`;
+  if (reason === "StateMissing" && mayHaveRun) {
+    return (
+      "The agent has lost its data since the stack was bound, and no run is known to have created anything. " +
+      `If none has, ${reconcile} to go on from empty state.`
+    );
+  }
+  if (reason !== "PendingOperations") return undefined;
+  const drop = isFromCluster ? annotate(`${DROP_PENDING_REQUEST}-${serial}`) : `run "stackfleet unlock ${id}"`;
+  return `Look for each at its provider, and delete it there if it exists. Then ${drop}.`;
+}
+
+export function behindOwnRun({ id, isFromCluster }: Assignment, startedAt: string): Status {
+  const wayOut = isFromCluster
+    ? "It is stopped if it meets its timeout."
+    : `To stop that run, use "stackfleet cancel ${id}".`;
+  const message = `Waiting for its own earlier run, under way since ${startedAt}. ${wayOut}`;
+  return { phase: "Waiting", reason: "Queued", message };
+}
+
+/** What `unlock` asks a person to confirm. */
+export function describeCreates(urns: string[]): string {
+  const heading = "The stack is held by interrupted creates. Unlocking forgets them, and leaks any that did happen:";
+  return [heading, ...urns].join("\n  ");
+}
+
+function annotate(request: string): string {
+  return `set the Stack's annotation pulumi.com/reconciliation-request to "${request}"`;
+}
