@@ -16,7 +16,7 @@ export function adviceOn(reason: Reason, { assignment, mayHaveRun }: StackRecord
   }
   if (reason !== "PendingOperations") return undefined;
   const drop = isFromCluster ? annotate(`${DROP_PENDING_REQUEST}-${serial}`) : `run "stackfleet unlock ${id}"`;
-  return `Look for each at its provider, and delete it there if it exists. Then ${drop}.`;
+  return `Look for each at its provider, and delete it there if it was left behind. Then ${drop}.`;
 }
 
 export function behindOwnRun({ id, isFromCluster }: Assignment, startedAt: string): Status {

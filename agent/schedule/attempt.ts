@@ -141,9 +141,8 @@ export class Attempt {
       stack.save().catch(() => undefined);
     };
     update({});
-    const { pendingCreates } = record.history;
     return {
-      checkedCreates: pendingCreates?.isChecked ? pendingCreates.urns : [],
+      history: record.history,
       log: (text) => runLog.write(text),
       setPermalink: (permalink) => update({ permalink }),
       setChanges: (changes) => update({ changes }),

@@ -41,6 +41,8 @@ export interface StateHistory {
   deployed: boolean;
   /** `started`: the state may be empty. `emptied`: it was seen empty, and may be gone. */
   destroy?: "started" | "emptied";
+  /** It has been seen with no pending operation, so any that it has now did not come with it from an earlier owner. */
+  wasSettled?: true;
   /** The interrupted creates that it stalled on, and whether a person has since said that they may be forgotten. */
   pendingCreates?: { urns: string[]; isChecked: boolean };
 }
@@ -62,8 +64,8 @@ export interface Task extends Target {
 }
 
 export interface ActiveRun {
-  /** The URNs of the interrupted creates that a person has looked into, and that may be forgotten. */
-  checkedCreates?: string[];
+  /** As it was when the run began. */
+  history: StateHistory;
   log: (text: string) => void;
   setChanges(changes: Changes): void;
   setPermalink(url: string): void;

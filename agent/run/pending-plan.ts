@@ -1,0 +1,133 @@
+/** The parts of Pulumi's state that settling reads. The rest passes through untouched. */
+export interface Deployment {
+  resources?: StateResource[] | null;
+  pending_operations?: { type: string; resource: StateResource }[] | null;
+}
+
+export interface StateResource {
+  urn: string;
+  type: string;
+  id?: string;
+  parent?: string;
+  /** The provider's URN, two colons and its id. */
+  provider?: string;
+  dependencies?: string[];
+  propertyDependencies?: Record<string, string[] | null>;
+  protect?: boolean;
+  /** It has been deleted, and its replacement is still to be created. */
+  pendingReplacement?: boolean;
+  initErrors?: string[];
+  inputs?: KubernetesFields;
+  outputs?: KubernetesFields;
+}
+
+interface KubernetesFields {
+  kind?: unknown;
+  /** A secret value is an object here, and so no name. */
+  metadata?: {
+    name?: unknown;
+    namespace?: unknown;
+    annotations?: Record<string, unknown>;
+    managedFields?: { manager?: string; operation?: string; fieldsV1?: unknown }[];
+  };
+  __fieldManager?: string;
+}
+
+// These three marks are kept in the state, where they outlive the agent.
+/** In `initErrors`, which a refresh clears. */
+const UNREAD = "stackfleet has yet to look up this object, whose run was interrupted";
+/** As the field manager, until the object has told which one created it. */
+const ADOPTED = "stackfleet-adopted";
+/** Ends the URN of a half-made replacement. Nothing uses it yet, so it is deleted and the next run starts over. */
+const SPARE = "-stackfleet-interrupted";
+
+export const isUnread = ({ initErrors }: StateResource): boolean => initErrors?.includes(UNREAD) === true;
+export const isAdopted = ({ outputs }: StateResource): boolean => outputs?.__fieldManager === ADOPTED;
+export const isSpare = ({ urn }: StateResource): boolean => urn.endsWith(SPARE);
+
+export interface Settlement {
+  /** With the Kubernetes objects that may have been created. */
+  resources: StateResource[];
+  /** The URNs of the creates that cannot be looked up. */
+  unknown: string[];
+}
+
+/** `areOwn`: the pending operations are this stack's, and did not come with a state that it took over. */
+export function planSettlement(deployment: Deployment, areOwn: boolean): Settlement {
+  const resources = [...(deployment.resources ?? [])];
+  const unknown = new Set<string>();
+  for (const { type, resource } of deployment.pending_operations ?? []) {
+    if (type !== "creating" || createsNothing(resource)) continue;
+    const id = objectIdOf(resource.type, resource.inputs);
+    if (id === undefined || !hasItsPlace(resource, resources)) unknown.add(resource.urn);
+    else if (mayAdopt(resource, resources, areOwn)) resources.push(adopt(resource, id, resources));
+  }
+  return { resources, unknown: [...unknown] };
+}
+
+/**
+ * Gives each adopted object, now that it has been read, the field manager that created it: under any other, its next
+ * update would conflict. One that Pulumi has never applied is someone else's, which the create did not get to.
+ */
+export function finishAdoptions(resources: StateResource[]): StateResource[] {
+  return resources.flatMap((resource) => {
+    if (!isAdopted(resource)) return [resource];
+    const { type, id, outputs } = resource;
+    const [creator] = (outputs?.metadata?.managedFields ?? [])
+      .filter(({ manager, operation }) => operation === "Apply" && manager?.startsWith("pulumi-kubernetes"))
+      // A patch from elsewhere has a manager too, but owns less.
+      .sort((a, b) => JSON.stringify(b).length - JSON.stringify(a).length);
+    if (!creator) return [];
+    return [
+      { ...resource, id: objectIdOf(type, outputs) ?? id, outputs: { ...outputs, __fieldManager: creator.manager } },
+    ];
+  });
+}
+
+/** A provider exists only in the state, and a patch changes an object that is there anyway. */
+function createsNothing({ type, inputs }: StateResource): boolean {
+  const isPatch =
+    type.startsWith("kubernetes:") && typeof inputs?.kind === "string" && type.endsWith(`:${inputs.kind}Patch`);
+  return isPatch || type.startsWith("pulumi:providers:");
+}
+
+function objectIdOf(type: string, fields: KubernetesFields | undefined): string | undefined {
+  const { name, namespace = "" } = fields?.metadata ?? {};
+  if (!type.startsWith("kubernetes:") || typeof name !== "string" || typeof namespace !== "string") return undefined;
+  return namespace === "" ? name : `${namespace}/${name}`;
+}
+
+function hasItsPlace({ parent, provider }: StateResource, resources: StateResource[]): boolean {
+  const hasParent = parent === undefined || resources.some(({ urn }) => urn === parent);
+  return hasParent && resources.some(({ urn, id = "" }) => `${urn}::${id}` === provider);
+}
+
+/** What is not adopted has a fixed name, so that creating it again cannot duplicate it. */
+function mayAdopt(resource: StateResource, resources: StateResource[], areOwn: boolean): boolean {
+  const key = objectKeyOf(resource);
+  // With two entries for one object, deleting either would delete the other's.
+  if (resources.some((other) => !other.pendingReplacement && objectKeyOf(other) === key)) return false;
+  // Since an old interruption, another stack may have taken the name.
+  return areOwn || resource.inputs?.metadata?.annotations?.["pulumi.com/autonamed"] === "true";
+}
+
+function objectKeyOf({ type, inputs }: StateResource): string {
+  return JSON.stringify([inputs?.kind, objectIdOf(type, inputs)?.replace(/^default\//, "")]);
+}
+
+function adopt(resource: StateResource, id: string, resources: StateResource[]): StateResource {
+  const urns = new Set(resources.map(({ urn }) => urn));
+  const present = (list: string[] | null = []): string[] => list?.filter((urn) => urns.has(urn)) ?? [];
+  const byProperty = Object.entries(resource.propertyDependencies ?? {});
+  let { urn } = resource;
+  while (urns.has(urn)) urn += SPARE;
+  return {
+    ...resource,
+    ...(urn !== resource.urn && { urn, protect: false }),
+    id,
+    dependencies: present(resource.dependencies),
+    propertyDependencies: Object.fromEntries(byProperty.map(([property, list]) => [property, present(list)])),
+    initErrors: [UNREAD],
+    outputs: { __fieldManager: ADOPTED },
+  };
+}
