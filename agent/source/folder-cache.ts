@@ -1,105 +1,139 @@
-import { once } from "node:events";
+import { AsyncLocalStorage } from "node:async_hooks";
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, open, readdir, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { digestOf } from "../../lib/model/json.ts";
-
-const PARTIAL_PREFIX = "partial-";
-const FLUSHES_AT_ONCE = 16;
+import { loadEntries, makeEntry, markUsed, removeEntry, type Entry } from "./cache-disk.ts";
+import { SharedWork } from "./shared-work.ts";
 
 /** Fills an empty folder. `signal` aborts when nobody waits for it any more. */
 export type Fill = (folder: string, signal: AbortSignal) => Promise<void>;
 
-interface Filling {
-  done: Promise<void>;
-  abandon: AbortController;
-  waiters: number;
-}
-
-/** Folders that are made once, by key, and never change. One that exists is whole, whatever crashed. */
+/**
+ * Folders that are made once, by key, and never change. One that exists is whole, whatever crashed.
+ *
+ * Above `maxBytes` the least recently used go. An entry stays while the signal of anyone who took it has not aborted,
+ * and as long as any entry during whose fill it was taken.
+ */
 export class FolderCache {
   readonly #root: string;
-  readonly #filling = new Map<string, Filling>();
+  readonly #maxBytes: number;
+  /** By name, least recently used first. */
+  readonly #entries: Map<string, Entry>;
+  readonly #filling = new Map<string, SharedWork<void>>();
+  readonly #pins = new Map<AbortSignal, Set<string>>();
+  /** The fill from which the caller was called, if any. */
+  readonly #outerFill = new AsyncLocalStorage<{ needs: Set<string>; signal: AbortSignal }>();
 
   /** Clears what an earlier agent left half made, whose processes must be gone by now. */
-  static async open(root: string): Promise<FolderCache> {
-    await mkdir(root, { recursive: true });
-    for (const name of await readdir(root)) {
-      if (name.startsWith(PARTIAL_PREFIX)) await rm(path.join(root, name), { recursive: true });
-    }
-    return new FolderCache(root);
+  static async open(root: string, maxBytes = Infinity): Promise<FolderCache> {
+    const cache = new FolderCache(root, maxBytes, await loadEntries(root));
+    await cache.#trim();
+    return cache;
   }
 
-  private constructor(root: string) {
+  private constructor(root: string, maxBytes: number, entries: Map<string, Entry>) {
     this.#root = root;
+    this.#maxBytes = maxBytes;
+    this.#entries = entries;
   }
 
-  /** Callers with one key share one `fill`, and its failure. One who gives up does not stop it for the others. */
-  async get(key: unknown, signal: AbortSignal, fill: Fill): Promise<string> {
+  /**
+   * Callers with one key share one `fill`, and its failure. One who gives up does not stop it for the others.
+   * `label` lets `lastUsed` find the entry without its key.
+   */
+  async get(key: unknown, signal: AbortSignal, fill: Fill, label?: string): Promise<string> {
     signal.throwIfAborted();
-    const folder = path.join(this.#root, digestOf(key));
-    let filling = this.#filling.get(folder);
-    if (filling?.abandon.signal.aborted) {
+    const name = digestOf(key);
+    let filling = this.#filling.get(name);
+    if (filling?.isOver) {
       await filling.done.catch(() => undefined);
-      return this.get(key, signal, fill);
+      return this.get(key, signal, fill, label);
     }
-    if (!filling) {
-      if (existsSync(folder)) return folder;
-      const abandon = new AbortController();
-      const done = this.#make(folder, fill, abandon.signal).finally(() => this.#filling.delete(folder));
-      this.#filling.set(folder, (filling = { done, abandon, waiters: 0 }));
+    this.#pin(name, signal);
+    if (!filling && !this.#isWhole(name)) {
+      filling = new SharedWork((signal) =>
+        this.#make(name, fill, label, signal).finally(() => this.#filling.delete(name)),
+      );
+      this.#filling.set(name, filling);
     }
-    await waitFor(filling, signal);
-    return folder;
+    await filling?.wait(signal);
+    return this.#take(name);
   }
 
-  async #make(folder: string, fill: Fill, signal: AbortSignal): Promise<void> {
-    const partial = await mkdtemp(path.join(this.#root, PARTIAL_PREFIX));
-    try {
-      await fill(partial, signal);
-      // A power cut could otherwise leave a program that is an empty file, and running that deletes everything.
-      await flushTree(partial);
-      await rename(partial, folder);
-    } finally {
-      await rm(partial, { recursive: true, force: true });
+  /** The folder of the entry with this label that was used last, which is then pinned as by `get`. */
+  lastUsed(label: string, signal: AbortSignal): string | undefined {
+    signal.throwIfAborted();
+    const [name] = [...this.#entries].findLast(([name, entry]) => entry.label === label && this.#isWhole(name)) ?? [];
+    if (name === undefined) return undefined;
+    this.#pin(name, signal);
+    return this.#take(name);
+  }
+
+  async #make(name: string, fill: Fill, label: string | undefined, signal: AbortSignal): Promise<void> {
+    await this.#remove(name);
+    const needs = new Set<string>();
+    const entry = await makeEntry(path.join(this.#root, name), async (partial) => {
+      await this.#outerFill.run({ needs, signal }, fill, partial, signal);
+      return { needs: [...needs], label };
+    });
+    this.#entries.set(name, entry);
+    await this.#trim();
+  }
+
+  /** Someone may have cleared a folder by hand. */
+  #isWhole(name: string): boolean {
+    const entry = this.#entries.get(name);
+    return entry !== undefined && existsSync(entry.folder) && entry.needs.every((needed) => this.#isWhole(needed));
+  }
+
+  #take(name: string): string {
+    const outer = this.#outerFill.getStore();
+    if (outer && !outer.signal.aborted) {
+      outer.needs.add(name);
+      this.#pin(name, outer.signal);
     }
+    this.#markUsed(name);
+    return path.join(this.#root, name);
   }
-}
 
-async function waitFor(filling: Filling, signal: AbortSignal): Promise<void> {
-  const waited = new AbortController();
-  filling.waiters++;
-  try {
-    await Promise.race([filling.done, once(signal, "abort", { signal: waited.signal })]);
-  } finally {
-    waited.abort();
-    filling.waiters--;
+  #markUsed(name: string): void {
+    const entry = this.#entries.get(name);
+    if (!entry) return;
+    this.#entries.delete(name);
+    this.#entries.set(name, entry);
+    markUsed(entry);
+    for (const needed of entry.needs) this.#markUsed(needed);
   }
-  if (signal.aborted && filling.waiters === 0) {
-    filling.abandon.abort(signal.reason);
-    await filling.done.catch(() => undefined);
-  }
-  signal.throwIfAborted();
-}
 
-async function flushTree(root: string): Promise<void> {
-  // The workers share one iterator, so each file is taken once.
-  const queue = (await listTree(root)).values();
-  const flushNext = async (): Promise<void> => {
-    for (const file of queue) {
-      const handle = await open(file, "r");
-      await handle.sync().finally(() => handle.close());
+  #pin(name: string, signal: AbortSignal): void {
+    if (!this.#pins.has(signal)) signal.addEventListener("abort", () => this.#release(signal), { once: true });
+    this.#pins.set(signal, (this.#pins.get(signal) ?? new Set<string>()).add(name));
+  }
+
+  #release(signal: AbortSignal): void {
+    this.#pins.delete(signal);
+    void this.#trim();
+  }
+
+  /** What it leaves on disk by failing is cleared by the next `open`, and is no reason to fail a run. */
+  async #trim(): Promise<void> {
+    let bytes = 0;
+    for (const entry of this.#entries.values()) bytes += entry.bytes;
+    const removals: Promise<void>[] = [];
+    while (bytes > this.#maxBytes) {
+      const needed = [...this.#entries.values()].flatMap(({ needs }) => needs);
+      const kept = new Set([...needed, ...[...this.#pins.values()].flatMap((names) => [...names])]);
+      const [name, entry] = [...this.#entries].find(([name]) => !kept.has(name)) ?? [];
+      if (name === undefined || entry === undefined) break;
+      bytes -= entry.bytes;
+      removals.push(this.#remove(name));
     }
-  };
-  await Promise.all(Array.from({ length: FLUSHES_AT_ONCE }, flushNext));
-}
-
-/** A folder and all under it but links, which readdir's own recursion follows in some versions of Node. */
-async function listTree(folder: string, found: string[] = []): Promise<string[]> {
-  found.push(folder);
-  for (const entry of await readdir(folder, { withFileTypes: true })) {
-    if (entry.isDirectory()) await listTree(path.join(folder, entry.name), found);
-    else if (entry.isFile()) found.push(path.join(folder, entry.name));
+    await Promise.allSettled(removals);
   }
-  return found;
+
+  async #remove(name: string): Promise<void> {
+    const entry = this.#entries.get(name);
+    this.#entries.delete(name);
+    if (entry) await removeEntry(entry);
+  }
 }
