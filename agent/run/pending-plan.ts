@@ -41,6 +41,9 @@ const ADOPTED = "stackfleet-adopted";
 /** Ends the URN of a half-made replacement. Nothing uses it yet, so it is deleted and the next run starts over. */
 const SPARE = "-stackfleet-interrupted";
 
+/** Any init error makes the next `up` apply the object again, and wait for it to be ready. */
+const UNFINISHED = "its create was interrupted";
+
 export const isUnread = ({ initErrors }: StateResource): boolean => initErrors?.includes(UNREAD) === true;
 export const isAdopted = ({ outputs }: StateResource): boolean => outputs?.__fieldManager === ADOPTED;
 export const isSpare = ({ urn }: StateResource): boolean => urn.endsWith(SPARE);
@@ -78,9 +81,8 @@ export function finishAdoptions(resources: StateResource[]): StateResource[] {
       // A patch from elsewhere has a manager too, but owns less.
       .sort((a, b) => JSON.stringify(b).length - JSON.stringify(a).length);
     if (!creator) return [];
-    return [
-      { ...resource, id: objectIdOf(type, outputs) ?? id, outputs: { ...outputs, __fieldManager: creator.manager } },
-    ];
+    const settled = { ...resource, id: objectIdOf(type, outputs) ?? id, initErrors: [UNFINISHED] };
+    return [{ ...settled, outputs: { ...outputs, __fieldManager: creator.manager } }];
   });
 }
 

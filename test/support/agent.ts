@@ -20,6 +20,7 @@ export interface TestAgentOptions {
   cacheMib?: number;
   knownHosts?: string;
   firstRetryMs?: number;
+  isLeading?: boolean;
 }
 
 const NO_CLUSTER: Kubeconfig = { name: "none", cluster: {}, user: {} };
@@ -73,7 +74,14 @@ export class TestAgent {
       log,
     });
     const folder = path.join(this.dataDir, "records");
-    this.stacks = await Scheduler.open({ folder, runner, concurrency, log, firstRetryMs });
+    this.stacks = await Scheduler.open({
+      folder,
+      runner,
+      concurrency,
+      log,
+      firstRetryMs,
+      isLeading: options.isLeading,
+    });
     return this;
   }
 

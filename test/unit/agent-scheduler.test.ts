@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { describe, it } from "node:test";
+import { describe, it, type TestContext } from "node:test";
+import { countFailure } from "../../agent/schedule/failure.ts";
 import { StackFailure } from "../../agent/schedule/runner.ts";
+import { AGENT_VOLUME } from "../../lib/model/intent.ts";
 import { MAX_INLINE_OUTPUTS_BYTES, MAX_MESSAGE_LENGTH, type OutputsBlob } from "../../lib/model/report.ts";
 import { blobDigest } from "../../proto/blob-transfer.ts";
 import { AssignedStack } from "../support/agent-hub.ts";
@@ -168,7 +170,321 @@ describe("runs", () => {
   });
 });
 
+describe("a request", () => {
+  it("runs an applied intent once more, also over a restart, and gives a stalled one all its retries", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const stack = new AssignedStack(agent, "acme", { spec: { maxRetries: 1 } });
+    await stack.deploy();
+    await stack.request("one");
+    await stack.reaches("Ready");
+    await agent.restart();
+    await stack.send();
+    assert.deepEqual([stack.report!.phase, agent.operations.length], ["Ready", 2]);
+
+    agent.script = ({ fail }) => fail(programError);
+    for (const request of ["two", "three"]) {
+      await stack.request(request);
+      assert.equal((await stack.reaches("Stalled", "UpdateFailed")).failures, 2);
+    }
+    assert.equal(agent.operations.length, 2 + 2 + 2);
+  });
+
+  it("counts although the serial has not grown, as a Stack's annotation leaves its generation", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const stack = new AssignedStack(agent, "acme", { spec: { maxRetries: 0 } });
+    agent.script = ({ fail }) => fail(programError);
+    await stack.bind();
+    await stack.reaches("Stalled", "UpdateFailed");
+    agent.script = ({ succeed }) => succeed();
+    await stack.send({ request: "now" });
+    assert.equal((await stack.reaches("Ready")).failures, undefined);
+  });
+});
+
+describe("what has been applied", () => {
+  const at = (commit: string) => ({ source: { kind: "git", url: "https://git.example.com/app", commit } }) as const;
+
+  it("spares a commit with the same fingerprint its run, but not new config or a request", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const stack = new AssignedStack(agent, "acme", at("a"));
+    agent.fingerprint = "same";
+    agent.script = ({ succeed }) => succeed({ masked: { url: "here" } });
+    await stack.deploy();
+    await agent.restart();
+    await stack.change(at("b"));
+    const { commit, lastRun, outputs } = await stack.reaches("Ready");
+    assert.deepEqual([commit, lastRun!.commit, outputs, agent.operations.length], ["b", "a", { url: "here" }, 1]);
+
+    await stack.change({ ...at("c"), spec: { config: { size: 2 } } });
+    await stack.reaches("Ready");
+    await stack.request("now");
+    await stack.reaches("Ready");
+    assert.equal(agent.operations.length, 3);
+  });
+
+  it("is a preview's too, which has no outputs and whose delete destroys nothing", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const stack = new AssignedStack(agent, "acme", { ...at("a"), spec: { preview: true } });
+    const { outputs, commit, deployed, lastRun } = await stack.deploy();
+    assert.deepEqual([outputs, commit, deployed, lastRun!.operation], [undefined, undefined, false, "preview"]);
+    await stack.change({ spec: {} });
+    await stack.reaches("Ready");
+    await stack.change({ ...at("b"), spec: { preview: true } });
+    assert.equal((await stack.reaches("Ready")).commit, "a");
+    await stack.aim("destroy");
+    await stack.reaches("Deleted");
+    assert.deepEqual(
+      agent.operations.map(({ kind }) => kind),
+      ["preview", "up", "preview"],
+    );
+  });
+
+  it("is told with the project, and the last 20 runs with their commits, links and reasons", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const stack = new AssignedStack(agent, "acme", { ...at("0"), spec: { maxRetries: 0 } });
+    assert.deepEqual((await stack.deploy()).project, { name: "app", runtime: "yaml" });
+    const changes = { create: 1, update: 0, replace: 0, delete: 0, same: 0 };
+    agent.script = ({ run, fail }) => {
+      run.setPermalink("https://app.example.com/updates/1");
+      run.setChanges(changes);
+      fail(programError);
+    };
+    for (let number = 1; number <= 21; number++) {
+      await stack.change(at(String(number)));
+      await stack.reaches("Stalled", "UpdateFailed");
+    }
+    await agent.restart();
+    const runs = await agent.stacks.history(stack.uid);
+    assert.deepEqual(
+      runs.map(({ commit }) => Number(commit)),
+      Array.from({ length: 20 }, (_, index) => 21 - index),
+    );
+    const { id, startedAt, finishedAt, ...oldest } = runs.at(-1)!;
+    const permalink = "https://app.example.com/updates/1";
+    assert.deepEqual(oldest, {
+      operation: "up",
+      result: "failed",
+      reason: "UpdateFailed",
+      commit: "2",
+      permalink,
+      changes,
+    });
+  });
+});
+
+describe("a resync", () => {
+  const spec = { continueResyncOnCommitMatch: true, resyncFrequencySeconds: 100 };
+
+  it("comes each period, up to a tenth late, and neither a restart nor a skipped commit moves it", async (t) => {
+    t.mock.timers.enable({ apis: ["Date", "setTimeout"] });
+    const agent = await ScriptedAgent.start(t);
+    agent.fingerprint = "same";
+    const [stack, other] = [new AssignedStack(agent, "acme", { spec }), new AssignedStack(agent, "globex")];
+    await stack.deploy();
+    await other.deploy();
+    t.mock.timers.tick(99_999);
+    await agent.restart();
+    await stack.change({ source: { kind: "archive", digest: "1" } });
+    await stack.reaches("Ready");
+    assert.equal(agent.operations.length, 2);
+
+    for (const [runs, waitMs] of [
+      [2, 10_001],
+      [3, 110_000],
+    ] as const) {
+      t.mock.timers.tick(waitMs);
+      const results = async () => (await agent.stacks.history(stack.uid)).map(({ result }) => result);
+      await eventually(async () => assert.deepEqual(await results(), Array(runs).fill("succeeded")));
+      await stack.reaches("Ready");
+    }
+    assert.equal(agent.operations.length, 4);
+    await agent.stacks.stop(0);
+  });
+
+  it("that fell due while the agent was away stays Ready, and yields to changes", async (t) => {
+    t.mock.timers.enable({ apis: ["Date"] });
+    const agent = await ScriptedAgent.start(t, { concurrency: 1 });
+    const resyncing = ["a", "b"].map((name) => new AssignedStack(agent, name, { spec }));
+    const changing = new AssignedStack(agent, "c");
+    for (const stack of [...resyncing, changing]) await stack.deploy();
+    agent.holdOperations();
+    t.mock.timers.tick(3_600_000);
+    await agent.restart();
+    const first = await agent.operation(4);
+    await changing.change({ region: "other" });
+    assert.deepEqual(resyncing.map(({ report }) => report!.phase).sort(), ["Ready", "Running"]);
+    agent.script = ({ succeed }) => succeed();
+    first.succeed();
+    await agent.operation(6);
+    assert.equal(agent.operations[4]!.task.intent.customer, "c");
+  });
+
+  it("is not put off by a clock that was put back", async (t) => {
+    t.mock.timers.enable({ apis: ["Date"], now: 86_400_000 });
+    const agent = await ScriptedAgent.start(t);
+    await new AssignedStack(agent, "acme", { spec }).deploy();
+    t.mock.timers.setTime(0);
+    await agent.restart();
+    assert.equal((await agent.operation(2)).kind, "up");
+  });
+});
+
+describe("a person", () => {
+  const signal = new AbortController().signal;
+
+  it("can cancel a run or a destroy, which then waits for a request, even over a restart", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const stack = new AssignedStack(agent, "acme");
+    await stack.deploy();
+    await assert.rejects(agent.stacks.cancel(stack.uid), /shop\/acme has no run under way/);
+    agent.holdOperations();
+    await stack.aim("destroy");
+    await agent.operation(2);
+    await agent.stacks.cancel(stack.uid);
+    assert.match(stack.report!.message!, /cancelled.*"stackfleet reconcile shop\/acme"/);
+    await agent.restart();
+    await new AssignedStack(agent, "globex").bind();
+    assert.equal((await agent.operation(3)).task.intent.customer, "globex");
+    assert.deepEqual([stack.report!.phase, stack.report!.reason], ["Stalled", "Cancelled"]);
+    await stack.request("again");
+    assert.equal((await agent.operation(4)).kind, "destroy");
+  });
+
+  it("can cancel a run that a change waits behind, which then starts", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const stack = new AssignedStack(agent, "acme");
+    agent.holdOperations();
+    await stack.bind();
+    await agent.operation(1);
+    await stack.change({ region: "fixed" });
+    await agent.stacks.cancel(stack.uid);
+    (await agent.operation(2)).succeed();
+    await stack.reaches("Ready");
+  });
+
+  it("can unlock a stack, which then runs at once, but not under its own run", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const stack = new AssignedStack(agent, "acme", { spec: { retryOnUpdateConflict: false } });
+    await stack.send();
+    await assert.rejects(agent.stacks.exportState(stack.uid, signal), /has not run yet/);
+    agent.lock = "ada's lock";
+    agent.script = ({ fail }) => fail(new StackFailure("passing", "StackLocked", agent.lock));
+    await stack.bind();
+    await stack.reaches("Stalled", "StackLocked");
+    assert.equal(await agent.stacks.unlock(stack.uid, "another lock", signal), "ada's lock");
+    assert.equal(agent.operations.length, 1);
+
+    agent.holdOperations();
+    assert.equal(await agent.stacks.unlock(stack.uid, "ada's lock", signal), "");
+    await agent.operation(2);
+    await assert.rejects(agent.stacks.unlock(stack.uid, undefined, signal), /has a run under way/);
+    assert.equal(String(await agent.stacks.exportState(stack.uid, signal)), "state of acme");
+  });
+
+  it("gives up a Stack object's interrupted creates by the request that its message names, and no other", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const stack = new AssignedStack(agent, "acme");
+    agent.script = ({ run, fail, succeed }) => {
+      if (run.history.pendingCreates?.isChecked) return succeed();
+      const stall = () => fail(new StackFailure("repairable", "PendingOperations", "urn\n".repeat(5000)));
+      void run.remember({ pendingCreates: { urns: ["urn"], isChecked: false } }).then(stall);
+    };
+    await stack.send({ isFromCluster: true, request: "drop-pending-0" });
+    await stack.bind();
+    await stack.reaches("Stalled", "PendingOperations");
+    await stack.request("now");
+    const { message } = await stack.reaches("Stalled", "PendingOperations");
+    await stack.request(/reconciliation-request to "(.*)"\.$/.exec(message!)![1]!);
+    await stack.reaches("Ready");
+  });
+});
+
+describe("the lead", () => {
+  it("is needed to start an attempt, and losing it interrupts those under way", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    await agent.stacks.stop(0);
+    await agent.open(false);
+    const stack = new AssignedStack(agent, "acme");
+    await stack.send();
+    assert.match((await stack.reaches("Waiting", "Queued")).message!, /Lease/);
+    assert.deepEqual([[...agent.stacks.uids()], agent.stacks.assignment(stack.uid)], [[stack.uid], stack.assignment]);
+
+    agent.holdOperations();
+    agent.stacks.setLeading(true);
+    await stack.bind();
+    await agent.operation(1);
+    agent.stacks.setLeading(false);
+    await stack.reaches("Retrying", "Interrupted");
+    await stack.change({ region: "other" });
+    await stack.reaches("Waiting", "Queued");
+    assert.equal(agent.operations.length, 1);
+    agent.stacks.setLeading(true);
+    const { succeed, task } = await agent.operation(2);
+    succeed();
+    await stack.reaches("Ready");
+    assert.ok(task.signal.aborted, "The end of an attempt lets go of the caches.");
+  });
+});
+
+describe("invariant 8: a stack that was bound before the agent lost its records", () => {
+  async function setUp(t: TestContext, backend: string, deployed: boolean) {
+    const agent = await ScriptedAgent.start(t);
+    agent.check = ({ history }) => {
+      if (history.deployed) throw new StackFailure("repairable", "StateMissing", "It is gone.");
+    };
+    const stack = new AssignedStack(agent, "acme");
+    await stack.send({ binding: { clusterUid: "cluster-uid", backend, project: "app", stack: "acme" }, deployed });
+    return { agent, stack };
+  }
+
+  it("stalls if its state went with them, until a person says that it never ran", async (t) => {
+    const { stack } = await setUp(t, AGENT_VOLUME, false);
+    const { message, deployed } = await stack.reaches("Stalled", "StateMissing");
+    assert.match(message!, /If none has, run "stackfleet reconcile shop\/acme"/);
+    assert.equal(deployed, false);
+    await stack.change({ region: "other" });
+    await stack.reaches("Stalled", "StateMissing");
+    await stack.request("now");
+    await stack.reaches("Ready");
+  });
+
+  it("stalls whatever a person says if it is known to have run, until the state is back", async (t) => {
+    const { agent, stack } = await setUp(t, AGENT_VOLUME, true);
+    await stack.reaches("Stalled", "StateMissing");
+    await stack.request("now");
+    assert.equal((await stack.reaches("Stalled", "StateMissing")).message, "It is gone.");
+    agent.check = () => undefined;
+    await stack.reaches("Ready");
+  });
+
+  it("goes by its state if that is elsewhere, also to be destroyed", async (t) => {
+    const { agent, stack } = await setUp(t, "s3://states", false);
+    await stack.reaches("Ready");
+    agent.check = () => undefined;
+    const deleted = new AssignedStack(agent, "globex");
+    await deleted.send({ goal: "destroy", binding: { ...stack.assignment.binding!, stack: "globex" } });
+    assert.equal((await deleted.reaches("Deleted")).lastRun!.operation, "destroy");
+  });
+});
+
 describe("failures", () => {
+  for (const [cause, spec, wasRun, stalled, longestMs] of [
+    [outage, {}, false, false, 300_000],
+    [outage, { retryMaxBackoffDurationSeconds: 86_400 }, false, false, 86_400_000],
+    [new StackFailure("passing", "StackLocked", ""), {}, true, false, 300_000],
+    [new StackFailure("passing", "StackLocked", ""), { retryOnUpdateConflict: true }, true, false, 5000],
+    [new StackFailure("repairable", "StateMissing", ""), {}, false, true, 30_000],
+    [new StackFailure("repairable", "PendingOperations", ""), {}, true, true, 300_000],
+  ] as const) {
+    it(`as ${cause.reason} with ${JSON.stringify(spec)} come to be tried every ${longestMs} ms at most`, () => {
+      const { assignment } = new AssignedStack({} as never, "acme", { spec });
+      const before = { reason: cause.reason, message: "", count: 5000, ownCount: 0, stalled };
+      const after = countFailure(before, cause, { assignment, advice: undefined, wasRun, firstRetryMs: 1000 });
+      assert.equal(after.stalled, stalled);
+      assert.ok(after.retryAfterMs! >= longestMs / 2 && after.retryAfterMs! <= longestMs, String(after.retryAfterMs));
+    });
+  }
+
   it("of the program stall after maxRetries, stay so over a restart, and harm no other stack", async (t) => {
     const agent = await ScriptedAgent.start(t, { concurrency: 1 });
     const stack = new AssignedStack(agent, "acme", { spec: { maxRetries: 2 } });
@@ -212,12 +528,19 @@ describe("failures", () => {
     assert.equal((await stack.reaches("Retrying", "AgentError")).message!.length, MAX_MESSAGE_LENGTH);
   });
 
-  it("include a run that meets its timeout", async (t) => {
+  it("include a run that meets its timeout, with what it was waiting on", async (t) => {
     const agent = await ScriptedAgent.start(t);
-    const stack = new AssignedStack(agent, "acme", { spec: { timeout: "20ms", maxRetries: 0 } });
+    const stack = new AssignedStack(agent, "acme", { spec: { timeout: "2h", maxRetries: 0 } });
+    t.mock.timers.enable({ apis: ["setTimeout"] });
     agent.holdOperations();
     await stack.bind();
-    assert.equal((await stack.reaches("Stalled", "TimedOut")).lastRun!.result, "failed");
+    const { run, task } = await agent.operation(1);
+    run.log(`${"noise\n".repeat(500_000)}Waiting for Pods to be ready\n\n`);
+    task.signal.addEventListener("abort", () => run.log("^C received\n"));
+    t.mock.timers.tick(2 * 3_600_000);
+    const { lastRun, message } = await stack.reaches("Stalled", "TimedOut");
+    assert.equal(lastRun!.reason, "TimedOut");
+    assert.match(message!, /^The run was stopped after 2h.*\n(noise\n){9}Waiting for Pods to be ready$/);
   });
 });
 
