@@ -1,6 +1,7 @@
 import { isJsonObject, own, type Json, type JsonObject } from "./json.ts";
 import type { Labels } from "./names.ts";
 import type { Path, Problem } from "./problem.ts";
+import { mayHoldSecret } from "./secret-fields.ts";
 import { suggestion } from "./suggest.ts";
 
 /** What one stack's placeholders stand for. */
@@ -19,6 +20,7 @@ interface Placeholder {
 const NAMES = ["set", "customer", "region", "cluster"];
 const MAPS = ["customer.labels.", "customer.config.", "cluster.labels."];
 const TOKEN = /(\$\$\{|\$\{[^}]*\}?)/;
+const FAULT_IN_SECRET = 'it holds a placeholder that has no meaning here. Write "$${" for a literal "${".';
 
 export function hasPlaceholder(text: string): boolean {
   return text.includes("${");
@@ -43,7 +45,7 @@ export function checkPlaceholders(value: Json, path: Path, hasCustomer: boolean)
   mapText(value, path, [], (text, at) => {
     for (const token of text.split(TOKEN).filter((part) => part.startsWith("${"))) {
       const message = faultOf(token, hasCustomer);
-      if (message !== undefined) problems.push({ path: at, message });
+      if (message !== undefined) problems.push({ path: at, message: mayHoldSecret(at) ? FAULT_IN_SECRET : message });
     }
     return text;
   });

@@ -4,6 +4,7 @@ import { parseDurationMs } from "./duration.ts";
 import { isJsonObject, type Json } from "./json.ts";
 import { DNS_LABEL, DNS_LABEL_RULE, LABEL_KEY, LABEL_RULE, LABEL_VALUE } from "./names.ts";
 import type { Path, Problem } from "./problem.ts";
+import { mayHoldSecret } from "./secret-fields.ts";
 import { suggestion } from "./suggest.ts";
 
 export const dnsLabel = z.string().regex(DNS_LABEL, {
@@ -71,6 +72,7 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === "too_small") return "this field may not be empty.";
   if (issue.code !== "invalid_type") return undefined;
   const expected = TYPE_WORDS[issue.expected] ?? issue.expected;
+  if (issue.input !== null && mayHoldSecret(issue.path ?? [])) return `expected ${expected}.`;
   return `expected ${expected}, found ${describe(issue.input)}.${spellingHint(issue.expected, issue.input)}`;
 }
 

@@ -9,6 +9,14 @@ const GIT_AUTH_REFS = ["sshAuth.*", "accessToken", "githubApp.*", "basicAuth.*"]
 const REFS = ["secretsRef.*", "secretPaths.*", "envRefs.*", ...GIT_AUTH_REFS];
 const VALUES = ["secrets.*", "workspaceTemplate.spec.env.*.value", ...REFS.map((path) => `${path}.literal.value`)];
 
+const SECRET_FIELDS = ["secrets", "secretsRef", "secretPaths", "envRefs", "gitAuth", "workspaceTemplate"];
+
+/** Whether a secret can stand there, if only by mistake, so that no message may quote what does. */
+export function mayHoldSecret(path: readonly PropertyKey[]): boolean {
+  const field = path.map(String).find((step) => step === "config" || SECRET_FIELDS.includes(step));
+  return field !== undefined && field !== "config";
+}
+
 /** Replaces each value that is given in the template itself and may be secret. Any variable's may be. */
 export function mapSecretValues<T extends object>(template: T, change: (value: string) => string): T {
   return mapAll(template, VALUES, (value) => (typeof value === "string" ? change(value) : value));
