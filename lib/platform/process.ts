@@ -15,6 +15,8 @@ export interface ProcessOptions {
   /** On abort the process is interrupted, and killed if it is still there after `graceMs`. */
   signal: AbortSignal;
   graceMs?: number;
+  /** Standard input, which unlike an argument no other process can see. Default: empty. */
+  input?: string;
   onStart?: (pid: number) => void;
   /** Takes the output of both streams as it comes. Standard output is then not collected. */
   onOutput?: (text: string, stream: "stdout" | "stderr") => void;
@@ -33,9 +35,9 @@ export interface ProcessResult {
  * Throws the signal's reason if it was aborted and did not succeed.
  */
 export async function runProcess(command: string, args: string[], options: ProcessOptions): Promise<ProcessResult> {
-  const { cwd, env, signal, graceMs = DEFAULT_GRACE_MS, onStart, onOutput } = options;
+  const { cwd, env, signal, graceMs = DEFAULT_GRACE_MS, input, onStart, onOutput } = options;
   signal.throwIfAborted();
-  const child = spawn(command, args, { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(command, args, { cwd, env, detached: true });
   const { pid } = child;
   if (pid === undefined) {
     const [cause] = (await once(child, "error")) as [unknown];
@@ -43,6 +45,8 @@ export async function runProcess(command: string, args: string[], options: Proce
     throw new FleetError("unavailable", `Cannot run ${command}: ${why}.`, { cause });
   }
 
+  // A process may end without reading it.
+  child.stdin.on("error", () => undefined).end(input);
   const result: ProcessResult = { exitCode: null, stdout: "", tail: "" };
   for (const stream of ["stdout", "stderr"] as const) {
     child[stream].setEncoding("utf8").on("data", (text: string) => {
