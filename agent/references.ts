@@ -19,6 +19,9 @@ export type ReferencesFor = (namespace: string | undefined, signal: AbortSignal)
 
 type Kind = "Secret" | "ConfigMap";
 
+/** Keys and values of objects, by kind and name: `Secret database`. */
+export type ObjectData = Record<string, Record<string, string>>;
+
 /** Reads what one stack's spec refers to. It lives for one attempt, so each run sees rotated values. */
 export class References {
   readonly kube: KubeClient;
@@ -26,14 +29,24 @@ export class References {
   readonly signal: AbortSignal;
   /** Every value read so far that may be secret, for keeping them out of logs and messages. */
   readonly secretValues = new Set<string>();
+  /** The values that were asked for, without the other keys of their objects. */
+  readonly used: ObjectData = {};
+  /** The objects that were gone, and for which `fallBackOn` stood in. */
+  readonly replaced = new Set<string>();
   readonly #options: ReferenceOptions;
   readonly #objects = new Map<string, Promise<Record<string, string> | undefined>>();
+  #fallback: ObjectData = {};
 
   constructor(options: ReferenceOptions, namespace: string | undefined, signal: AbortSignal) {
     this.#options = options;
     this.kube = options.kube;
     this.namespace = namespace ?? options.kube.namespace;
     this.signal = signal;
+  }
+
+  /** From now on, an object that does not exist is read from `objects`. One that cannot be read still fails. */
+  fallBackOn(objects: ObjectData): void {
+    this.#fallback = objects;
   }
 
   async resolve(ref: ResourceRef): Promise<string> {
@@ -44,15 +57,21 @@ export class References {
 
   /** An object's keys and values, or undefined if it does not exist. Using a Secret's value makes it a `secretValue`. */
   dataIfPresent(kind: Kind, name: string): Promise<Record<string, string> | undefined> {
-    const pending = this.#objects.get(`${kind} ${name}`) ?? this.#fetch(kind, name);
-    this.#objects.set(`${kind} ${name}`, pending);
+    const id = `${kind} ${name}`;
+    const read = async (): Promise<Record<string, string> | undefined> => {
+      const found = await this.#fetch(kind, name);
+      if (!found && this.#fallback[id]) this.replaced.add(id);
+      return found ?? this.#fallback[id];
+    };
+    const pending = this.#objects.get(id) ?? read();
+    this.#objects.set(id, pending);
     return pending;
   }
 
   async data(kind: Kind, name: string): Promise<Record<string, string>> {
     const data = await this.dataIfPresent(kind, name);
     if (!data) throw unavailable(`${kind} ${this.namespace}/${name} does not exist. Create it.`);
-    if (kind === "Secret") for (const value of Object.values(data)) this.secretValues.add(value);
+    this.#use(kind, name, data);
     return data;
   }
 
@@ -64,7 +83,7 @@ export class References {
         `${kind} ${this.namespace}/${name} has no key "${key}". It has: ${Object.keys(data).join(", ") || "none"}.`,
       );
     }
-    if (kind === "Secret") this.secretValues.add(value);
+    this.#use(kind, name, { [key]: value });
     return value;
   }
 
@@ -83,9 +102,18 @@ export class References {
     return real;
   }
 
+  #use(kind: Kind, name: string, data: Record<string, string>): void {
+    this.used[`${kind} ${name}`] = { ...this.used[`${kind} ${name}`], ...data };
+    if (kind === "Secret") for (const value of Object.values(data)) this.secretValues.add(value);
+  }
+
   async #read({ type, literal, secret, env, filesystem }: ResourceRef): Promise<string> {
     if (type === "Literal" && literal) return literal.value;
-    if (type === "FS" && filesystem) return readFile(await this.allowedPath(filesystem.path), "utf8");
+    if (type === "FS" && filesystem) {
+      return readFile(await this.allowedPath(filesystem.path), "utf8").catch((error: unknown) => {
+        throw unavailable(`Cannot read ${filesystem.path}: ${messageOf(error)}`);
+      });
+    }
     if (type === "Secret" && secret) {
       if (!secret.namespace || secret.namespace === this.namespace)
         return this.value("Secret", secret.name, secret.key);

@@ -1,13 +1,11 @@
-import { AGENT_VOLUME, backendLocation, stateKey, type Binding, type Intent } from "../../lib/model/intent.ts";
+import { AGENT_VOLUME, backendLocation, stateKey, type Binding } from "../../lib/model/intent.ts";
 import { StackFailure } from "../schedule/runner.ts";
-import type { Project } from "../build/project.ts";
 
 const STACK_NAME = /^([^/\s]+\/){0,2}[-\w.]{1,100}$/;
 
-/** The binding that an intent leads to. Throws if that is not `held`, the one in force. */
-export function resolveBinding(intent: Intent, project: Project, clusterUid: string, held?: Binding): Binding {
-  const backend = intent.spec.backend ?? project.backend ?? AGENT_VOLUME;
-  const wanted = { clusterUid, backend, project: project.name, stack: intent.pulumiStack };
+/** Throws if `wanted` cannot be, or leads to another state than `held`, the binding in force. */
+export function checkBinding(wanted: Binding, held?: Binding): void {
+  const { backend, clusterUid } = wanted;
   if (held) {
     checkCluster(held, clusterUid);
     if (stateKey(wanted) !== stateKey(held)) throw bindingChanged(held, wanted);
@@ -22,7 +20,6 @@ export function resolveBinding(intent: Intent, project: Project, clusterUid: str
     const message = `"${wanted.stack}" is no name for a Pulumi stack. Use letters, digits, hyphens, underscores and dots.`;
     throw new StackFailure("permanent", "ProjectInvalid", message);
   }
-  return wanted;
 }
 
 export function checkCluster(held: Binding, clusterUid: string): void {

@@ -1,50 +1,124 @@
 import { mkdir } from "node:fs/promises";
 import path from "node:path";
+import { AGENT_VOLUME } from "../../lib/model/intent.ts";
+import { runtimeEnv } from "../build/builds.ts";
+import { readProject, type Project } from "../build/project.ts";
 import { StackFailure, type Task } from "../schedule/runner.ts";
-import { readProject } from "../build/project.ts";
-import { shortStackName } from "./binding.ts";
-import type { PulumiCli } from "./pulumi-cli.ts";
-import { bareProject, inspectState, stateMissing } from "./state.ts";
-import { replaceFile } from "./up.ts";
+import { checkCluster, shortStackName } from "./binding.ts";
+import { destroyRunsProgram, targetsOf } from "./flags.ts";
+import { AccountMissing } from "./kube-access.ts";
+import { beginChanges, configure, installProgram, type OpenRun, type Site } from "./lay-out.ts";
+import type { Session } from "./session.ts";
+import { readConfig } from "./stack-config.ts";
+import { StackFile } from "./stack-file.ts";
+import { inspectState, stateMissing } from "./state.ts";
+import { trimHistory } from "./volume-history.ts";
+import { replaceFile, Workspace } from "./workspace.ts";
 
-/** Deletes the stack's resources, then its state, then its folder. It fetches nothing and runs no program. */
-export async function destroy(task: Task, cli: PulumiCli): Promise<void> {
+/** Their code is in the state, but the packages that it loads are the program's. */
+const DYNAMIC_PROVIDERS = ["pulumi-nodejs", "pulumi-python"];
+
+/** Deletes the stack's resources, then its folder. Unless the spec runs the program, it works with the source gone. */
+export async function destroy(session: Session, task: Task): Promise<void> {
   const { binding, history } = task;
-  const state = await inspectState(cli);
-  const isAccountedFor = history.destroy === "emptied" || (history.destroy === "started" && state === "empty");
-  if (history.deployed && state !== "resources" && !isAccountedFor) throw stateMissing(binding, state);
+  const { spec } = task.intent;
+  checkCluster(binding, session.context.clusterUid);
+  // What is only previewed may be someone else's to deploy.
+  if (spec.preview) return new Workspace(session.context.dataDir, binding).remove();
 
-  const run = task.beginRun("destroy");
-  if (state !== "absent") {
-    const projectDir = await layOutBareProject(task, cli);
-    if (state === "resources") {
-      await run.remember({ touched: true, deployed: true, destroy: "started" });
-      await cli.operate(projectDir, "destroy", run);
-    }
-    await run.remember({ destroy: "emptied" });
+  const lookingCli = await session.openCli(await session.destinationAsBound(binding));
+  const state = await inspectState(lookingCli);
+  const { content } = state;
+  const isAccountedFor = history.destroy === "emptied" || (history.destroy === "started" && content === "empty");
+  if (history.deployed && content !== "resources" && !isAccountedFor) throw stateMissing(binding, content);
+  const isPartial = targetsOf("destroy", spec).length > 0;
+  const hasWork = content === "resources" && !(isPartial && history.destroy === "emptied");
+  const cli = hasWork ? lookingCli.withPassphrase(await session.passphraseFor(lookingCli, state)) : lookingCli;
+  if (hasWork) await grantWhatIsLeft({ session, cli, state });
+  const carryOver = await session.carryOverOf(binding);
+
+  const run = session.guard(task.beginRun("destroy"));
+  for (const object of session.references.replaced) run.log(`${object} is gone. Using what the last run read of it.\n`);
+  if (hasWork) {
+    const open = { session, cli, state, carryOver, run };
+    const site = await (destroyRunsProgram(spec) ? layOutProgram(open, task) : layOutBareProject(open));
+    await beginChanges(open, site, { deployed: true, destroy: "started" });
+    await site.cli.operate(site.projectDir, "destroy", spec, run);
+  }
+  if (content !== "absent") await run.remember({ destroy: "emptied" });
+  // Nobody else can tidy the agent's volume.
+  if (content !== "absent" && !isPartial && (spec.updateTemplate?.spec?.remove ?? binding.backend === AGENT_VOLUME)) {
     // Without --force, this refuses a state that still holds anything.
-    await cli.change(projectDir, ["stack", "rm", "--yes"], run);
+    await cli.change(cli.workspace.bareProjectDir, ["stack", "rm", "--yes"], run);
+    await trimHistory(cli.workspace, 0);
   }
   await cli.workspace.remove();
+}
+
+/** An account that went with its namespace is never replaced by the agent's. A stack may well need neither. */
+async function grantWhatIsLeft({ session, cli, state }: Pick<OpenRun, "session" | "cli" | "state">): Promise<void> {
+  await session.grantKubeAccess(cli).catch((error: unknown) => {
+    if (!(error instanceof AccountMissing)) throw error;
+    if (!state.packages.has("kubernetes")) return;
+    const message = `${error.message} The stack's Kubernetes objects cannot be destroyed without it, only orphaned.`;
+    throw new AccountMissing(message);
+  });
+}
+
+async function layOutProgram(open: OpenRun, { intent, binding }: Task): Promise<Site> {
+  const { session } = open;
+  const program = await session.fetch();
+  await session.destinationOf(program.project, binding);
+  const site = await installProgram(open, program);
+  await configure(open, program, await readConfig(intent, session.references));
+  return site;
 }
 
 /**
  * Providers find the files of the last run where they were. Its project and config are replaced, though: they may be
  * what broke it, no new intent will come to fix them, and all that a delete needs is in the state.
  */
-async function layOutBareProject({ intent, binding }: Task, { workspace }: PulumiCli): Promise<string> {
-  const projectDir = path.join(workspace.source, lastProjectDir(workspace.source, intent.spec.repoDir));
+async function layOutBareProject(open: OpenRun): Promise<Site> {
+  const { session, cli, state, carryOver, run } = open;
+  const { source, binding } = cli.workspace;
+  const { repoDir, environment = [] } = session.intent.spec;
+  const project = lastProject(source, repoDir);
+  if (project && DYNAMIC_PROVIDERS.some((name) => state.packages.has(name))) {
+    const progress = (line: string): void => run.log(`${line}\n`);
+    await session.context.builds.restore(
+      source,
+      project,
+      progress,
+      session.references.signal,
+      await session.variables(),
+    );
+  }
+  const projectDir = path.join(source, project?.dir ?? "");
   await mkdir(projectDir, { recursive: true });
-  await replaceFile(path.join(projectDir, "Pulumi.yaml"), JSON.stringify(bareProject(binding)));
-  await replaceFile(path.join(projectDir, `Pulumi.${shortStackName(binding)}.yaml`), "config: {}\n");
-  return projectDir;
+  await replaceFile(
+    path.join(projectDir, "Pulumi.yaml"),
+    JSON.stringify({ name: binding.project, ...runtimeOf(project) }),
+  );
+
+  const name = `Pulumi.${shortStackName(binding)}.yaml`;
+  const file = new StackFile(name, JSON.stringify({ environment: carryOver.content.environment }), binding.project);
+  file.addEnvironments(environment);
+  await replaceFile(path.join(projectDir, name), file.toString());
+  return { projectDir, cli: project ? cli.withVariables(runtimeEnv(project, projectDir, cli.env)) : cli };
 }
 
-function lastProjectDir(source: string, repoDir: string | undefined): string {
+/** The next attempt reads the project from this. */
+function runtimeOf(project: Project | undefined): object {
+  if (!project) return { runtime: "nodejs" };
+  const main = path.relative(path.join("/", project.dir), path.join("/", project.programDir, project.entryPoint));
+  return { runtime: { name: project.runtime, options: project.options }, main: main || undefined };
+}
+
+function lastProject(source: string, repoDir: string | undefined): Project | undefined {
   try {
-    return readProject(source, repoDir).dir;
+    return readProject(source, repoDir);
   } catch (error) {
-    if (error instanceof StackFailure) return "";
+    if (error instanceof StackFailure) return undefined;
     throw error;
   }
 }

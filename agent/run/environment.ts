@@ -1,5 +1,3 @@
-import { homedir } from "node:os";
-import path from "node:path";
 import type { Intent } from "../../lib/model/intent.ts";
 
 const ALLOWED = [
@@ -22,15 +20,16 @@ export function inheritedEnv(agentEnv: NodeJS.ProcessEnv, passEnv: string[]): No
   return Object.fromEntries(names.map((name) => [name, agentEnv[name]]));
 }
 
-/** An install also gets the agent's npm settings and cache, and runs its scripts on the Node that will load them. */
-export function installEnv(agentEnv: NodeJS.ProcessEnv, passEnv: string[]): NodeJS.ProcessEnv {
-  // `npm run` sets the prefix to the package from which it started the agent.
-  const npmSettings = Object.keys(agentEnv).filter((name) => /^npm_config_(?!local_prefix$)/i.test(name));
-  return {
-    ...inheritedEnv(agentEnv, [...passEnv, ...npmSettings]),
-    HOME: agentEnv.HOME ?? homedir(),
-    PATH: [path.dirname(process.execPath), agentEnv.PATH].join(path.delimiter),
-  };
+/** Without what could lead a Kubernetes client to the agent's own identity, such as the in-cluster address. */
+export function withoutKubernetesAccess(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !/^(HELM_)?KUBE/.test(name)));
+}
+
+/** The agent cannot know which of the variables that it passes on are secret, so their names decide. */
+export function secretsAmong(env: NodeJS.ProcessEnv): string[] {
+  return Object.entries(env).flatMap(([name, value]) =>
+    value && /TOKEN|SECRET|PASS(WORD|PHRASE)|KEY$|CREDENTIALS$/i.test(name) ? [value] : [],
+  );
 }
 
 /** What every program is told about its place in the fleet. */

@@ -5,11 +5,12 @@ import { describeLocks, locksIn } from "./locks.ts";
 
 const UNHANDLED = /^Running program '.*' failed with an unhandled exception:\s*/;
 /** What the engine adds after the error that matters. */
-const SUMMARY = /^(update|destroy|preview) (failed|canceled)$|^one or more errors occurred$/;
+const SUMMARY = /^(update|destroy|preview|refresh) (failed|canceled)$|^one or more errors occurred$/;
 const FOUND_ON_PATH = /^.*warning: using \S+ from \$PATH at .*\n?/gm;
 /** Each warning is shown among the progress lines, and again under "Diagnostics". */
 const VERSION_PROGRESS = /^.*\S +warning: resource plugin \S+ is expected to have version .*\n?/gm;
 const MAX_DIAGNOSTIC_CHARACTERS = 16 * 1024;
+const MAX_QUOTED_CHARACTERS = 4000;
 const FOREIGN_FRAME = /^ +at (.*(node_modules\/|node:|<anonymous>\)?$).*)\n?/gm;
 const NETWORK_FAULT =
   /connection (refused|reset by peer)|i\/o timeout|no such host|TLS handshake timeout|network is unreachable|cluster is unreachable|no route to host/i;
@@ -22,16 +23,18 @@ export interface FailedCommand {
   output: string;
   /** Left out of the paths in a message. */
   sourceDir: string;
+  /** Applied before a message is cut, which could leave half a secret. */
+  redact: (text: string) => string;
 }
 
 /** Says why an operation failed, with the program's own error first, and whether trying again is likely to help. */
-export function explainFailure(reason: Reason, { errors, output, sourceDir }: FailedCommand): StackFailure {
+export function explainFailure(reason: Reason, { errors, output, sourceDir, redact }: FailedCommand): StackFailure {
   const locks = locksIn(output);
   if (locks.length > 0) return new StackFailure("passing", "StackLocked", describeLocks(locks));
 
   const telling = errors.filter(({ message }) => !SUMMARY.test(message.trim()));
   const thrown = telling.filter(({ message }) => UNHANDLED.test(message));
-  const messages = new Set([...thrown, ...telling].map(describe));
+  const messages = new Set([...thrown, ...telling].map((error) => describe(error, redact)));
   const message = ([...messages].join("\n") || cliError(output)).replaceAll(`${sourceDir}/`, "");
   if (CLOUD_CONFLICT.test(message)) return new StackFailure("passing", "StackLocked", message);
   // What a program throws is its own error, whatever it says.
@@ -45,18 +48,19 @@ export function cliError(output: string): string {
     .replaceAll(/\/\/[^/\s]*:[^/\s]*@/g, "//")
     .trim();
   const [, error] = /^error: (.*)/ms.exec(text) ?? [];
-  return error ?? `Pulumi ended without saying why.\n${text.split("\n").slice(-10).join("\n")}`.trim();
+  const lines = text.split("\n");
+  // The first line of a long output may have been cut, in the middle of a secret.
+  const lastLines = lines.slice(output.length > MAX_QUOTED_CHARACTERS ? 1 : 0).slice(-10);
+  return error ?? `Pulumi ended without saying why.\n${lastLines.join("\n")}`.trim();
 }
 
 export function withoutPluginNoise(output: string): string {
   return output.replaceAll(FOUND_ON_PATH, "").replaceAll(VERSION_PROGRESS, "");
 }
 
-function describe({ message, urn = "" }: Diagnostic): string {
-  const text = message
+function describe({ message, urn = "" }: Diagnostic, redact: FailedCommand["redact"]): string {
+  const text = redact(message.replace(UNHANDLED, "").replace(/^an unhandled error occurred: /, ""))
     .slice(0, MAX_DIAGNOSTIC_CHARACTERS)
-    .replace(UNHANDLED, "")
-    .replace(/^an unhandled error occurred: /, "")
     .replaceAll(FOREIGN_FRAME, "")
     .trim();
   const [, , types = "", ...name] = urn.split("::");

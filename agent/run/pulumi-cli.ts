@@ -1,45 +1,78 @@
 import { rm } from "node:fs/promises";
 import path from "node:path";
-import { stateKey } from "../../lib/model/intent.ts";
-import type { ProcessResult } from "../../lib/platform/process.ts";
+import { pathToFileURL } from "node:url";
+import { AGENT_VOLUME, stateKey } from "../../lib/model/intent.ts";
+import type { RunSpec } from "../../lib/model/template.ts";
+import type { ProcessOptions, ProcessResult } from "../../lib/platform/process.ts";
 import { StackFailure, type ActiveRun } from "../schedule/runner.ts";
+import { isService } from "./backend.ts";
 import { describeBackend } from "./binding.ts";
 import { readEvents, type OperationEvents } from "./events.ts";
 import { cliError, explainFailure, withoutPluginNoise } from "./explain.ts";
+import { operationFlags, type Operation } from "./flags.ts";
 import type { Journal } from "./journal.ts";
 import { describeLocks, locksIn, type StateLock } from "./locks.ts";
+import { passphraseFailure } from "./passphrase.ts";
+import type { Redactor } from "./redactor.ts";
+import type { Turns } from "./turns.ts";
+import { trimHistory } from "./volume-history.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** How long an interrupted CLI gets to finish its steps, save the state and unlock it. */
 const INTERRUPT_GRACE_MS = 10_000;
+/** The CLI prints these before anything of the program's, the first as soon as it has the lock. */
+const HEADLINE = /^(Updating|Destroying|Refreshing|Importing|Previewing \w+) \(/m;
+const PERMALINK = /^View Live: (https?:\/\/\S+)\n/m;
+const OPENING_CHARACTERS = 64 * 1024;
 
 export interface PulumiCliOptions {
   workspace: Workspace;
   journal: Journal;
+  turns: Turns;
+  redactor: Redactor;
+  /** The binding's backend, with any credentials. */
+  backend: string;
   /** The environment of the program, to which the CLI's own settings are added. */
   env: NodeJS.ProcessEnv;
-  passphrase: string | undefined;
+  /** The agent's own, which a Node program does not see. */
+  passphrase?: string;
   signal: AbortSignal;
 }
 
 /** The Pulumi CLI, for one stack during one attempt. Its methods take the folder of the Pulumi.yaml. */
 export class PulumiCli {
   readonly workspace: Workspace;
+  readonly env: NodeJS.ProcessEnv;
   readonly hasOwnPassphrase: boolean;
   readonly #options: PulumiCliOptions;
   readonly #state: string;
 
   constructor(options: PulumiCliOptions) {
     this.workspace = options.workspace;
+    this.env = options.env;
     this.hasOwnPassphrase = options.passphrase !== undefined;
     this.#options = options;
     this.#state = stateKey(options.workspace.binding);
   }
 
+  withPassphrase(passphrase: string | undefined): PulumiCli {
+    return new PulumiCli({ ...this.#options, passphrase });
+  }
+
+  withVariables(variables: NodeJS.ProcessEnv): PulumiCli {
+    return new PulumiCli({ ...this.#options, env: { ...this.env, ...variables } });
+  }
+
   /** Runs a command that takes no lock, and leaves its failure to the caller. */
-  query(cwd: string, args: string[]): Promise<ProcessResult> {
+  query(cwd: string, args: string[], input?: string): Promise<ProcessResult> {
     const { journal, signal } = this.#options;
-    return journal.start("pulumi", this.#withFlags(args), { cwd, env: this.#env(), signal });
+    return journal.start("pulumi", this.#withFlags(args), { cwd, env: this.#env(), signal, input });
+  }
+
+  /** The same for one that tries the lock and changes nothing. The caller has the state's turn. */
+  probeLock(cwd: string, args: string[]): Promise<ProcessResult> {
+    const { journal, signal } = this.#options;
+    return journal.start("pulumi", this.#withFlags(args), { cwd, env: this.#env(), signal }, this.#state);
   }
 
   /** Runs a command that takes the state's lock but runs no program. */
@@ -48,11 +81,11 @@ export class PulumiCli {
     if (exitCode !== 0) throw this.backendFailure(tail);
   }
 
-  /** Runs `up` or `destroy`, with Node programs under the agent's own host. */
-  async operate(cwd: string, operation: "up" | "destroy", run: ActiveRun): Promise<OperationEvents> {
-    const { journal, env, signal } = this.#options;
+  /** Runs an operation with the spec's flags, and Node programs under the agent's own host. */
+  async operate(cwd: string, operation: Operation, spec: RunSpec, run: ActiveRun): Promise<OperationEvents> {
+    const { journal, env, redactor, signal } = this.#options;
     const eventLog = path.join(this.workspace.temporary, "events.jsonl");
-    const args = [operation, "--yes", "--skip-preview", "--suppress-progress", `--event-log=${eventLog}`];
+    const args = [operation, ...operationFlags(operation, spec), "--suppress-progress", `--event-log=${eventLog}`];
     // Its stubs take some megabytes, which an agent that has run nothing need not hold.
     const { startLanguageHost } = await import("../host/server.ts");
     const host = await startLanguageHost({ env, isBuilt: true, start: journal.start }, signal);
@@ -67,38 +100,18 @@ export class PulumiCli {
       events = await readEvents(eventLog);
       await rm(eventLog, { force: true });
       if (events.changes) run.setChanges(events.changes);
+      await trimHistory(this.workspace);
     }
     if (result.exitCode === 0) return events;
-    const failed = { errors: events.errors, output: result.tail, sourceDir: this.workspace.source };
-    throw explainFailure(operation === "up" ? "UpdateFailed" : "DestroyFailed", failed);
+    const reason = operation === "destroy" ? "DestroyFailed" : spec.preview ? "PreviewFailed" : "UpdateFailed";
+    const failed = { ...events, output: result.tail, sourceDir: this.workspace.source, redact: redactor.redact };
+    throw passphraseFailure(result.tail, this.workspace) ?? explainFailure(reason, failed);
   }
 
-  backendFailure(output: string): StackFailure {
-    const locks = locksIn(output);
-    if (locks.length > 0) return new StackFailure("passing", "StackLocked", describeLocks(locks));
-    const message = `The backend ${describeBackend(this.workspace.binding.backend)} failed: ${cliError(output)}`;
-    return new StackFailure("passing", "BackendUnavailable", message);
-  }
-
-  async #runLocking(cwd: string, args: string[], env: NodeJS.ProcessEnv, run: ActiveRun): Promise<ProcessResult> {
-    const { journal, signal } = this.#options;
-    const onOutput = (text: string): void => run.log(withoutPluginNoise(text));
-    const options = { cwd, env, signal, graceMs: INTERRUPT_GRACE_MS, onOutput };
-    const start = (): Promise<ProcessResult> => journal.start("pulumi", this.#withFlags(args), options, this.#state);
-    let result = await start();
-    const locks = result.exitCode === 0 ? [] : locksIn(result.tail);
-    if (locks.length > 0 && locks.every((lock) => journal.leftBehind(this.#state, lock))) {
-      run.log("The lock was left by a run of this agent that is dead. Clearing it.\n");
-      await this.#clear(cwd, locks);
-      result = await start();
-    }
-    if (result.exitCode === 0) journal.forgetDead(this.#state);
-    return result;
-  }
-
-  async #clear(cwd: string, locks: StateLock[]): Promise<void> {
+  /** Removes these locks of a file backend. Any other backend loses all that it has. */
+  async clearLocks(cwd: string, locks: StateLock[]): Promise<void> {
     // `cancel` needs the stack to exist, which after an interrupted `stack init` or `stack rm` it may not.
-    if (locks.every(({ url }) => url.startsWith("file:///"))) {
+    if (locks.length > 0 && locks.every(({ url }) => url.startsWith("file:///"))) {
       for (const { url } of locks) await rm(new URL(url), { force: true });
       return;
     }
@@ -106,20 +119,70 @@ export class PulumiCli {
     if (exitCode !== 0) throw this.backendFailure(tail);
   }
 
+  backendFailure(output: string): StackFailure {
+    const locks = locksIn(output);
+    if (locks.length > 0) return new StackFailure("passing", "StackLocked", describeLocks(locks));
+    const message = `The backend ${describeBackend(this.workspace.binding.backend)} failed: ${cliError(output)}`;
+    return passphraseFailure(output, this.workspace) ?? new StackFailure("passing", "BackendUnavailable", message);
+  }
+
+  async #runLocking(cwd: string, args: string[], env: NodeJS.ProcessEnv, run: ActiveRun): Promise<ProcessResult> {
+    const { journal } = this.#options;
+    let result = await this.#runInTurn(cwd, args, env, run);
+    const locks = result.exitCode === 0 ? [] : locksIn(result.tail);
+    if (locks.length > 0 && locks.every((lock) => journal.leftBehind(this.#state, lock))) {
+      run.log("The lock was left by a run of this agent that is dead. Clearing it.\n");
+      await this.clearLocks(cwd, locks);
+      result = await this.#runInTurn(cwd, args, env, run);
+    }
+    // A preview takes no lock, so its success says nothing about them.
+    if (result.exitCode === 0 && !args.some((arg) => /^(preview|--preview-only)$/.test(arg))) {
+      journal.forgetDead(this.#state);
+    }
+    return result;
+  }
+
+  async #runInTurn(cwd: string, args: string[], env: NodeJS.ProcessEnv, run: ActiveRun): Promise<ProcessResult> {
+    const { journal, turns, redactor, signal } = this.#options;
+    const streams = { stdout: redactor.stream(), stderr: redactor.stream() };
+    const endTurn = await turns.take(this.#state);
+    let opening = "";
+    const onOutput: ProcessOptions["onOutput"] = (text, stream) => {
+      run.log(withoutPluginNoise(streams[stream].write(text)));
+      if (stream !== "stdout" || opening.length > OPENING_CHARACTERS) return;
+      opening += text;
+      if (HEADLINE.test(opening)) {
+        turns.setOperating(this.#state, true);
+        endTurn();
+      }
+      const [, permalink] = (isService(this.workspace.binding.backend) && PERMALINK.exec(opening)) || [];
+      if (permalink !== undefined) run.setPermalink(permalink);
+    };
+    try {
+      const options = { cwd, env, signal, graceMs: INTERRUPT_GRACE_MS, onOutput };
+      return await journal.start("pulumi", this.#withFlags(args), options, this.#state);
+    } finally {
+      turns.setOperating(this.#state, false);
+      endTurn();
+      run.log(streams.stdout.end() + streams.stderr.end());
+    }
+  }
+
   #withFlags(args: string[]): string[] {
-    return [...args, `--stack=${this.workspace.binding.stack}`, "--non-interactive", "--color=never"];
+    const end = args.includes("--") ? args.indexOf("--") : args.length;
+    return args.toSpliced(end, 0, `--stack=${this.workspace.binding.stack}`, "--non-interactive", "--color=never");
   }
 
   #env(): NodeJS.ProcessEnv {
-    const { env, passphrase } = this.#options;
+    const { env, backend, passphrase } = this.#options;
     return {
       // The CLI writes the user's name into locks, and fails in a container whose uid has none.
       USER: "stackfleet",
       ...env,
       ...(passphrase !== undefined && { PULUMI_CONFIG_PASSPHRASE: passphrase }),
-      PULUMI_BACKEND_URL: this.workspace.backendUrl,
+      PULUMI_BACKEND_URL: backend === AGENT_VOLUME ? pathToFileURL(this.workspace.volumeBackend).href : backend,
       PULUMI_SKIP_UPDATE_CHECK: "true",
-      // The stack's file is written afresh for each run, and the state keeps the salt.
+      // For the commands that find no stack's file, or one that names no secrets provider.
       PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER: "true",
     };
   }

@@ -1,22 +1,25 @@
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdir, rm } from "node:fs/promises";
 import path from "node:path";
 import type { Kubeconfig } from "../../lib/kube/kubeconfig.ts";
-import { AGENT_VOLUME, type Binding, type Intent } from "../../lib/model/intent.ts";
+import { FleetError } from "../../lib/model/errors.ts";
+import type { Binding, Intent } from "../../lib/model/intent.ts";
 import type { Logger } from "../../lib/platform/log.ts";
-import type { ReferencesFor } from "../references.ts";
-import type { Proposal, Runner, Task, UpResult } from "../schedule/runner.ts";
 import { Builds } from "../build/builds.ts";
+import type { ReferencesFor } from "../references.ts";
+import { StackFailure, type Proposal, type Runner, type Target, type Task, type UpResult } from "../schedule/runner.ts";
 import type { FetchOptions } from "../source/fetch.ts";
-import { readProject } from "../build/project.ts";
 import { Sources, type SourceSettings } from "../source/sources.ts";
-import { checkCluster, resolveBinding } from "./binding.ts";
+import { isService } from "./backend.ts";
 import { destroy } from "./destroy.ts";
-import { inheritedEnv, installEnv, placementEnv } from "./environment.ts";
+import { inheritedEnv } from "./environment.ts";
 import { Journal } from "./journal.ts";
-import { PulumiCli } from "./pulumi-cli.ts";
-import { inspectState } from "./state.ts";
-import { up, type FetchedProgram } from "./up.ts";
-import { Workspace } from "./workspace.ts";
+import type { PulumiCli } from "./pulumi-cli.ts";
+import { Session, type RunContext } from "./session.ts";
+import { describeState, exportState, inspectState, stackNotFound } from "./state.ts";
+import { Turns } from "./turns.ts";
+import { unlock, updateInProgress } from "./unlock.ts";
+import { up } from "./up.ts";
+import { pluginsDirOf } from "./workspace.ts";
 
 export interface PulumiRunnerOptions extends SourceSettings {
   /** A real, absolute path. */
@@ -33,83 +36,91 @@ export interface PulumiRunnerOptions extends SourceSettings {
 
 /** Runs stacks on the Pulumi CLI. */
 export class PulumiRunner implements Runner {
-  readonly #options: PulumiRunnerOptions;
-  readonly #journal: Journal;
-  readonly #sources: Sources;
-  readonly #builds: Builds;
-  readonly #inherited: NodeJS.ProcessEnv;
+  readonly #context: RunContext;
 
   /** Ends whatever an earlier agent left running in this data folder. */
   static async open(options: PulumiRunnerOptions): Promise<PulumiRunner> {
-    const { dataDir, download, cacheMib, knownHosts, log } = options;
+    const { dataDir, download, cacheMib, knownHosts, env, passEnv, log } = options;
     const journal = await Journal.open(dataDir, log);
+    const scratchDir = path.join(dataDir, "scratch");
+    await rm(scratchDir, { recursive: true, force: true });
+    await mkdir(scratchDir, { mode: 0o700 });
     const sourceOptions = { download, cacheMib, knownHosts, start: journal.start };
-    return new PulumiRunner(options, journal, await Sources.open(path.join(dataDir, "cache"), sourceOptions));
+    const sources = await Sources.open(path.join(dataDir, "cache"), sourceOptions);
+    const inherited = inheritedEnv(env, passEnv);
+    const pluginsDir = pluginsDirOf(dataDir);
+    const builds = new Builds(sources.cache, { env: inherited, agentEnv: env, pluginsDir, start: journal.start });
+    return new PulumiRunner({ ...options, scratchDir, inherited, journal, turns: new Turns(), sources, builds });
   }
 
-  private constructor(options: PulumiRunnerOptions, journal: Journal, sources: Sources) {
-    this.#options = options;
-    this.#journal = journal;
-    this.#sources = sources;
-    this.#builds = new Builds(sources.cache, { env: installEnv(options.env, options.passEnv), start: journal.start });
-    this.#inherited = inheritedEnv(options.env, options.passEnv);
+  private constructor(context: RunContext) {
+    this.#context = context;
   }
 
-  async propose(intent: Intent, held: Binding | undefined, signal: AbortSignal): Promise<Proposal> {
-    const { dataDir, clusterUid } = this.#options;
-    const { project } = await this.#fetch(intent, signal);
-    const binding = resolveBinding(intent, project, clusterUid, held);
-    if (binding.backend !== AGENT_VOLUME) await this.#tryBackend(intent, binding, signal);
-    return { binding, passphrase: await this.#passphraseOf(new Workspace(dataDir, binding), held === undefined) };
+  /** A mistyped backend or name is found while it can still be corrected. */
+  propose(intent: Intent, held: Binding | undefined, signal: AbortSignal): Promise<Proposal> {
+    return Session.run(this.#context, { intent, signal }, async (session) => {
+      const { binding, backend } = await session.destinationOf((await session.fetch()).project, held);
+      // The state's own folder may be another stack's.
+      const cli = await session.openScratchCli({ binding, backend });
+      const state = await inspectState(cli);
+      if (intent.spec.useLocalStackOnly && state.content === "absent") throw stackNotFound(binding);
+      return { binding, passphrase: await session.passphraseFor(cli, state) };
+    });
   }
 
-  async up(task: Task): Promise<UpResult> {
-    const program = await this.#fetch(task.intent, task.signal);
-    // It leads to the same state, but its backend's options, such as a region, may be newer.
-    const binding = resolveBinding(task.intent, program.project, this.#options.clusterUid, task.binding);
-    return { outputs: await up(task, program, this.#builds, await this.#cliFor({ ...task, binding })) };
+  up(task: Task): Promise<UpResult> {
+    return this.#attempt(task, up);
   }
 
-  async destroy(task: Task): Promise<void> {
-    checkCluster(task.binding, this.#options.clusterUid);
-    await destroy(task, await this.#cliFor(task));
+  destroy(task: Task): Promise<void> {
+    return this.#attempt(task, destroy);
   }
 
-  async #fetch(intent: Intent, signal: AbortSignal): Promise<FetchedProgram> {
-    const tree = await this.#sources.fetch(intent, this.#options.referencesFor(intent.namespace, signal));
-    return { tree, project: readProject(tree, intent.spec.repoDir) };
+  exportState(target: Target): Promise<Uint8Array> {
+    return this.#beside(target, async (cli) => {
+      const text = await exportState(cli);
+      if (text === undefined) throw new FleetError("not-found", `There is no stack ${describeState(target.binding)}.`);
+      return Buffer.from(text);
+    });
   }
 
-  /** A mistyped backend is found while it can still be corrected. The state's own folder may be another stack's. */
-  async #tryBackend(intent: Intent, binding: Binding, signal: AbortSignal): Promise<void> {
-    const scratch = await mkdtemp(path.join(this.#options.dataDir, "cache", "partial-"));
+  unlock(target: Target, confirmed: string | undefined): Promise<string> {
+    return this.#beside(target, (cli) => unlock(cli, this.#context.turns, confirmed));
+  }
+
+  #attempt<Result>(task: Task, steps: (session: Session, task: Task) => Promise<Result>): Promise<Result> {
+    return Session.run(this.#context, task, (session) =>
+      steps(session, task).catch(async (error: unknown) => {
+        throw error instanceof StackFailure && error.reason === "StackLocked"
+          ? await this.#conflict(task, error)
+          : error;
+      }),
+    );
+  }
+
+  /** A service's refusal does not say who holds the stack. */
+  async #conflict(task: Task, { kind, reason, message }: StackFailure): Promise<StackFailure> {
+    const holder = isService(task.binding.backend) ? await this.#beside(task, updateInProgress).catch(() => "") : "";
+    const cause = holder
+      ? `The stack is locked by ${holder}. If that is dead, clear it with "stackfleet unlock".`
+      : message;
+    if (task.intent.spec.retryOnUpdateConflict !== false) return new StackFailure(kind, reason, cause);
+    return new StackFailure(
+      "permanent",
+      reason,
+      `${cause} retryOnUpdateConflict is false, so ask for a run afterwards.`,
+    );
+  }
+
+  /** Works on a bound state, whether or not a run is under way. */
+  async #beside<Result>(target: Target, work: (cli: PulumiCli) => Promise<Result>): Promise<Result> {
     try {
-      await inspectState(await this.#cliIn(new Workspace(scratch, binding), intent, undefined, signal));
-    } finally {
-      await rm(scratch, { recursive: true, force: true });
+      return await Session.run(this.#context, target, async (session) =>
+        work(await session.openScratchCli(await session.destinationAsBound(target.binding))),
+      );
+    } catch (error) {
+      throw error instanceof StackFailure ? new FleetError("failed", error.message) : error;
     }
-  }
-
-  async #cliFor({ intent, binding, history, signal }: Task): Promise<PulumiCli> {
-    const workspace = new Workspace(this.#options.dataDir, binding);
-    // A new passphrase would not open a state that has one.
-    const passphrase = await this.#passphraseOf(workspace, !history.deployed);
-    return this.#cliIn(workspace, intent, passphrase, signal);
-  }
-
-  async #cliIn(
-    workspace: Workspace,
-    intent: Intent,
-    passphrase: string | undefined,
-    signal: AbortSignal,
-  ): Promise<PulumiCli> {
-    const env = { ...this.#inherited, ...placementEnv(intent), ...(await workspace.prepare(this.#options.kubeconfig)) };
-    return new PulumiCli({ workspace, journal: this.#journal, env, passphrase, signal });
-  }
-
-  /** The one that the agent has made for the state. It makes none if runs are passed one of the user's. */
-  #passphraseOf(workspace: Workspace, mayMake: boolean): Promise<string | undefined> {
-    const isGiven = "PULUMI_CONFIG_PASSPHRASE" in this.#inherited || "PULUMI_CONFIG_PASSPHRASE_FILE" in this.#inherited;
-    return mayMake && !isGiven ? workspace.ensurePassphrase() : workspace.readPassphrase();
   }
 }

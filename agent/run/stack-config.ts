@@ -1,70 +1,61 @@
 import path from "node:path";
-import { isMap, isScalar, parseDocument, visit, YAMLMap, type Document } from "yaml";
 import type { Binding, Intent } from "../../lib/model/intent.ts";
-import type { Json } from "../../lib/model/json.ts";
-import { StackFailure } from "../schedule/runner.ts";
 import type { Project } from "../build/project.ts";
+import type { References } from "../references.ts";
+import { StackFailure } from "../schedule/runner.ts";
 import { shortStackName } from "./binding.ts";
 import { placementOf } from "./environment.ts";
+import { parseConfigPath, type ConfigPath, type StackFile } from "./stack-file.ts";
 
-// With this schema no scalar is interpreted, so each reaches Pulumi as it was written: `1.10` is not made `1.1`.
-const VERBATIM = { schema: "failsafe", logLevel: "error", prettyErrors: false } as const;
+/** One edit of the stack's config. */
+export type ConfigEntry = { path: ConfigPath; json: string } | { path: ConfigPath; secret: string };
 
 /** Relative to the source's root. */
 export function stackFileOf(project: Project, binding: Binding): string {
   return path.join(project.configDir, `Pulumi.${shortStackName(binding)}${project.extension}`);
 }
 
-export interface StackFileInput {
-  /** The file as it is in the source, or empty. */
-  checkedIn: string;
-  fileName: string;
-  project: string;
-  intent: Intent;
-  /** The passphrase is the agent's, so a salt that came with the source cannot go with it. */
-  hasOwnPassphrase: boolean;
-}
-
-/** The stack's file: the intent's config over the checked-in one, key by key. With no salt, Pulumi uses the state's. */
-export function renderStackFile({ checkedIn, fileName, project, intent, hasOwnPassphrase }: StackFileInput): string {
-  const document: Document = parseDocument(checkedIn, VERBATIM);
-  if (document.contents === null || (isScalar(document.contents) && !document.contents.value)) {
-    document.contents = new YAMLMap();
+/** The intent's config with its references read, in the order in which it is applied. */
+export async function readConfig(intent: Intent, references: References): Promise<ConfigEntry[]> {
+  const { config = {}, configRef = {}, secrets = {}, secretsRef = {}, secretPaths = {} } = intent.spec;
+  const entries: ConfigEntry[] = [];
+  for (const [key, value] of Object.entries(config)) entries.push({ path: [key], json: JSON.stringify(value) });
+  for (const [key, ref] of Object.entries(configRef)) {
+    const text = await references.value("ConfigMap", ref.name, ref.key);
+    entries.push({ path: [key], json: ref.json ? checkedJson(text, ref) : JSON.stringify(text) });
   }
-  const problem = document.errors[0]?.message ?? (isMap(document.contents) ? undefined : "it is not a map");
-  if (problem !== undefined) throw invalid(`${fileName} cannot be read: ${problem}.`);
-
-  const existing = document.get("config");
-  const config = isMap(existing) ? existing : new YAMLMap();
-  const placement = placementOf(intent).map(([key, value]): [string, Json] => [`stackfleet:${key}`, value]);
-  for (const [key, value] of [...Object.entries(intent.spec.config ?? {}), ...placement]) {
-    const name = fullKey(key, project);
-    if (!/^[^:]+:[^:]+$/.test(name))
-      throw invalid(`The config key "${key}" is not of the form name or namespace:name.`);
-    config.items = config.items.filter((item) => fullKey(String(item.key), project) !== name);
-    if (value !== null) config.set(name, parseDocument(JSON.stringify(value), VERBATIM).contents);
+  for (const [key, secret] of Object.entries(secrets)) entries.push({ path: [key], secret });
+  for (const [key, ref] of Object.entries(secretsRef)) {
+    entries.push({ path: [key], secret: await references.resolve(ref) });
   }
-  document.set("config", config);
-
-  if (hasOwnPassphrase && document.delete("encryptionsalt") && holdsCiphertext(config)) {
-    throw invalid(
-      `${fileName} holds secrets that were encrypted with a passphrase that the agent lacks. ` +
-        "Give the agent PULUMI_CONFIG_PASSPHRASE, name it in --pass-env, and create the stack again.",
-    );
+  // A map has no order, and a list's items must be added in theirs.
+  const byPath = new Intl.Collator("en", { numeric: true });
+  for (const [text, ref] of Object.entries(secretPaths).sort(([a], [b]) => byPath.compare(a, b))) {
+    entries.push({ path: parseConfigPath(text), secret: await references.resolve(ref) });
   }
-  return document.toString({ lineWidth: 0, doubleQuotedAsJSON: true });
+  for (const [key, value] of placementOf(intent)) {
+    entries.push({ path: [`stackfleet:${key}`], json: JSON.stringify(value) });
+  }
+  return entries;
 }
 
-function fullKey(key: string, project: string): string {
-  return key.includes(":") ? key.replace(/^([^:]+):config:/, "$1:") : `${project}:${key}`;
+/** Without `ciphertexts`, each secret's place is held by an empty string. */
+export function applyConfig(file: StackFile, entries: ConfigEntry[], ciphertexts?: ReadonlyMap<string, string>): void {
+  for (const entry of entries) {
+    const json =
+      "json" in entry ? entry.json : JSON.stringify(ciphertexts ? { secure: ciphertexts.get(entry.secret) } : "");
+    file.set(entry.path, json);
+  }
 }
 
-function holdsCiphertext(config: YAMLMap): boolean {
-  let found = false;
-  visit(config, { Map: (_key, map) => void (found ||= map.items.length === 1 && map.has("secure")) });
-  return found;
-}
-
-function invalid(message: string): StackFailure {
-  return new StackFailure("permanent", "ProjectInvalid", message);
+function checkedJson(text: string, { name, key }: { name: string; key: string }): string {
+  // Some editors start a file with a byte order mark.
+  const json = text.replace(/^\ufeff/, "");
+  try {
+    JSON.parse(json);
+    return json;
+  } catch {
+    const message = `The key "${key}" of ConfigMap ${name} is not JSON. Correct it, or remove "json: true" from configRef.`;
+    throw new StackFailure("repairable", "SpecInvalid", message);
+  }
 }

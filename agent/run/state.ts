@@ -1,61 +1,89 @@
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { existsSync } from "node:fs";
 import path from "node:path";
 import { AGENT_VOLUME, type Binding } from "../../lib/model/intent.ts";
 import { readTextIfPresent } from "../../lib/platform/files.ts";
 import { StackFailure } from "../schedule/runner.ts";
 import { describeBackend, shortStackName } from "./binding.ts";
+import { isAdopted, isSpare, isUnread, type Deployment as Resources } from "./pending-plan.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
 
 export type StateContent = "absent" | "empty" | "resources";
 
-interface Deployment {
-  resources?: unknown[] | null;
+/** As a state records it. The types are `passphrase`, `cloud` (a key in a KMS) and `service` (Pulumi Cloud). */
+export interface SecretsProvider {
+  type: string;
+  state?: { salt?: string; url?: string; encryptedkey?: string };
 }
 
-export async function inspectState(cli: PulumiCli): Promise<StateContent> {
+/** What a run needs to know of a state before it starts. */
+export interface StateSummary {
+  content: StateContent;
+  /** It has pending operations, or the settling of some was itself interrupted. */
+  isUnsettled: boolean;
+  /** The packages of its resources' types: `kubernetes`, `aws`, `pulumi-nodejs`. */
+  packages: Set<string>;
+  secretsProvider?: SecretsProvider;
+}
+
+interface Deployment extends Resources {
+  secrets_providers?: SecretsProvider | null;
+}
+
+export async function inspectState(cli: PulumiCli): Promise<StateSummary> {
   const { binding, volumeBackend } = cli.workspace;
-  if (binding.backend !== AGENT_VOLUME) return inspectWithCli(cli);
-  // The usual case costs no process.
   const file = path.join(volumeBackend, ".pulumi", "stacks", binding.project, `${shortStackName(binding)}.json`);
+  // A spec's variables can make Pulumi compress its state.
+  if (binding.backend !== AGENT_VOLUME || [".gz", ".zst"].some((extension) => existsSync(file + extension))) {
+    const text = await exportState(cli);
+    return summarize(text === undefined ? "absent" : (JSON.parse(text) as { deployment?: Deployment }).deployment);
+  }
+  // The usual case costs no process.
   const text = await readTextIfPresent(file);
-  if (text === undefined) return "absent";
+  if (text === undefined) return summarize("absent");
   try {
-    return contentOf((JSON.parse(text) as { checkpoint: { latest?: Deployment } }).checkpoint.latest);
+    return summarize((JSON.parse(text) as { checkpoint: { latest?: Deployment } }).checkpoint.latest);
   } catch {
-    throw new StackFailure(
-      "repairable",
-      "StateMissing",
-      `${file} is damaged. Restore it from the .bak file beside it.`,
-    );
+    const message = `${file} is damaged. Restore it from the .bak file beside it.`;
+    throw new StackFailure("repairable", "StateMissing", message);
   }
 }
 
-export function stateMissing({ backend, project, stack }: Binding, content: StateContent): StackFailure {
+/** What `pulumi stack import` takes, with its secrets encrypted. Undefined if the backend has no such stack. */
+export async function exportState(cli: PulumiCli): Promise<string | undefined> {
+  const { exitCode, stdout, tail } = await cli.query(cli.workspace.bareProjectDir, ["stack", "export"]);
+  if (exitCode === 0) return stdout;
+  if (/^error: no stack named '.*' found/m.test(tail)) return undefined;
+  throw cli.backendFailure(tail);
+}
+
+export function stateMissing(binding: Binding, content: StateContent): StackFailure {
   const message =
-    `The stack was deployed, but its state (${project}/${stack} in ${describeBackend(backend)}) is ` +
+    `The stack was deployed, but its state (${describeState(binding)}) is ` +
     `${content === "absent" ? "gone" : "empty"}, so Pulumi no longer knows its resources. ` +
     "Restore the state, or give the stack up with --orphan.";
   return new StackFailure("repairable", "StateMissing", message);
 }
 
-/** A Pulumi.yaml that is enough for the commands that run no program. */
-export function bareProject({ project }: Binding): { name: string; runtime: string } {
-  return { name: project, runtime: "nodejs" };
+export function stackNotFound(binding: Binding): StackFailure {
+  const message =
+    `There is no stack ${describeState(binding)}, and useLocalStackOnly forbids creating it. ` +
+    'Create it with "pulumi stack init", correct its name, or remove the field.';
+  return new StackFailure("repairable", "StackNotFound", message);
 }
 
-async function inspectWithCli(cli: PulumiCli): Promise<StateContent> {
-  const folder = await mkdtemp(path.join(cli.workspace.temporary, "project-"));
-  try {
-    await writeFile(path.join(folder, "Pulumi.yaml"), JSON.stringify(bareProject(cli.workspace.binding)));
-    const { exitCode, stdout, tail } = await cli.query(folder, ["stack", "export"]);
-    if (exitCode === 0) return contentOf((JSON.parse(stdout) as { deployment?: Deployment }).deployment);
-    if (/^error: no stack named '.*' found/m.test(tail)) return "absent";
-    throw cli.backendFailure(tail);
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+export function describeState({ backend, project, stack }: Binding): string {
+  return `${project}/${stack} in ${describeBackend(backend)}`;
 }
 
-function contentOf(deployment: Deployment | undefined): StateContent {
-  return deployment?.resources?.length ? "resources" : "empty";
+function summarize(deployment: Deployment | null | undefined | "absent"): StateSummary {
+  if (deployment === "absent") return { content: "absent", isUnsettled: false, packages: new Set() };
+  const resources = deployment?.resources ?? [];
+  return {
+    content: resources.length > 0 ? "resources" : "empty",
+    isUnsettled:
+      Boolean(deployment?.pending_operations?.length) ||
+      [isUnread, isAdopted, isSpare].some((isMarked) => resources.some(isMarked)),
+    packages: new Set(resources.map(({ type }) => type.replace(/:.*/s, ""))),
+    secretsProvider: deployment?.secrets_providers ?? undefined,
+  };
 }

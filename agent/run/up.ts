@@ -1,71 +1,95 @@
-import { rm, writeFile } from "node:fs/promises";
-import path from "node:path";
-import type { JsonObject } from "../../lib/model/json.ts";
-import type { PinnedSource } from "../../lib/model/source.ts";
-import { readTextIfPresent } from "../../lib/platform/files.ts";
-import type { Outputs, Task } from "../schedule/runner.ts";
-import { copyBuild } from "../build/copy.ts";
-import type { Project } from "../build/project.ts";
-import type { Builds } from "../build/builds.ts";
-import type { PulumiCli } from "./pulumi-cli.ts";
-import { renderStackFile, stackFileOf } from "./stack-config.ts";
-import { inspectState, stateMissing } from "./state.ts";
+import { digestOf } from "../../lib/model/json.ts";
+import { commitOf, type PinnedSource } from "../../lib/model/source.ts";
+import { StackFailure, type Outputs, type Task, type UpResult } from "../schedule/runner.ts";
+import { refreshesFirst } from "./flags.ts";
+import { beginChanges, configure, installProgram, type OpenRun, type Site } from "./lay-out.ts";
+import { revealOutputs, secretsIn } from "./outputs.ts";
+import type { Session } from "./session.ts";
+import { readConfig } from "./stack-config.ts";
+import { inspectState, stackNotFound, stateMissing } from "./state.ts";
 
-export interface FetchedProgram {
-  tree: string;
-  project: Project;
+/** An update or, if the spec says so, a preview. */
+export async function up(session: Session, task: Task): Promise<UpResult> {
+  const { spec, source } = task.intent;
+  const program = await session.fetch();
+  task.setProject({ name: program.project.name, runtime: program.project.runtime });
+  const destination = await session.destinationOf(program.project, task.binding);
+  const fingerprint = await fingerprintOf(session);
+  if (fingerprint !== undefined && fingerprint === task.appliedFingerprint) return { fingerprint };
+
+  const config = await readConfig(task.intent, session.references);
+  const lookingCli = await session.openCli(destination);
+  const state = await inspectState(lookingCli);
+  if (task.history.deployed && state.content !== "resources") throw stateMissing(task.binding, state.content);
+  if (spec.useLocalStackOnly && state.content === "absent") throw stackNotFound(task.binding);
+  const cli = lookingCli.withPassphrase(await session.passphraseFor(lookingCli, state));
+  await session.grantKubeAccess(cli);
+  const carryOver = await session.carryOverOf(task.binding);
+
+  const run = session.guard(task.beginRun(spec.preview ? "preview" : "up"));
+  const open: OpenRun = { session, cli, state, carryOver, run };
+  run.log(`Source: ${describeSource(source)}\n`);
+  await noteIneffective(open);
+  const site = await installProgram(open, program);
+  const { environment } = await configure(open, program, config);
+  const backendUrl = destination.backend === destination.binding.backend ? undefined : destination.backend;
+  await carryOver.update({ objects: session.references.used, backendUrl, environment });
+
+  if (!spec.preview) return { outputs: await update(open, site), fingerprint };
+  await checkRefresh(open, site);
+  await site.cli.operate(site.projectDir, "preview", spec, run);
+  return { fingerprint };
 }
 
-export async function up(task: Task, program: FetchedProgram, builds: Builds, cli: PulumiCli): Promise<Outputs> {
-  const { intent, binding, history, signal } = task;
-  const state = await inspectState(cli);
-  if (history.deployed && state !== "resources") throw stateMissing(binding, state);
-
-  const run = task.beginRun("up");
-  run.log(`Source: ${describeSource(intent.source)}\n`);
-  const build = await builds.build(program.tree, program.project, (line) => run.log(`${line}\n`), signal);
-  const projectDir = await layOut(task, build, program.project, cli);
-
-  await run.remember({ touched: true, ...(state === "resources" && { deployed: true }), destroy: undefined });
-  if (state === "absent") await cli.change(projectDir, ["stack", "init", "--no-select"], run);
-  const { outputs, hasSecretOutput } = await cli.operate(projectDir, "up", run).catch(async (error: unknown) => {
+async function update(open: OpenRun, site: Site): Promise<Outputs> {
+  const { session, state, carryOver, run } = open;
+  const { cli, projectDir } = site;
+  const isDeployed = state.content === "resources";
+  await beginChanges(open, site, { ...(isDeployed && { deployed: true }), destroy: undefined });
+  await checkRefresh(open, site);
+  const events = await cli.operate(projectDir, "up", session.intent.spec, run).catch(async (error: unknown) => {
     // A first run that failed may have created resources. If that cannot be seen now, the next attempt sees it.
-    const stateLeft = state === "resources" ? undefined : await inspectState(cli).catch(() => undefined);
-    if (stateLeft === "resources") await run.remember({ deployed: true });
+    const stateLeft = isDeployed ? undefined : await inspectState(cli).catch(() => undefined);
+    if (stateLeft?.content === "resources") await run.remember({ deployed: true });
     throw error;
   });
-  if (state !== "resources") await run.remember({ deployed: true });
-  return { masked: outputs, revealed: hasSecretOutput ? await revealOutputs(projectDir, cli) : undefined };
+  if (!isDeployed) await run.remember({ deployed: true });
+  const revealed = events.hasSecretOutput ? await revealOutputs(projectDir, cli) : undefined;
+  await carryOver.update({ secretOutputs: secretsIn(events.outputs, revealed ?? {}) });
+  return { masked: events.outputs, revealed };
 }
 
-/** Gives the stack a fresh copy of the build with its config in it, and returns the project's folder there. */
-async function layOut({ intent, binding }: Task, build: string, project: Project, cli: PulumiCli): Promise<string> {
-  const { workspace, hasOwnPassphrase } = cli;
-  const fileName = stackFileOf(project, binding);
-  const checkedIn = (await readTextIfPresent(path.join(build, fileName))) ?? "";
-  const text = renderStackFile({ checkedIn, fileName, project: project.name, intent, hasOwnPassphrase });
-  await copyBuild(build, workspace.source);
-  await replaceFile(path.join(workspace.source, fileName), text);
-  return path.join(workspace.source, project.dir);
+/** Equal for two intents that differ only by commits which leave the watched paths alone. */
+async function fingerprintOf({ context, intent, references }: Session): Promise<string | undefined> {
+  const files = await context.sources.fingerprint(intent, references);
+  return files === undefined ? undefined : digestOf({ ...intent, source: files });
 }
 
-/** What is there may be a link, which must not be written through. */
-export async function replaceFile(file: string, text: string): Promise<void> {
-  await rm(file, { force: true });
-  await writeFile(file, text, { mode: 0o600 });
+async function checkRefresh({ session, state, run }: OpenRun, { cli, projectDir }: Site): Promise<void> {
+  const { spec } = session.intent;
+  if (!spec.expectNoRefreshChanges || !refreshesFirst(spec) || state.content !== "resources") return;
+  await cli.operate(projectDir, "refresh", spec, run).catch((error: unknown) => {
+    if (!(error instanceof StackFailure) || !error.message.includes("no changes were expected")) throw error;
+    const message =
+      "The refresh found resources that were changed outside Pulumi, and expectNoRefreshChanges is set. " +
+      "The run's log names them. Undo those changes, or remove the field.";
+    throw new StackFailure(error.kind, error.reason, message);
+  });
 }
 
-async function revealOutputs(projectDir: string, cli: PulumiCli): Promise<JsonObject> {
-  const { exitCode, stdout, tail } = await cli.query(projectDir, ["stack", "output", "--json", "--show-secrets"]);
-  if (exitCode !== 0) throw cli.backendFailure(tail);
-  try {
-    return JSON.parse(stdout) as JsonObject;
-  } catch {
-    // The parser's message would quote the secrets.
-    throw new Error("Pulumi did not print the stack's outputs as JSON.");
+async function noteIneffective({ session, cli, run }: OpenRun): Promise<void> {
+  const { spec } = session.intent;
+  const variables = await session.variables();
+  for (const name of Object.keys(cli.workspace.env).filter((name) => name in variables)) {
+    run.log(`warning: the variable ${name} has no effect, since each stack has a folder of its own.\n`);
+  }
+  if (spec.expectNoRefreshChanges && !refreshesFirst(spec)) {
+    run.log("warning: expectNoRefreshChanges has no effect without refresh.\n");
   }
 }
 
 function describeSource(source: PinnedSource): string {
-  return source.kind === "git" ? `${source.url} at ${source.commit}` : `archive ${source.digest}`;
+  if (source.kind === "local") return source.dir;
+  if ("digest" in source) return `${source.kind} ${source.digest}`;
+  return `${source.kind === "git" ? source.url : `${source.ref.kind} ${source.ref.name}`} at ${commitOf(source) ?? ""}`;
 }

@@ -1,15 +1,9 @@
-import { randomBytes } from "node:crypto";
-import { mkdir, rm, symlink } from "node:fs/promises";
+import { mkdir, rm, symlink, writeFile } from "node:fs/promises";
 import path from "node:path";
-import { pathToFileURL } from "node:url";
-import { kubeconfigText, type Kubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { hasCode } from "../../lib/model/errors.ts";
-import { AGENT_VOLUME, stateKey, type Binding } from "../../lib/model/intent.ts";
+import { stateKey, type Binding } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
-import { readTextIfPresent, writeFileDurably } from "../../lib/platform/files.ts";
 import { fencePackage } from "../build/builds.ts";
-
-const pendingPassphrases = new Map<string, Promise<string>>();
 
 /**
  * A stack's private folder. Its paths get into URNs and into state, so they follow from the state alone: they are the
@@ -19,61 +13,64 @@ export class Workspace {
   readonly binding: Binding;
   readonly root: string;
   readonly source: string;
-  /** Emptied before each run. */
+  /** Exists only during an attempt. */
   readonly temporary: string;
+  /** A project with no program, for the commands that need none. */
+  readonly bareProjectDir: string;
+  /** The run's way into Kubernetes, as the spec's service account or else as the agent. */
+  readonly kubeconfigFile: string;
   /** The folder of the file backend that `AGENT_VOLUME` stands for. */
   readonly volumeBackend: string;
+  /** It outlives the folder: the backend may keep the state, and the hub may hold it for another stack. */
+  readonly passphraseFile: string;
   readonly #plugins: string;
-  readonly #passphraseFile: string;
 
-  constructor(dataDir: string, binding: Binding) {
+  /** With `scratch`, the same state is reached from that folder, and a run under way is not disturbed. */
+  constructor(dataDir: string, binding: Binding, scratch?: string) {
     const name = digestOf(stateKey(binding)).slice(0, 20);
     this.binding = binding;
-    this.root = path.join(dataDir, "stacks", name);
+    this.root = scratch ?? path.join(dataDir, "stacks", name);
     this.source = path.join(this.root, "source");
     this.temporary = path.join(this.root, "tmp");
+    this.bareProjectDir = path.join(this.temporary, "bare-project");
+    this.kubeconfigFile = path.join(this.root, "kubeconfig");
     this.volumeBackend = path.join(dataDir, "state");
-    this.#plugins = path.join(dataDir, "plugins");
-    // It outlives the folder: the backend keeps backups that it opens, and the hub may hold it for another stack.
-    this.#passphraseFile = path.join(dataDir, "passphrases", name);
+    this.passphraseFile = path.join(dataDir, "passphrases", name);
+    this.#plugins = pluginsDirOf(dataDir);
   }
 
-  get backendUrl(): string {
-    return this.binding.backend === AGENT_VOLUME ? pathToFileURL(this.volumeBackend).href : this.binding.backend;
-  }
-
-  /** Makes all but the source, and returns the variables that lead a process here. */
-  async prepare(kubeconfig: Kubeconfig): Promise<NodeJS.ProcessEnv> {
+  /** The variables that lead a process here. A spec cannot change them. */
+  get env(): Record<"HOME" | "PULUMI_HOME" | "PULUMI_CREDENTIALS_PATH" | "TMPDIR", string> {
     const home = path.join(this.root, "home");
-    const env = {
+    return {
       HOME: home,
       PULUMI_HOME: path.join(home, ".pulumi"),
+      // The CLI saves the access token and the backend's URL, and would go on using a token that the spec has dropped.
+      PULUMI_CREDENTIALS_PATH: path.join(this.temporary, "credentials"),
       TMPDIR: this.temporary,
-      KUBECONFIG: path.join(this.root, "kubeconfig"),
     };
-    await rm(this.temporary, { recursive: true, force: true });
-    for (const folder of [env.PULUMI_HOME, this.temporary, this.#plugins, this.volumeBackend]) {
+  }
+
+  /** Makes all but the source and the kubeconfig. */
+  async prepare(): Promise<void> {
+    const { PULUMI_HOME } = this.env;
+    await this.tidy();
+    for (const folder of [PULUMI_HOME, this.bareProjectDir, this.#plugins, this.volumeBackend]) {
       await mkdir(folder, { recursive: true, mode: 0o700 });
     }
-    await symlink(this.#plugins, path.join(env.PULUMI_HOME, "plugins")).catch((error: unknown) => {
+    await symlink(this.#plugins, path.join(PULUMI_HOME, "plugins")).catch((error: unknown) => {
       if (!hasCode(error, "EEXIST")) throw error;
     });
     await fencePackage(this.root);
-    const text = kubeconfigText(kubeconfig);
-    if ((await readTextIfPresent(env.KUBECONFIG)) !== text) await writeFileDurably(env.KUBECONFIG, text);
-    return env;
+    const project = { name: this.binding.project, runtime: "nodejs" };
+    await writeFile(path.join(this.bareProjectDir, "Pulumi.yaml"), JSON.stringify(project));
   }
 
-  readPassphrase(): Promise<string | undefined> {
-    return readTextIfPresent(this.#passphraseFile);
-  }
-
-  /** Makes the state's passphrase unless it has one. Two stacks that ask at once get the same. */
-  ensurePassphrase(): Promise<string> {
-    const file = this.#passphraseFile;
-    const pending = pendingPassphrases.get(file) ?? readOrMake(file).finally(() => pendingPassphrases.delete(file));
-    pendingPassphrases.set(file, pending);
-    return pending;
+  /** Removes what an attempt leaves: credentials, and the logs that the CLI keeps of itself. */
+  async tidy(): Promise<void> {
+    for (const folder of [this.temporary, path.join(this.env.PULUMI_HOME, "logs")]) {
+      await rm(folder, { recursive: true, force: true });
+    }
   }
 
   async remove(): Promise<void> {
@@ -81,10 +78,13 @@ export class Workspace {
   }
 }
 
-async function readOrMake(file: string): Promise<string> {
-  const existing = await readTextIfPresent(file);
-  if (existing !== undefined) return existing;
-  const passphrase = randomBytes(32).toString("base64url");
-  await writeFileDurably(file, passphrase);
-  return passphrase;
+/** Pulumi's plugin cache, which all stacks share. */
+export function pluginsDirOf(dataDir: string): string {
+  return path.join(dataDir, "plugins");
+}
+
+/** What is there may be a link, which must not be written through. */
+export async function replaceFile(file: string, text: string): Promise<void> {
+  await rm(file, { force: true });
+  await writeFile(file, text, { mode: 0o600 });
 }

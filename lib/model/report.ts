@@ -40,6 +40,7 @@ export const REASONS = [
   "StateMissing",
   "StackNotFound",
   "StackLocked",
+  "PassphraseMissing",
   "PendingOperations",
   "UpdateFailed",
   "PreviewFailed",

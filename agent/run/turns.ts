@@ -1,0 +1,27 @@
+/** Keeps `unlock` and the agent's own commands apart, so that neither takes the other's lock for a stranger's. */
+export class Turns {
+  readonly #last = new Map<string, Promise<void>>();
+  readonly #operating = new Set<string>();
+
+  /** Waits for those who came earlier. The caller's turn lasts until it calls what it gets, once or more. */
+  async take(state: string): Promise<() => void> {
+    const { promise, resolve } = Promise.withResolvers<undefined>();
+    const earlier = this.#last.get(state);
+    this.#last.set(state, promise);
+    await earlier;
+    return () => {
+      if (this.#last.get(state) === promise) this.#last.delete(state);
+      resolve(undefined);
+    };
+  }
+
+  /** An operation may hold the state's lock for an hour, so it ends its turn early and says this instead. */
+  setOperating(state: string, isOperating: boolean): void {
+    if (isOperating) this.#operating.add(state);
+    else this.#operating.delete(state);
+  }
+
+  isOperating(state: string): boolean {
+    return this.#operating.has(state);
+  }
+}
