@@ -1,13 +1,23 @@
 import { Option, type Command } from "commander";
 import { FleetError } from "../lib/model/errors.ts";
-import { DNS_LABEL } from "../lib/model/names.ts";
 import type { Removal } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { withHub, type Hub } from "./client/hub.ts";
+import type { Target } from "./client/targets.ts";
 import { addFilters, stackFilterOf, type FilterFlags } from "./filters.ts";
-import { examples, fileOption, outputOption, timeoutOption, type GlobalFlags, type WaitFlags } from "./flags.ts";
-import { printData, type DataFormat } from "./output/data.ts";
+import {
+  clusterOption,
+  examples,
+  fileOption,
+  namespaceOption,
+  outputOption,
+  timeoutOption,
+  type GlobalFlags,
+  type ObjectFlags,
+  type WaitFlags,
+} from "./flags.ts";
+import { printResult, type DataFormat } from "./output/data.ts";
 import { countOf } from "./output/table.ts";
-import { confirm, writeData } from "./output/terminal.ts";
+import { confirm } from "./output/terminal.ts";
 
 interface RemovalFlags extends GlobalFlags, WaitFlags {
   destroy?: boolean;
@@ -15,21 +25,22 @@ interface RemovalFlags extends GlobalFlags, WaitFlags {
   output?: DataFormat;
 }
 
-interface Target {
-  kind: "set" | "customer";
-  name: string;
-}
-
 export function registerDelete(program: Command): void {
   const remove = program
     .command("delete")
-    .description("Remove sets or customers, with their stacks.")
-    .argument("[objects...]", "set/NAME or customer/NAME")
-    .addOption(fileOption());
+    .description("Remove sets or customers with their stacks, or Stacks and Programs.")
+    .argument("[objects...]", "set/NAME, customer/NAME, stack/[NAMESPACE.]NAME[/CLUSTER] or program/[NAMESPACE.]NAME")
+    .addOption(fileOption())
+    .addOption(clusterOption())
+    .addOption(namespaceOption());
   addRemovalFlags(remove)
     .addHelpText(
       "after",
-      examples("stackfleet delete customer/acme --destroy --wait", "stackfleet delete -f shop.yaml --orphan"),
+      examples(
+        "stackfleet delete customer/acme --destroy --wait",
+        "stackfleet delete -f shop.yaml --orphan",
+        "stackfleet delete stack/app program/app -n team --cluster eu1",
+      ),
     )
     .action(deleteObjects);
 
@@ -59,41 +70,26 @@ function addRemovalFlags(command: Command): Command {
     .addOption(outputOption("json", "yaml"));
 }
 
-async function deleteObjects(objects: string[], flags: RemovalFlags & { filename?: string[] }): Promise<void> {
-  const targets = [...objects.map(readTarget), ...(flags.filename ? await targetsIn(flags.filename) : [])];
-  if (targets.length === 0) throw new FleetError("invalid", "Name what to delete: set/NAME, customer/NAME or -f FILE.");
-  const namesOf = (kind: Target["kind"]): string[] => [
-    ...new Set(targets.filter((target) => target.kind === kind).map(({ name }) => name)),
-  ];
-  const [sets, customers] = [namesOf("set"), namesOf("customer")];
+async function deleteObjects(
+  objects: string[],
+  flags: RemovalFlags & ObjectFlags & { filename?: string[] },
+): Promise<void> {
+  const targets = await (await import("./client/targets.ts")).readTargets(objects, flags);
+  const namesOf = (kind: Target["kind"]): string[] =>
+    targets.filter((target) => target.kind === kind).map(({ name }) => name);
+  const names = {
+    sets: namesOf("set"),
+    customers: namesOf("customer"),
+    stacks: namesOf("stack"),
+    programs: namesOf("program"),
+  };
   const listed = targets
     .slice(0, 5)
     .map(({ kind, name }) => `${kind}/${name}`)
     .join(", ");
-  const what = `the stacks of ${listed}${targets.length > 5 ? ` and ${targets.length - 5} more` : ""}`;
-  await removeStacks(what, flags, ({ fleet }, mode) => fleet.delete({ sets, customers, mode }));
-}
-
-function readTarget(text: string): Target {
-  const [, kind, name = ""] = /^(?:stack)?(set|customer)s?\/(.*)$/i.exec(text) ?? [];
-  if (kind !== undefined && DNS_LABEL.test(name)) return { kind: kind.toLowerCase() as Target["kind"], name };
-  throw new FleetError(
-    "invalid",
-    `"${text}" is not set/NAME or customer/NAME. To remove one stack, stop selecting it and run "stackfleet prune".`,
-  );
-}
-
-async function targetsIn(names: string[]): Promise<Target[]> {
-  const [{ loadManifests }, { refusal }] = await Promise.all([
-    import("./manifests/load.ts"),
-    import("./manifests/mistake.ts"),
-  ]);
-  const { manifests, mistakes } = await loadManifests(names, { stdin: process.stdin, packSources: false });
-  if (mistakes.length > 0) throw refusal(mistakes);
-  return manifests.map(({ manifest: { kind, metadata } }) => ({
-    kind: kind === "Customer" ? "customer" : "set",
-    name: metadata.name,
-  }));
+  const more = targets.length > 5 ? ` and ${targets.length - 5} more` : "";
+  const what = `${names.sets.length + names.customers.length > 0 ? "the stacks of " : ""}${listed}${more}`;
+  await removeStacks(what, flags, ({ fleet }, mode) => fleet.delete({ ...names, mode }));
 }
 
 async function removeStacks(
@@ -106,8 +102,8 @@ async function removeStacks(
     if (!orphan && !yes && !(await confirm(question)))
       throw new FleetError("failed", "Not confirmed. Nothing was changed.");
     const { destroyed, orphaned, scope } = await request(hub, destroy ? "destroy" : orphan ? "orphan" : undefined);
-    const summary = `${countOf(destroyed, "stack")} to destroy, ${orphaned} to orphan\n`;
-    await (output ? printData(output, { destroyed, orphaned }) : writeData(summary));
+    const summary = `${countOf(destroyed, "stack")} to destroy, ${orphaned} to orphan`;
+    await printResult(output, { destroyed, orphaned }, summary);
     if (!wait || !scope) return;
     const { awaitScope } = await import("./client/await-scope.ts");
     await awaitScope(hub.fleet, scope, { timeoutMs: timeout, origin: "change" });

@@ -19,7 +19,9 @@ export const FILTERS = ["set", "customer", "region", "cluster", "phase", "select
 
 export function addFilters(command: Command, { byPhase }: { byPhase: boolean }): Command {
   const options = ["set", "customer", "region", "cluster"].map((name) =>
-    new Option(`--${name} <name>`, `only this ${name}; repeatable`).argParser(listReader(readName)),
+    new Option(`--${name} <name>`, `only this ${name}; repeatable`).argParser(
+      listReader(name === "set" ? readSetName : readName),
+    ),
   );
   if (byPhase) options.push(new Option("--phase <phase>", PHASES.join(", ")).argParser(listReader(readPhase)));
   options.push(new Option("-l, --selector <labels>", "by labels: a=b,c!=d,e in (f,g),h,!i").argParser(readSelector));
@@ -30,6 +32,11 @@ export function addFilters(command: Command, { byPhase }: { byPhase: boolean }):
 export function stackFilterOf(flags: FilterFlags, ids: string[] = []): StackFilter {
   const { set = [], customer = [], region = [], cluster = [], phase = [], selector } = flags;
   return { ids, sets: set, customers: customer, regions: region, clusters: cluster, phases: phase, selector };
+}
+
+/** The set that holds one of the operator's Stacks is called `namespace.name@cluster`. */
+function readSetName(text: string): string {
+  return /^[-a-z0-9.]+@[-a-z0-9]+$/.test(text) ? text : readName(text);
 }
 
 function readPhase(text: string): string {

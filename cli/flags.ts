@@ -1,5 +1,5 @@
 // The flags that several commands share, and the readers of flags' values.
-import { InvalidArgumentError, Option } from "commander";
+import { Argument, InvalidArgumentError, Option } from "commander";
 import { parseDurationMs } from "../lib/model/duration.ts";
 import { DNS_LABEL, DNS_LABEL_RULE } from "../lib/model/names.ts";
 
@@ -13,6 +13,25 @@ export interface WaitFlags {
   wait?: boolean;
   /** In milliseconds. */
   timeout: number;
+}
+
+/** Where the operator's Stacks and Programs are, if they do not say. */
+export interface ObjectFlags {
+  cluster?: string;
+  namespace?: string;
+}
+
+export function clusterOption(): Option {
+  return new Option("--cluster <name>", "the cluster of each Stack that names none").argParser(readName);
+}
+
+export function namespaceOption(): Option {
+  const description = "the namespace of each Stack and Program that names none";
+  return new Option("-n, --namespace <name>", description).argParser(readName);
+}
+
+export function idArgument(): Argument {
+  return new Argument("<id>", 'the stack, as "stackfleet get stacks" names it');
 }
 
 export function timeoutOption(): Option {

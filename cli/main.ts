@@ -9,6 +9,8 @@ import { EXIT_CODES_HELP, reportFailure } from "./exit.ts";
 import type { GlobalFlags } from "./flags.ts";
 import { registerGet } from "./get.ts";
 import { registerLab } from "./lab.ts";
+import { registerRuns } from "./runs.ts";
+import { registerSecret } from "./secret.ts";
 import { registerStack } from "./stack.ts";
 import { registerStatus } from "./status.ts";
 import { registerVersion } from "./version.ts";
@@ -29,6 +31,8 @@ const program = new Command("stackfleet")
 program.commandsGroup("Change the fleet:");
 registerApply(program);
 registerDelete(program);
+registerRuns(program);
+registerSecret(program);
 registerCluster(program);
 
 program.commandsGroup("See the fleet:");

@@ -3,11 +3,13 @@ import { StringDecoder } from "node:string_decoder";
 import type { Command } from "commander";
 import type { JsonObject } from "../lib/model/json.ts";
 import type { Chunk } from "../proto/gen/stackfleet/v1/fleet.ts";
-import { withHub } from "./client/hub.ts";
-import { examples, outputOption, type GlobalFlags } from "./flags.ts";
-import { isDataFormat, printData, type Format } from "./output/data.ts";
+import { AGENT_CALL_TIMEOUT_MS, withHub } from "./client/hub.ts";
+import { examples, idArgument, outputOption, type GlobalFlags } from "./flags.ts";
+import { columnLines, RUN_COLUMNS } from "./output/columns.ts";
+import { isDataFormat, printableJson, printData, type DataFormat, type Format } from "./output/data.ts";
 import { formatTable, heading } from "./output/table.ts";
 import { printable, printNote, writeData, writeLines } from "./output/terminal.ts";
+import { runView } from "./output/views.ts";
 
 interface OutputsFlags extends GlobalFlags {
   showSecrets?: boolean;
@@ -18,7 +20,7 @@ export function registerStack(program: Command): void {
   program
     .command("logs")
     .description("Print the log of a stack's latest run, from its agent.")
-    .argument("<id>", "the stack, as set/customer/region, set/customer or set/cluster")
+    .addArgument(idArgument())
     .option("-f, --follow", "go on printing until the run ends")
     .addHelpText("after", examples("stackfleet logs shop/acme/eu-west-1 -f"))
     .action((id: string, { context, follow }: GlobalFlags & { follow?: boolean }) =>
@@ -30,11 +32,29 @@ export function registerStack(program: Command): void {
   program
     .command("outputs")
     .description("Print a stack's outputs.")
-    .argument("<id>", "the stack, as set/customer/region, set/customer or set/cluster")
+    .addArgument(idArgument())
     .option("--show-secrets", "print secret values in clear")
     .addOption(outputOption("json", "yaml", "wide"))
     .addHelpText("after", examples("stackfleet outputs shop/acme/eu-west-1 -o json | jq -r .url"))
     .action(printOutputs);
+
+  program
+    .command("history")
+    .description("List a stack's runs, the newest first, from its agent.")
+    .addArgument(idArgument())
+    .addOption(outputOption("json", "yaml", "wide"))
+    .addHelpText("after", examples("stackfleet history shop/acme/eu-west-1 -o wide"))
+    .action(printHistory);
+
+  program
+    .command("state")
+    .description("Read a stack's Pulumi state.")
+    .command("export")
+    .description('Print the state as "pulumi stack export" does, with its secrets encrypted.')
+    .addArgument(idArgument())
+    .addOption(outputOption("json", "yaml"))
+    .addHelpText("after", examples("stackfleet state export shop/acme/eu-west-1 > state.json"))
+    .action(printState);
 }
 
 /** Whole lines only, since a chunk may end inside a character or a colour code. */
@@ -52,8 +72,8 @@ export async function* printableLines(chunks: AsyncIterable<Chunk>): AsyncGenera
 }
 
 async function printOutputs(id: string, { context, showSecrets, output }: OutputsFlags): Promise<void> {
-  const chunks = await withHub(context, ({ fleet }) => Array.fromAsync(fleet.getOutputs({ id, showSecrets })));
-  const outputs = JSON.parse(Buffer.concat(chunks.map(({ data }) => data)).toString()) as JsonObject;
+  const text = await withHub(context, ({ fleet }) => textOf(fleet.getOutputs({ id, showSecrets })));
+  const outputs = JSON.parse(text) as JsonObject;
   if (isDataFormat(output)) return printData(output, outputs);
   // Text of several lines goes as JSON, so that its line ends show.
   const rows = Object.entries(outputs).map(([name, value]) => [
@@ -62,4 +82,23 @@ async function printOutputs(id: string, { context, showSecrets, output }: Output
   ]);
   if (rows.length === 0) printNote(`${id} has no outputs.`);
   else await writeLines(formatTable(process.stdout, [heading("OUTPUT", "VALUE"), ...rows]));
+}
+
+async function printHistory(id: string, { context, output }: GlobalFlags & { output?: Format }): Promise<void> {
+  const { runs } = await withHub(context, ({ fleet }) =>
+    fleet.getHistory({ id }, { timeoutMs: AGENT_CALL_TIMEOUT_MS }),
+  );
+  if (isDataFormat(output)) return printData(output, runs.map(runView));
+  if (runs.length === 0) printNote(`${id} has not run yet.`);
+  else await writeLines(columnLines(process.stdout, RUN_COLUMNS, runs, output === "wide"));
+}
+
+/** Nothing is printed until all has come, so that a broken connection leaves no half of a state in a file. */
+async function printState(id: string, { context, output }: GlobalFlags & { output?: DataFormat }): Promise<void> {
+  const text = await withHub(context, ({ fleet }) => textOf(fleet.exportState({ id })));
+  await (output === "yaml" ? printData(output, JSON.parse(text)) : writeData(printableJson(text)));
+}
+
+async function textOf(chunks: AsyncIterable<Chunk>): Promise<string> {
+  return Buffer.concat(await Array.fromAsync(chunks, ({ data }) => data)).toString();
 }

@@ -2,9 +2,8 @@ import { FleetError } from "../../lib/model/errors.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
 import { FILTERS, type FilterFlags } from "../filters.ts";
 import type { GlobalFlags } from "../flags.ts";
-import type { Column } from "../output/columns.ts";
+import { columnLines, type Column } from "../output/columns.ts";
 import { isDataFormat, printData, printEvent, type Format } from "../output/data.ts";
-import { formatTable, heading, type Cell } from "../output/table.ts";
 import { printNote, writeLines } from "../output/terminal.ts";
 import { sortedBy } from "../output/views.ts";
 import { withHub, type Hub } from "./hub.ts";
@@ -46,15 +45,9 @@ export function listing<T>(kind: Kind<T>): (name: string | undefined, flags: Get
       }
       if (isDataFormat(flags.output)) return printData(flags.output, items.map(kind.view));
       if (items.length === 0) printNote(`There are no ${kind.noun}s${matching}.`);
-      else await writeLines(tableOf(kind, items, flags.output));
+      else await writeLines(columnLines(process.stdout, kind.columns, items, flags.output === "wide"));
     });
   };
-}
-
-function tableOf<T>({ columns }: Kind<T>, items: T[], format: Format | undefined): string[] {
-  const shown = columns.filter(([, , only]) => only === undefined || format === only);
-  const rows = items.map((item): Cell[] => shown.map(([, cell]) => cell(item)));
-  return formatTable(process.stdout, [heading(...shown.map(([title]) => title)), ...rows]);
 }
 
 /** Prints all of the first list, then what differs in each. One that has left the list is printed a last time. */
@@ -72,7 +65,7 @@ async function printChanges<T>(kind: Kind<T>, lists: AsyncIterable<T[]>, format:
       for (const item of items.filter(isNews)) await printEvent(format, kind.view(item));
       for (const item of gone) await printEvent(format, { ...kind.view(item), gone: true });
     } else {
-      const [titles = "", ...rows] = tableOf(kind, items, format);
+      const [titles = "", ...rows] = columnLines(process.stdout, kind.columns, items, format === "wide");
       const news = rows.filter((_row, index) => isNews(items[index] as T));
       // The titles come again when the columns have moved.
       if (news.length > 0 && titles !== earlierTitles) news.unshift((earlierTitles = titles));

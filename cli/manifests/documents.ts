@@ -2,7 +2,7 @@ import { LineCounter, parseAllDocuments, type YAMLError } from "yaml";
 import type { Path } from "../../lib/model/problem.ts";
 import type { Mistake, Position } from "./mistake.ts";
 import { decodeText } from "./text.ts";
-import { childOf, deepestAt, TreeReader, type Fault, type Tree } from "./tree.ts";
+import { childOf, deepestAt, textAt, TreeReader, type Fault, type Tree } from "./tree.ts";
 
 export interface InputFile {
   /** As the user would write it. */
@@ -26,6 +26,16 @@ export interface Parsed {
 
 // The core schema holds whatever a %YAML line says, so `no`, `12:30` and dates are always text.
 const YAML_OPTIONS = { schema: "core", merge: false, resolveKnownTags: false, uniqueKeys: false, prettyErrors: false };
+
+/** For these the library's message quotes the text, which may be a secret. */
+const UNQUOTED_CAUSES: Partial<Record<YAMLError["code"], string>> = {
+  BAD_COLLECTION_TYPE: "The tag does not fit the value",
+  BAD_DIRECTIVE: "Unknown directive",
+  BAD_DQ_ESCAPE: "Invalid escape sequence. Between single quotes, a backslash is itself",
+  BAD_SCALAR_START: "A value that starts with this character needs quotes",
+  TAG_RESOLVE_FAILED: "Unknown tag",
+  UNEXPECTED_TOKEN: "Unexpected text",
+};
 
 export function parseDocuments({ name: file, folder, bytes }: InputFile): Parsed {
   const text = decodeText(file, bytes);
@@ -61,14 +71,17 @@ function splitJsonStream(text: string): string[] {
 function manifestsIn(tree: Tree): Tree[] {
   if (tree.kind === "list") return tree.items.flatMap(manifestsIn);
   if (tree.kind === "scalar" && tree.value === null) return [];
-  const [kind, items] = [childOf(tree, "kind"), childOf(tree, "items")];
-  return kind?.kind === "scalar" && kind.value === "List" && items ? manifestsIn(items) : [tree];
+  const items = childOf(tree, "items");
+  return items && /^(Stack|Program)?List$/.test(textAt(tree, "kind") ?? "") ? manifestsIn(items) : [tree];
 }
 
 function syntaxFault({ pos: [offset], code, message }: YAMLError, text: string): Fault {
   const start = text.lastIndexOf("\n", offset - 1) + 1;
   const line = text.slice(start).split("\n", 1)[0] ?? "";
-  return { offset, message: `not valid YAML: ${message.replace(/\.$/, "")}.${hintFor(code, line)}` };
+  return {
+    offset,
+    message: `not valid YAML: ${UNQUOTED_CAUSES[code] ?? message.replace(/\.$/, "")}.${hintFor(code, line)}`,
+  };
 }
 
 function hintFor(code: YAMLError["code"], line: string): string {
@@ -79,5 +92,5 @@ function hintFor(code: YAMLError["code"], line: string): string {
   if (code === "TAG_RESOLVE_FAILED") return ' Put a value that starts with "!" in quotes.';
   if (/[[{].*(?<!["'])\$\{/.test(line)) return " Between braces or brackets, put a placeholder in quotes.";
   if (code === "BLOCK_AS_IMPLICIT_KEY") return ' Check the indentation, and put a value that holds ": " in quotes.';
-  return "";
+  return code === "UNEXPECTED_TOKEN" ? " Check the indentation and the quotes." : "";
 }

@@ -3,12 +3,13 @@ import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, 
 import path from "node:path";
 import type { Readable } from "node:stream";
 import { hasCode, messageOf } from "../../lib/model/errors.ts";
+import { checkSize, readUpTo } from "../read-up-to.ts";
 import { parseDocuments, type InputFile, type Parsed } from "./documents.ts";
 import { holdsProject, isWithin, sourceFoldersOf } from "./folders.ts";
 import type { Mistake } from "./mistake.ts";
 import { declaresManifest, hasManifestExtension } from "./text.ts";
 
-export const MAX_FILE_BYTES = 64 * 1024 * 1024;
+export const MAX_FILE_MIB = 64;
 
 /** Files that other tools keep at a repository's root. */
 const OTHER_TOOLS_FILE = /^((package|package-lock|renovate|[tj]sconfig(\..+)?)\.json|(pnpm-.+|Pulumi\..+)\.ya?ml)$/;
@@ -26,7 +27,7 @@ export async function readInputs(names: readonly string[], stdin: Readable): Pro
         results.set(realpathSync(name), parseDocuments(readFile(name)));
       } else {
         // A pipe, such as the shell's <(...), lies in no folder.
-        const bytes = await readStream(stats ? createReadStream(name) : stdin);
+        const bytes = await readUpTo(stats ? createReadStream(name) : stdin, MAX_FILE_MIB);
         results.set(name, parseDocuments({ name: stats ? name : "<stdin>", folder: process.cwd(), bytes }));
       }
     } catch (error) {
@@ -39,17 +40,20 @@ export async function readInputs(names: readonly string[], stdin: Readable): Pro
 
 /**
  * A program's folder, known by its Pulumi.yaml or by a `sourceDir`, holds YAML and JSON that are no manifests, and is
- * skipped. If it is `root`, or a manifest in it names it, the files in it that declare our apiVersion are read.
+ * skipped. If it is `root`, or a manifest in it names it, the files in it that declare our apiVersion are read. So are
+ * the operator's manifests in `root`, unless it is uploaded: then they may be objects that the program creates.
  */
 function readFolder(root: string): Map<string, Parsed> {
   const projects: string[] = [];
   const files = [...walk(root, projects, new Set())].filter((file) => !OTHER_TOOLS_FILE.test(path.basename(file)));
   const [declared, others] = [new Map<string, Parsed>(), new Map<string, () => Parsed>()];
+  const operators = new Set<string>();
   for (const file of files) {
     try {
       const input = readFile(file);
       if (declaresManifest(input.bytes)) declared.set(file, parseDocuments(input));
       else others.set(file, () => parseDocuments(input));
+      if (declaresManifest(input.bytes, "operators")) operators.add(file);
     } catch (error) {
       others.set(file, () => ({ documents: [], mistakes: [unreadable(file, error)] }));
     }
@@ -64,11 +68,14 @@ function readFolder(root: string): Map<string, Parsed> {
   const isOutside = (folders: string[], file: string): boolean => !folders.some((folder) => isWithin(folder, file));
   // A manifest whose apiVersion is missing must not go unnoticed just because a source lies above its folder.
   const inRoot = programs.filter((program) => isWithin(root, program));
+  const withOwnObjects = [...skipped, ...named.map(({ folder }) => folder)];
+  const isWanted = (file: string): boolean =>
+    isOutside(inRoot, file) || (operators.has(file) && isOutside(withOwnObjects, file));
   return new Map([
     ...[...declared].filter(
       ([file]) => isOutside(skipped, file) || isBrokenBesideProject(declared.get(file), file, projects),
     ),
-    ...[...others].filter(([file]) => isOutside(inRoot, file)).map(([file, parse]) => [file, parse()] as const),
+    ...[...others].filter(([file]) => isWanted(file)).map(([file, parse]) => [file, parse()] as const),
   ]);
 }
 
@@ -91,22 +98,8 @@ function* walk(folder: string, projects: string[], visited: Set<string>): Genera
 }
 
 function readFile(name: string): InputFile {
-  checkSize(statSync(name).size);
+  checkSize(statSync(name).size, MAX_FILE_MIB);
   return { name, folder: path.resolve(path.dirname(name)), bytes: readFileSync(name) };
-}
-
-async function readStream(stream: AsyncIterable<Buffer>): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of stream) {
-    checkSize((size += chunk.length));
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
-}
-
-function checkSize(bytes: number): void {
-  if (bytes > MAX_FILE_BYTES) throw new Error(`it is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB. Split it`);
 }
 
 function unreadable(file: string, error: unknown): Mistake {

@@ -1,20 +1,27 @@
 // What a document means, where YAML alone would read it otherwise than its author does.
 import { parseManifest, type Manifest } from "../../lib/model/manifests.ts";
-import type { Path, Problem } from "../../lib/model/problem.ts";
-import type { Checked } from "../../lib/model/schema.ts";
-import { childOf, deepestAt, jsonOf, type Tree } from "./tree.ts";
+import type { Problem } from "../../lib/model/problem.ts";
+import { mayHoldSecret } from "../../lib/model/secret-fields.ts";
+import { isOperatorKind, readAsKubectl } from "./kubectl.ts";
+import { deepestAt, jsonOf, leavesOf, removeAt, textAt, type Tree } from "./tree.ts";
 
-// Not `customers`, `regions` or a set's `clusters`: with their last name commented out, they would select everything.
-const OPTIONAL_COLLECTION =
-  /^(metadata (labels|annotations)|spec (config|overrides|template config)|spec (overrides \d+ match )?(customers|clusters) match(Labels|Expressions))$/;
+// No selector, nor any part of one: with its last line commented out, it would select everything.
+const OPTIONAL_COLLECTION = /^(metadata (labels|annotations)|spec (config|overrides|dependsOn|template config))$/;
 const OVERRIDDEN_CONFIG = /^spec overrides \d+ template config$/;
+const CONFIG_VALUE = /^spec (config|template config|overrides \d+ template config) /;
 
-export function interpret(tree: Tree): Checked<Manifest> {
-  const kind = childOf(tree, "kind");
-  dropEmptyCollections(tree, [], kind?.kind === "scalar" && kind.value === "Customer");
+export interface Interpreted {
+  manifest?: Manifest;
+  problems: Problem[];
+  warnings: Problem[];
+}
+
+export function interpret(tree: Tree): Interpreted {
+  const warnings = isOperatorKind(textAt(tree, "kind")) ? readAsKubectl(tree) : readAsOurs(tree);
   const first = parseManifest(jsonOf(tree));
   const reread = (first.problems ?? []).filter((problem) => readAsExpected(tree, problem));
-  return reread.length > 0 ? parseManifest(jsonOf(tree)) : first;
+  const { value: manifest, problems = [] } = reread.length > 0 ? parseManifest(jsonOf(tree)) : first;
+  return { manifest, problems: problems.map((problem) => discreet(tree, problem)), warnings };
 }
 
 /** Where only text will do, as for a label or a branch, `2` and `true` are text. Where only a number will, `2.0` is 2. */
@@ -28,28 +35,26 @@ function readAsExpected(tree: Tree, { path, message }: Problem): boolean {
   return true;
 }
 
-function dropEmptyCollections(tree: Tree, path: Path, isCustomer: boolean): void {
-  if (tree.kind === "list")
-    tree.items.forEach((item, index) => dropEmptyCollections(item, [...path, index], isCustomer));
-  if (tree.kind !== "map") return;
-  for (const [key, child] of tree.entries) {
-    dropEmptyCollections(child, [...path, key], isCustomer);
-    if (child.kind !== "scalar" || child.value !== null) continue;
-    const field = [...path, key].join(" ");
-    // In an override, removing all of the config takes a null that is spelt out.
-    const isBlankOverride = OVERRIDDEN_CONFIG.test(field) && child.text === "";
-    if (OPTIONAL_COLLECTION.test(field) || isBlankOverride || (isCustomer && field === "spec clusters")) {
-      tree.entries.delete(key);
-    }
-  }
+/** Between braces, `{token:abc}` and `{token: a,bc}` make keys, with no value, out of a secret's text. */
+function discreet(tree: Tree, problem: Problem): Problem {
+  const found = deepestAt(tree, problem.path);
+  if (!mayHoldSecret(problem.path.slice(0, -1)) || found.kind !== "scalar" || found.value !== null) return problem;
+  const message = 'one of its keys has no value. Put a space after ":", and quotes around a value that holds a comma.';
+  return { path: problem.path.slice(0, -1), message };
 }
 
-/** Config may hold numbers as well as text, so there the author is told which one `1.10` was taken for. */
-export function ambiguousNumbers(tree: Tree, path: Path = []): Problem[] {
-  if (tree.kind === "list") return tree.items.flatMap((item, index) => ambiguousNumbers(item, [...path, index]));
-  if (tree.kind === "map") return [...tree.entries].flatMap(([key, child]) => ambiguousNumbers(child, [...path, key]));
-  if (tree.asNumber === undefined || !path.includes("config")) return [];
-  const isWritable = Math.abs(tree.asNumber) <= Number.MAX_SAFE_INTEGER;
-  const fix = isWritable ? `Put it in quotes, or write ${tree.asNumber} for the number.` : "Put it in quotes.";
-  return [{ path, message: `${tree.text} is kept as text, since a number would lose its spelling. ${fix}` }];
+/** Drops the optional collections that are blank. Config may hold numbers too, so there it says what `1.10` is. */
+function readAsOurs(tree: Tree): Problem[] {
+  const isCustomer = textAt(tree, "kind") === "Customer";
+  return [...leavesOf(tree)].flatMap(([path, { value, text, asNumber }]) => {
+    const field = path.join(" ");
+    // In an override, removing all of the config takes a null that is spelt out.
+    const isBlankOverride = OVERRIDDEN_CONFIG.test(field) && text === "";
+    const isOptional = OPTIONAL_COLLECTION.test(field) || isBlankOverride || (isCustomer && field === "spec clusters");
+    if (value === null && isOptional) removeAt(tree, path);
+    if (asNumber === undefined || !CONFIG_VALUE.test(field)) return [];
+    const isWritable = Math.abs(asNumber) <= Number.MAX_SAFE_INTEGER;
+    const fix = isWritable ? `Put it in quotes, or write ${asNumber} for the number.` : "Put it in quotes.";
+    return { path, message: `${text} is kept as text, since a number would lose its spelling. ${fix}` };
+  });
 }

@@ -2,16 +2,18 @@ import { statSync } from "node:fs";
 import path from "node:path";
 import type { Readable } from "node:stream";
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
-import type { Manifest } from "../../lib/model/manifests.ts";
+import { isForeign, type Manifest } from "../../lib/model/manifests.ts";
 import { hasPlaceholder } from "../../lib/model/placeholders.ts";
 import type { Problem } from "../../lib/model/problem.ts";
+import { CLUSTER_ANNOTATION } from "../../lib/model/pulumi-objects.ts";
 import { packFolder } from "./archive.ts";
 import type { InputDocument } from "./documents.ts";
 import { holdsProject, isWithin, sourceFoldersOf, type SourceFolder } from "./folders.ts";
 import { readInputs } from "./inputs.ts";
-import { ambiguousNumbers, interpret } from "./interpret.ts";
+import { interpret } from "./interpret.ts";
+import { isOperatorKind, placeInNamespace } from "./kubectl.ts";
 import { formatPosition, type Mistake } from "./mistake.ts";
-import { childOf } from "./tree.ts";
+import { textAt, type Tree } from "./tree.ts";
 
 export interface LoadedManifest {
   manifest: Manifest;
@@ -24,24 +26,36 @@ export interface Loaded {
   /** Those that are valid, and the first of their name. */
   manifests: LoadedManifest[];
   mistakes: Mistake[];
+  /** About values whose spelling is ambiguous. */
   warnings: Mistake[];
+  /** The documents of other APIs, of which nothing but the name is read. */
+  skipped: Mistake[];
 }
 
 export interface LoadOptions {
   stdin: Readable;
   packSources: boolean;
+  /** Of the Stacks and Programs that name none. */
+  namespace?: string;
 }
 
 /** Reads and checks all that can be checked without the hub. It goes on after a mistake, to find the others. */
-export async function loadManifests(names: readonly string[], { stdin, packSources }: LoadOptions): Promise<Loaded> {
-  const { documents, mistakes } = await readInputs(names, stdin);
-  const loaded: Loaded = { manifests: [], mistakes, warnings: [] };
+export async function loadManifests(names: readonly string[], options: LoadOptions): Promise<Loaded> {
+  const { documents, mistakes } = await readInputs(names, options.stdin);
+  const loaded: Loaded = { manifests: [], mistakes, warnings: [], skipped: [] };
   const [firstByName, packed] = [new Map<string, InputDocument>(), new Map<string, Buffer>()];
   for (const document of documents) {
-    const { value: manifest, problems = [] } = interpret(document.tree);
+    const { tree } = document;
+    if (isForeign({ apiVersion: textAt(tree, "apiVersion"), kind: textAt(tree, "kind") })) {
+      const message = `${labelOf(tree)} is skipped, since the hub does not hold its kind. Use kubectl for it.`;
+      loaded.skipped.push(locate(document, { path: [], message }));
+      continue;
+    }
+    const misplaced = options.namespace === undefined ? [] : placeInNamespace(tree, options.namespace);
+    const { manifest, problems, warnings } = interpret(tree);
     const duplicates = claimName(document, firstByName);
     const archives = new Map<string, Buffer>();
-    for (const source of packSources ? sourceFoldersOf(document) : []) {
+    for (const source of options.packSources ? sourceFoldersOf(document) : []) {
       try {
         if (!hasPlaceholder(source.dir)) archives.set(source.dir, packSource(source, document, packed));
       } catch (error) {
@@ -50,11 +64,12 @@ export async function loadManifests(names: readonly string[], { stdin, packSourc
       }
     }
     if (manifest && duplicates.length === 0) loaded.manifests.push({ manifest, document, archives });
-    for (const problem of [...problems, ...duplicates]) mistakes.push(locate(document, problem));
-    for (const problem of ambiguousNumbers(document.tree)) loaded.warnings.push(locate(document, problem));
+    for (const problem of [...misplaced, ...problems, ...duplicates]) mistakes.push(locate(document, problem));
+    for (const problem of warnings) loaded.warnings.push(locate(document, problem));
   }
-  if (documents.length === 0 && mistakes.length === 0) {
-    const message = "no manifests. Expected a Customer or a StackSet; in a folder, in *.yaml, *.yml or *.json files.";
+  if (loaded.manifests.length === 0 && mistakes.length === 0) {
+    const message =
+      "no manifests. Expected a Customer, StackSet, Stack or Program; in a folder, in *.yaml, *.yml or *.json files.";
     for (const name of names) mistakes.push({ file: name === "-" ? "<stdin>" : name, message });
   }
   return loaded;
@@ -64,15 +79,24 @@ export function locate(document: InputDocument, { path, message }: Problem): Mis
   return { ...document.positionOf(path), path, message };
 }
 
+/** `Secret "team/token"` */
+function labelOf(tree: Tree): string {
+  const name = ["namespace", "name"].flatMap((field) => textAt(tree, "metadata", field) ?? []).join("/");
+  return `${textAt(tree, "kind") ?? ""}${name && ` "${name}"`}`;
+}
+
 function claimName(document: InputDocument, firstByName: Map<string, InputDocument>): Problem[] {
-  const [kind, name] = [childOf(document.tree, "kind"), childOf(childOf(document.tree, "metadata"), "name")];
-  if (kind?.kind !== "scalar" || name?.kind !== "scalar") return [];
-  const [label, path] = [`${kind.text} "${name.text}"`, ["metadata", "name"]];
-  const first = firstByName.get(label);
-  if (!first) firstByName.set(label, document);
+  const { tree } = document;
+  const [kind, name, path] = [textAt(tree, "kind"), textAt(tree, "metadata", "name"), ["metadata", "name"]];
+  if (kind === undefined || name === undefined) return [];
+  const namespace = isOperatorKind(kind) && (textAt(tree, "metadata", "namespace") ?? "default");
+  const cluster = kind === "Stack" && textAt(tree, "metadata", "annotations", CLUSTER_ANNOTATION);
+  const key = JSON.stringify([kind, name, namespace, cluster]);
+  const first = firstByName.get(key);
+  if (!first) firstByName.set(key, document);
   const other = first && formatPosition(first.positionOf(path));
   return other
-    ? [{ path, message: `duplicate name: ${label} is also defined at ${other}. Rename or remove one.` }]
+    ? [{ path, message: `duplicate name: ${labelOf(tree)} is also defined at ${other}. Rename or remove one.` }]
     : [];
 }
 

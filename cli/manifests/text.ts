@@ -1,7 +1,10 @@
 import { isUtf8 } from "node:buffer";
 import type { Mistake } from "./mistake.ts";
 
-const DECLARATION = /^[^#\n]*\bapiVersion["']?\s*:\s*["']?stackfleet\.dev\//m;
+const DECLARATIONS = {
+  ours: /^[^#\n]*\bapiVersion["']?\s*:\s*["']?stackfleet\.dev\//m,
+  operators: /^[^#\n]*\bapiVersion["']?\s*:\s*["']?pulumi\.com\//m,
+};
 
 /** A file's text with Unix line ends, from UTF-8 or UTF-16. */
 export function decodeText(file: string, bytes: Buffer): string | Mistake {
@@ -22,9 +25,9 @@ function encodingOf([first, second]: Buffer): "utf-8" | "utf-16le" | "utf-16be" 
   return (first === 0xfe && second === 0xff) || first === 0 ? "utf-16be" : "utf-8";
 }
 
-/** Whether a file among a program's own says that it is a manifest of ours, however malformed the rest is. */
-export function declaresManifest(bytes: Buffer): boolean {
-  return DECLARATION.test(new TextDecoder(encodingOf(bytes)).decode(bytes));
+/** Whether a file among a program's own says that it is a manifest, however malformed the rest is. */
+export function declaresManifest(bytes: Buffer, api: keyof typeof DECLARATIONS = "ours"): boolean {
+  return DECLARATIONS[api].test(new TextDecoder(encodingOf(bytes)).decode(bytes));
 }
 
 export function hasManifestExtension(name: string): boolean {

@@ -20,14 +20,21 @@ export const MAX_ALIASED_VALUES = 1_000_000;
 
 /** `offset` is that of a value's key, or of the value itself in a list. */
 export type Tree = { offset: number } & (
-  | { kind: "map"; entries: Map<string, Tree> }
-  | { kind: "list"; items: Tree[] }
-  | { kind: "scalar"; value: null | boolean | number | string; text: string; asNumber?: number }
+  { kind: "map"; entries: Map<string, Tree> } | { kind: "list"; items: Tree[] } | Leaf
 );
 
+export interface Leaf {
+  kind: "scalar";
+  value: null | boolean | number | string;
+  text: string;
+  /** Neither quoted nor tagged, so that its spelling alone gives its type. */
+  isBare: boolean;
+  asNumber?: number;
+}
+
+/** It quotes nothing, not even a key: until a document is understood, any of its text may be a secret's. */
 export interface Fault {
   offset: number;
-  path?: Path;
   message: string;
 }
 
@@ -46,6 +53,23 @@ export function childOf(tree: Tree | undefined, step: string | number): Tree | u
 export function deepestAt(tree: Tree, [step, ...rest]: Path): Tree {
   const child = step === undefined ? undefined : childOf(tree, step);
   return child ? deepestAt(child, rest) : tree;
+}
+
+export function textAt(tree: Tree, ...path: string[]): string | undefined {
+  const found = path.reduce<Tree | undefined>(childOf, tree);
+  return found?.kind === "scalar" && found.value !== null ? found.text : undefined;
+}
+
+export function* leavesOf(tree: Tree, path: Path = []): Generator<[Path, Leaf]> {
+  if (tree.kind === "scalar") yield [path, tree];
+  else
+    for (const [step, child] of tree.kind === "map" ? tree.entries : tree.items.entries())
+      yield* leavesOf(child, [...path, step]);
+}
+
+export function removeAt(tree: Tree, path: Path): void {
+  const parent = deepestAt(tree, path.slice(0, -1));
+  if (parent.kind === "map") parent.entries.delete(String(path.at(-1)));
 }
 
 /** Reads the documents of one file, which share a limit on what their aliases expand to. */
@@ -82,10 +106,11 @@ export class TreeReader {
   #alias(alias: Alias, path: Path, offset: number): Tree {
     const target = this.#targets.get(alias);
     if (!target) {
-      const message = `no anchor &${alias.source} comes before this in its document. If *${alias.source} is text, put it in quotes.`;
-      return this.#refuse({ offset, path, message });
+      const message =
+        'no anchor of this name comes before it in its document. Put text that starts with "*" in quotes.';
+      return this.#refuse({ offset, message });
     }
-    if (this.#openAliases.has(target)) return this.#refuse({ offset, message: `*${alias.source} contains itself.` });
+    if (this.#openAliases.has(target)) return this.#refuse({ offset, message: "this alias contains itself." });
     if (this.#aliasedValues > MAX_ALIASED_VALUES) {
       const message = `the file's aliases expand to more than ${MAX_ALIASED_VALUES} values. Use fewer, or split the file.`;
       return this.#faults.length > 0 ? scalarOf(undefined, offset) : this.#refuse({ offset, message });
@@ -103,12 +128,12 @@ export class TreeReader {
       const offset = offsetOf(key);
       const name = this.#value(key, path, offset);
       if (name.kind !== "scalar") {
-        this.#refuse({ offset, path, message: "a key must be text. If the braces or brackets are text, use quotes." });
+        this.#refuse({ offset, message: "a key must be text. If the braces or brackets are text, use quotes." });
       } else if (name.text === "<<" && isScalar(key) && key.type === "PLAIN") {
-        inherited.push(this.#merged(this.#value(value, path, offset), path));
+        inherited.push(this.#merged(this.#value(value, path, offset)));
       } else if (entries.has(name.text)) {
         const fix = path.length === 0 ? 'Remove one, or put a line "---" between two documents.' : "Remove one.";
-        this.#refuse({ offset, path: [...path, name.text], message: `duplicate key. ${fix}` });
+        this.#refuse({ offset, message: `duplicate key. ${fix}` });
       } else {
         entries.set(name.text, this.#value(value, [...path, name.text], offset));
       }
@@ -117,12 +142,12 @@ export class TreeReader {
     return entries;
   }
 
-  #merged(source: Tree, path: Path): [string, Tree][] {
+  #merged(source: Tree): [string, Tree][] {
     const maps = source.kind === "list" ? source.items : [source];
     if (maps.every((map) => map.kind === "map")) return maps.flatMap((map) => [...map.entries]);
     // An alias that could not be followed has been reported already.
     if (this.#faults.length === 0) {
-      this.#refuse({ offset: source.offset, path, message: '"<<" merges a map, or a list of maps.' });
+      this.#refuse({ offset: source.offset, message: '"<<" merges a map, or a list of maps.' });
     }
     return [];
   }
@@ -138,7 +163,8 @@ function scalarOf(node: Scalar | undefined, offset: number): Tree {
   const value = (node?.value ?? null) as null | boolean | number | string;
   const text = node?.source ?? "";
   const isExact = typeof value !== "number" || (Number.isFinite(value) && (String(value) === text || !!node?.tag));
-  return { kind: "scalar", offset, text, ...(isExact ? { value } : { value: text, asNumber: value }) };
+  const isBare = node?.type === "PLAIN" && !node.tag;
+  return { kind: "scalar", offset, text, isBare, ...(isExact ? { value } : { value: text, asNumber: value }) };
 }
 
 function offsetOf(node: unknown): number {

@@ -1,10 +1,26 @@
-// The tables of `get`.
+// The tables of `get` and `history`.
 import { formatDuration } from "../../lib/model/duration.ts";
 import type * as wire from "../../proto/gen/stackfleet/v1/fleet.ts";
-import { brief, stateCell, type Cell } from "./table.ts";
+import type { Run } from "../../proto/gen/stackfleet/v1/link.ts";
+import { brief, formatTable, heading, stateCell, type Cell } from "./table.ts";
 import { sorted } from "./views.ts";
 
-export type Column<T> = [title: string, cell: (item: T) => Cell, only?: "wide"];
+/** A column that is `rare` shows only if some row has a value for it. */
+export type Column<T> = [title: string, cell: (item: T) => Cell, only?: "wide" | "rare"];
+
+export function columnLines<T>(
+  stream: NodeJS.WriteStream,
+  columns: Column<T>[],
+  items: T[],
+  isWide: boolean,
+): string[] {
+  const shown = columns.filter(
+    ([, cell, only]) =>
+      only === undefined || isWide || (only === "rare" && items.some((item) => cell(item) !== undefined)),
+  );
+  const rows = items.map((item) => shown.map(([, cell]) => cell(item)));
+  return formatTable(stream, [heading(...shown.map(([title]) => title)), ...rows]);
+}
 
 export const STACK_COLUMNS: Column<wire.Stack>[] = [
   ["ID", ({ id }) => id],
@@ -13,9 +29,10 @@ export const STACK_COLUMNS: Column<wire.Stack>[] = [
   ["REVISION", revisionOf],
   ["LAST RUN", ({ lastRun }) => ago(lastRun?.finishedAt ?? lastRun?.startedAt)],
   ["REASON", ({ reason }) => reason],
+  ["ACCESS", ({ readOnly }) => (readOnly ? "read-only" : undefined), "rare"],
   ["REGION", ({ region }) => region, "wide"],
   ["PULUMI STACK", ({ pulumiStack }) => pulumiStack, "wide"],
-  ["COMMIT", ({ commit }) => commit?.slice(0, 12), "wide"],
+  ["COMMIT", ({ commit }) => shortCommit(commit), "wide"],
   ["MESSAGE", ({ message }) => message && brief(message, 200), "wide"],
 ];
 
@@ -24,7 +41,7 @@ export const SET_COLUMNS: Column<wire.Set>[] = [
   ["PER", ({ per }) => per],
   ["REVISION", ({ revision }) => revision],
   ["UP TO DATE", ({ upToDate, stacks }) => `${upToDate}/${stacks}`],
-  ["COMMIT", ({ commit }) => commit?.slice(0, 12)],
+  ["COMMIT", ({ commit }) => shortCommit(commit)],
   ["LABELS", ({ labels }) => pairs(labels), "wide"],
   ["SOURCE ERROR", ({ sourceError }) => sourceError && { text: brief(sourceError, 200), colour: "red" }],
 ];
@@ -59,6 +76,31 @@ export const ROLLOUT_COLUMNS: Column<wire.Rollout>[] = [
   ["FINISHED", ({ finishedAt }) => ago(finishedAt), "wide"],
   ["BLOCKED BY", ({ blockedBy }) => blockedBy && brief(blockedBy, 200)],
 ];
+
+export const RUN_COLUMNS: Column<Run>[] = [
+  ["RUN", ({ id }) => id],
+  ["STARTED", ({ startedAt }) => ago(startedAt)],
+  ["TOOK", ({ startedAt, finishedAt }) => finishedAt && formatDuration(Date.parse(finishedAt) - Date.parse(startedAt))],
+  ["OPERATION", ({ operation }) => operation],
+  ["RESULT", ({ result }) => result],
+  ["CHANGES", describeChanges],
+  ["COMMIT", ({ commit }) => shortCommit(commit), "rare"],
+  ["REASON", ({ reason }) => reason, "rare"],
+  ["STARTED AT", ({ startedAt }) => startedAt, "wide"],
+  ["PERMALINK", ({ permalink }) => permalink, "wide"],
+];
+
+function describeChanges({ changes }: Run): Cell {
+  const kinds = ["create", "update", "replace", "delete"] as const;
+  return (
+    changes && (kinds.flatMap((kind) => (changes[kind] > 0 ? `${changes[kind]} ${kind}` : [])).join(", ") || "none")
+  );
+}
+
+/** Flux puts a branch and an algorithm before the hash. */
+function shortCommit(commit: string | undefined): Cell {
+  return commit?.replace(/([0-9a-f]{12})[0-9a-f]{28,}$/, "$1");
+}
 
 /** `2`, or `1->2` on the way from one to the next. */
 function revisionOf({ appliedRevision, desiredRevision, queuedRevision }: wire.Stack): Cell {

@@ -11,7 +11,11 @@ export function isDataFormat(format: Format | undefined): format is DataFormat {
 const UNESCAPED = /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
 
 export function formatJson(value: unknown, indent?: number): string {
-  return `${JSON.stringify(value, undefined, indent).replace(UNESCAPED, unicodeEscape)}\n`;
+  return printableJson(JSON.stringify(value, undefined, indent));
+}
+
+export function printableJson(json: string): string {
+  return `${json.trimEnd().replace(UNESCAPED, unicodeEscape)}\n`;
 }
 
 export async function formatYaml(value: unknown): Promise<string> {
@@ -26,6 +30,11 @@ export async function formatYaml(value: unknown): Promise<string> {
 
 export async function printData(format: DataFormat, value: unknown): Promise<void> {
   await writeData(format === "json" ? formatJson(value, 2) : await formatYaml(value));
+}
+
+/** What a command has done: as data if that was asked for, and else as a line. */
+export async function printResult(format: DataFormat | undefined, value: unknown, line: string): Promise<void> {
+  await (format ? printData(format, value) : writeData(`${line}\n`));
 }
 
 /** One of an endless series: a line of JSON, or a YAML document. */

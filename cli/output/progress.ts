@@ -1,19 +1,15 @@
 import { formatDuration } from "../../lib/model/duration.ts";
 import { PHASES } from "../../lib/model/report.ts";
 import type { Progress, RegionCounts, Stack } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { ago } from "./columns.ts";
 import { LiveBlock } from "./live-block.ts";
-import {
-  attentionRows,
-  describeRollout,
-  describeWave,
-  paragraphs,
-  regionLines,
-  rolloutLines,
-  stacksIn,
-} from "./summary.ts";
+import { attentionRows, paragraphs, regionLines, rolloutLines, stacksIn } from "./summary.ts";
 import { brief, formatTable } from "./table.ts";
 import { isTerminal, paint } from "./terminal.ts";
-import { sortedBy } from "./views.ts";
+
+const COUNT_INTERVAL_MS = 15_000;
+/** CI services end a job that is silent for ten minutes. */
+const SIGN_OF_LIFE_MS = 5 * 60_000;
 
 export interface Frame {
   headline: string;
@@ -21,6 +17,7 @@ export interface Frame {
   elapsedMs: number;
   /** Why the hub does not answer, while it does not. */
   outage?: string;
+  isDone: boolean;
 }
 
 export type ProgressDisplay = (frame: Frame) => void;
@@ -32,12 +29,13 @@ export function createProgressDisplay(stream: NodeJS.WriteStream): ProgressDispl
 function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
   const block = new LiveBlock(stream);
   return ({ headline, progress, elapsedMs, outage }) => {
-    const { regions = [], rollouts = [], attention = [] } = progress ?? {};
+    const { regions = [], rollouts = [], attention = [], errors = [], state } = progress ?? {};
     // What is wrong comes before the waves, which are the first to be cut on a short terminal.
     block.draw(
       paragraphs(
         [`${paint(stream, "bold", headline)} ${paint(stream, "dim", `(${formatDuration(elapsedMs)})`)}`],
         outage === undefined ? [] : [paint(stream, "yellow", `Trying again. ${brief(outage, 300)}`)],
+        state === "waiting" ? errors.map((error) => paint(stream, "yellow", brief(error, 300))) : [],
         regions.every(isAllDeleting) ? regions.map(describeRegion).sort() : regionLines(stream, regions, false),
         formatTable(stream, attentionRows(attention, 300)),
         rolloutLines(stream, rollouts),
@@ -46,29 +44,44 @@ function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
   };
 }
 
-/** For a log: a line for each fact that was not so in the frame before. */
+/** For a log: each wave and each kind of trouble once, and the count at intervals and at the end. */
 function lineDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
-  let earlier = new Set<string>();
-  return ({ headline, progress, elapsedMs, outage }) => {
-    const facts = [...(progress ? factsOf(progress) : []), headline];
-    const news = facts.filter((fact) => !earlier.has(fact));
+  const told = new Set<string>();
+  let count = { headline: "", atMs: 0 };
+  let wasAway = false;
+  return ({ headline, progress, elapsedMs, outage, isDone }) => {
+    const news = (progress ? factsOf(progress) : []).filter(({ key }) => !told.has(key));
+    for (const { key } of news) told.add(key);
+    const lines = news.map(({ line }) => line);
     // The cause's wording changes from try to try, and one line for an outage is enough.
-    if (outage !== undefined && !earlier.has("outage")) news.push(`Trying again. ${brief(outage, 500)}`);
-    for (const line of news) stream.write(`[${formatDuration(elapsedMs)}] ${line}\n`);
-    earlier = new Set(outage === undefined ? facts : [...facts, "outage"]);
+    if (outage !== undefined && !wasAway) lines.push(`Trying again. ${brief(outage, 500)}`);
+    wasAway = outage !== undefined;
+    if (isDone || elapsedMs - count.atMs >= (headline === count.headline ? SIGN_OF_LIFE_MS : COUNT_INTERVAL_MS)) {
+      lines.push(headline);
+      count = { headline, atMs: elapsedMs };
+    }
+    for (const line of lines) stream.write(`[${formatDuration(elapsedMs)}] ${line}\n`);
   };
 }
 
-function factsOf({ regions, rollouts, attention }: Progress): string[] {
+/** A wait that has failed explains itself. */
+function factsOf({ state, rollouts, attention, errors }: Progress): { key: string; line: string }[] {
+  if (state !== "waiting") return [];
+  const begun = rollouts.flatMap(({ set, revision, waves }) =>
+    waves.flatMap(({ name, state }, index) =>
+      state === "Progressing" && waves.length > 1
+        ? `${set} revision ${revision}: wave ${name} (${index + 1} of ${waves.length})`
+        : [],
+    ),
+  );
+  const troubles = Map.groupBy(attention, ({ set, phase, reason }) => [set, phase, reason].join());
   return [
-    ...rollouts.flatMap((rollout) => [
-      describeRollout(rollout),
-      ...rollout.waves
-        .filter(({ state }) => state !== "Pending")
-        .map((wave) => `${rollout.set} wave ${wave.name}: ${wave.state}, ${describeWave(wave)}`),
-    ]),
-    ...sortedBy(regions, ({ region }) => region).map(describeRegion),
-    ...attention.map((stack) => `${describeStack(stack)}${stack.message ? `: ${brief(stack.message, 300)}` : ""}`),
+    ...[...begun, ...errors].map((line) => ({ key: line, line: brief(line, 500) })),
+    ...[...troubles].flatMap(([key, [first, ...others]]) => {
+      if (!first) return [];
+      const more = others.length > 0 ? `, like ${others.length} more` : "";
+      return { key, line: `${describeStack(first)}${more}${first.message ? `: ${brief(first.message, 300)}` : ""}` };
+    }),
   ];
 }
 
@@ -83,6 +96,14 @@ function isAllDeleting(counts: RegionCounts): boolean {
   return counts.phases.Deleting === stacksIn(counts);
 }
 
-export function describeStack({ id, phase, reason }: Stack): string {
-  return `${id} is ${phase}${reason === undefined ? "" : ` (${reason})`}`;
+export function describeStack({ id, phase, reason, lastRun, queuedRevision, readOnly }: Stack): string {
+  const details = [
+    reason,
+    lastRun?.result === "running" ? `${lastRun.operation}, begun ${ago(lastRun.startedAt) ?? ""}` : undefined,
+    phase === "Ready" && queuedRevision !== undefined
+      ? `with revision ${queuedRevision} yet to be released`
+      : undefined,
+    readOnly ? "read-only" : undefined,
+  ].filter((detail) => detail !== undefined);
+  return `${id} is ${phase}${details.length > 0 ? ` (${details.join(", ")})` : ""}`;
 }

@@ -28,7 +28,7 @@ export function describeRollout({ set, revision, state, blockedBy }: Rollout): s
   return `${set} revision ${revision}: ${state}${blockedBy === undefined ? "" : `. ${brief(blockedBy, 300)}`}`;
 }
 
-export function describeWave({ total, ready, failed, deferred }: Wave): string {
+function describeWave({ total, ready, failed, deferred }: Wave): string {
   return `${ready}/${total} ready${failed > 0 ? `, ${failed} failed` : ""}${deferred > 0 ? `, ${deferred} deferred` : ""}`;
 }
 
@@ -44,8 +44,8 @@ export function rolloutLines(stream: NodeJS.WriteStream, rollouts: Rollout[]): s
 }
 
 export function attentionRows(stacks: Stack[], maxMessageLength?: number): Cell[][] {
-  return stacks.map(({ id, phase, reason, message }) => [
-    id,
+  return stacks.map(({ id, phase, reason, message, readOnly }) => [
+    readOnly ? `${id} (read-only)` : id,
     stateCell(phase),
     reason,
     brief(message ?? "", maxMessageLength),

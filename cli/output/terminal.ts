@@ -47,9 +47,13 @@ export function printError(text: string): void {
   process.stderr.write(`${paint(process.stderr, "red", "error:")} ${printable(text)}\n`);
 }
 
+export function canAsk(): boolean {
+  return process.stdin.isTTY && process.stderr.isTTY && !process.stdin.readableEnded;
+}
+
 /** Asks a person at a terminal. A script has nobody to ask, and means what it says. */
 export async function confirm(question: string): Promise<boolean> {
-  if (!process.stdin.isTTY || !process.stderr.isTTY || process.stdin.readableEnded) return true;
+  if (!canAsk()) return true;
   process.stderr.write(`${question} [y/N] `);
   const { createInterface } = await import("node:readline");
   const lines = createInterface({ input: process.stdin });

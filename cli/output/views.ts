@@ -23,12 +23,24 @@ export function stackView(stack: wire.Stack): JsonObject {
     drifted: false,
     outputs: stack.outputsJson === undefined ? null : (JSON.parse(stack.outputsJson) as JsonObject),
     lastRun: stack.lastRun ? runView(stack.lastRun) : null,
+    permalink: stack.lastRun?.permalink ?? null,
     reportedAt: stack.reportedAt ?? null,
+    readOnly: stack.readOnly,
   };
 }
 
-function runView({ id, operation, result, startedAt, finishedAt, changes }: Run): JsonObject {
-  return { id, operation, result, startedAt, finishedAt: finishedAt ?? null, changes: changes ? { ...changes } : null };
+export function runView(run: Run): JsonObject {
+  return {
+    id: run.id,
+    operation: run.operation,
+    result: run.result,
+    reason: run.reason ?? null,
+    commit: run.commit ?? null,
+    permalink: run.permalink ?? null,
+    startedAt: run.startedAt,
+    finishedAt: run.finishedAt ?? null,
+    changes: run.changes ? { ...run.changes } : null,
+  };
 }
 
 export function setView(set: wire.Set): JsonObject {

@@ -18,9 +18,10 @@ describe("with no hub", { concurrency: 2 }, () => {
     ["get stakcs", 2, /Did you mean "stacks"/],
     ["get sets --phase Ready", 2, /--phase does not apply to sets/],
     ["wait --timeout 90", 2, /with its unit/],
-    ["delete shop", 2, /not set\/NAME or customer\/NAME/],
+    ["delete shop", 2, /not set\/NAME, customer\/NAME, stack\/NAME or program\/NAME/],
     ["prune --destroy --orphan", 2, /cannot be used with/],
     ["hub --api-port 70000", 2, /from 0 to 65535/],
+    ["apply -f - --cluster eu1", 2, /does not limit a set or a customer/, customerYaml("acme")],
     ["apply -f -", 2, /<stdin>:\d+:\d+: metadata.name/, `${customerYaml("acme")}---\n${customerYaml("Globex")}`],
     ["apply -f -", 5, /No hub is configured.*STACKFLEET_CONFIG/, customerYaml("acme")],
   ];

@@ -3,6 +3,7 @@ import { Readable } from "node:stream";
 import { text as readAll } from "node:stream/consumers";
 import { describe, it } from "node:test";
 import { parse } from "yaml";
+import { columnLines, RUN_COLUMNS, STACK_COLUMNS } from "../../cli/output/columns.ts";
 import { formatJson, formatYaml } from "../../cli/output/data.ts";
 import { LiveBlock } from "../../cli/output/live-block.ts";
 import { createProgressDisplay } from "../../cli/output/progress.ts";
@@ -11,7 +12,9 @@ import { formatTable, stateCell } from "../../cli/output/table.ts";
 import { printable } from "../../cli/output/terminal.ts";
 import { stackView } from "../../cli/output/views.ts";
 import { printableLines } from "../../cli/stack.ts";
+import { valueAt } from "../../lib/model/json.ts";
 import { Progress, Stack, Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { Run } from "../../proto/gen/stackfleet/v1/link.ts";
 
 const CONTROLS = "a\u001b[2Jb\u009b1A\u0007\u202ec\rd";
 
@@ -71,10 +74,45 @@ it("a stack's JSON has null for every absent value", () => {
   const lastRun = { id: "r", operation: "up", result: "running", startedAt: "t" };
   const view = stackView(Stack.create({ id: "base/us1", phase: "Running", lastRun }));
   const absent =
-    "customer cluster pulumiStack reason message desiredRevision appliedRevision commit outputs reportedAt";
+    "customer cluster pulumiStack reason message desiredRevision appliedRevision commit outputs permalink reportedAt";
   for (const field of absent.split(" ")) assert.equal(view[field], null, field);
-  assert.deepEqual(view.lastRun, { ...lastRun, finishedAt: null, changes: null });
-  assert.equal(view.drifted, false);
+  assert.deepEqual(view.lastRun, {
+    ...lastRun,
+    finishedAt: null,
+    changes: null,
+    commit: null,
+    permalink: null,
+    reason: null,
+  });
+  assert.deepEqual([view.drifted, view.readOnly], [false, false]);
+});
+
+it("a stack's JSON has its run's permalink", () => {
+  const permalink = "https://app.pulumi.com/acme/shop/dev/updates/3";
+  const view = stackView(Stack.create({ lastRun: { permalink } }));
+  assert.deepEqual([view.permalink, valueAt(view, ["lastRun", "permalink"])], [permalink, permalink]);
+});
+
+it("a Stack object shows as read-only, in a column that is there only then", () => {
+  const { stream } = fakeStream(false);
+  const [ours, object] = [false, true].map((readOnly) => Stack.create({ id: "a.b/c", phase: "Stalled", readOnly }));
+  assert.match(columnLines(stream, STACK_COLUMNS, [ours!], false).join("\n"), /REASON\na.b\/c [- ]+Stalled[- ]+$/);
+  assert.match(columnLines(stream, STACK_COLUMNS, [ours!, object!], false).join("\n"), /ACCESS\n.* -\n.* read-only$/);
+  assert.match(
+    statusLines(stream, Status.create({ attention: [object!] }), false).join(),
+    /a.b\/c \(read-only\) +Stalled/,
+  );
+  assert.equal(stackView(object!).readOnly, true);
+});
+
+it("a run's row has its length, its changes, and the short form of a Flux revision", () => {
+  const run = Run.create({
+    ...{ id: "r1", operation: "up", result: "succeeded", commit: `main@sha1:${"0123456789".repeat(4)}` },
+    ...{ startedAt: "2020-01-01T10:00:00Z", finishedAt: "2020-01-01T10:01:05Z" },
+    changes: { create: 2, delete: 1, same: 7 },
+  });
+  const [, row] = columnLines(fakeStream(false).stream, RUN_COLUMNS, [run], false);
+  assert.match(row!, /^r1 +\d+d ago +1m5s +up +succeeded +2 create, 1 delete +main@sha1:012345678901$/);
 });
 
 it("status gives counts, then rollouts, then what needs attention", () => {
@@ -106,24 +144,39 @@ it("status gives counts, then rollouts, then what needs attention", () => {
 });
 
 describe("progress", () => {
-  it("is one line for each change off a terminal", () => {
+  it("is a few lines off a terminal, however many stacks change", () => {
     const { stream, written } = fakeStream(false);
     const display = createProgressDisplay(stream);
-    const frame = (ready: number, elapsedMs: number, outage?: string) => {
-      const regions = [{ region: "eu", phases: { Ready: ready, Running: 1 - ready }, upToDate: ready }];
-      display({ headline: "Going", progress: Progress.create({ regions }), elapsedMs, outage });
-    };
-    frame(0, 0);
-    frame(0, 1000);
-    frame(0, 2000, "Reset.");
-    frame(0, 3000, "Refused.");
-    frame(1, 4000);
-    assert.deepEqual(written, [
-      "[0s] eu: 0/1 up to date, 1 Running\n",
-      "[0s] Going\n",
-      "[2s] Trying again. Reset.\n",
-      "[4s] eu: 1/1 up to date\n",
+    for (let ready = 0; ready <= 40; ready++) {
+      const states = ready < 20 ? ["Progressing", "Pending"] : ["Succeeded", "Progressing"];
+      const retrying = { set: "shop", phase: "Retrying", reason: "StackLocked", message: `Try ${ready}.` };
+      const progress = Progress.create({
+        state: ready === 40 ? "done" : "waiting",
+        regions: [{ region: "eu", phases: { Ready: ready, Running: 40 - ready }, upToDate: ready }],
+        rollouts: [{ set: "shop", revision: 2, waves: states.map((state, at) => ({ name: `w${at}`, state, ready })) }],
+        attention: ready % 4 === 3 ? ["shop/a", "shop/b"].map((id) => ({ id, ...retrying })) : [],
+      });
+      const outage = { 7: "Reset.", 8: "Refused." }[ready];
+      display({ headline: `${ready} ready`, progress, elapsedMs: ready * 1000, outage, isDone: ready === 40 });
+    }
+    assert.deepEqual(written.join("").split("\n"), [
+      "[0s] shop revision 2: wave w0 (1 of 2)",
+      "[3s] shop/a is Retrying (StackLocked), like 1 more: Try 3.",
+      "[7s] Trying again. Reset.",
+      "[15s] 15 ready",
+      "[20s] shop revision 2: wave w1 (2 of 2)",
+      "[30s] 30 ready",
+      "[40s] 40 ready",
+      "",
     ]);
+  });
+
+  it("gives a sign of life off a terminal every five minutes", () => {
+    const { stream, written } = fakeStream(false);
+    const display = createProgressDisplay(stream);
+    for (let minute = 0; minute <= 7; minute++)
+      display({ headline: "0 ready", progress: undefined, elapsedMs: minute * 60_000, isDone: false });
+    assert.deepEqual(written, ["[1m] 0 ready\n", "[6m] 0 ready\n"]);
   });
 
   it("is cut to the terminal's width, in which colours take no room", () => {

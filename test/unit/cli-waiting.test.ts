@@ -1,22 +1,49 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { awaitScope, type WaitOptions } from "../../cli/client/await-scope.ts";
+import { awaitScope, type WaitedFleet, type WaitOptions } from "../../cli/client/await-scope.ts";
 import { throughOutages } from "../../cli/client/hub.ts";
 import { FleetError } from "../../lib/model/errors.ts";
-import { Progress, Scope, type DeepPartial } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import {
+  Progress,
+  Scope,
+  SetList,
+  StackPage,
+  type DeepPartial,
+  type Stack,
+} from "../../proto/gen/stackfleet/v1/fleet.ts";
 
 const AWAY = new FleetError("unavailable", "Cannot reach the hub.");
 const DONE = { state: "done", total: 2 };
 
+interface World {
+  scope?: DeepPartial<Scope>;
+  stacks?: DeepPartial<Stack>[] | Error;
+  /** Of the set `app`, at each poll. */
+  sourceErrors?: (string | undefined)[];
+}
+
 /** Waits on a hub that gives these answers in turn, and returns the headlines that were shown. */
-async function waitThrough(answers: (DeepPartial<Progress> | Error)[], options: Partial<WaitOptions> = {}) {
+async function waitThrough(
+  answers: (DeepPartial<Progress> | Error)[],
+  options: Partial<WaitOptions> = {},
+  { scope = { sets: ["shop"] }, stacks = [], sourceErrors = [] }: World = {},
+) {
   const headlines: string[] = [];
-  const getProgress = () => {
-    const answer = answers.shift() ?? new Error("Polled once too often.");
-    return answer instanceof Error ? Promise.reject(answer) : Promise.resolve(Progress.create(answer));
+  const fleet: WaitedFleet = {
+    getProgress({ unpinned = [] }) {
+      const answer = unpinned.length > 0 ? { state: "failed", errors: unpinned } : answers.shift();
+      if (answer instanceof Error || !answer) return Promise.reject(answer ?? new Error("Polled once too often."));
+      return Promise.resolve(Progress.create(answer));
+    },
+    listSets: () => Promise.resolve(SetList.create({ sets: [{ name: "app", sourceError: sourceErrors.shift() }] })),
+    listStacks({ phases = [] }) {
+      if (stacks instanceof Error) throw stacks;
+      const matching = stacks.filter(({ phase }) => phases.includes(phase!));
+      return ReadableStream.from([StackPage.create({ stacks: matching })]);
+    },
   };
   const display: WaitOptions["display"] = ({ headline, outage }) => headlines.push(outage ?? headline);
-  await awaitScope({ getProgress }, Scope.create(), { timeoutMs: Infinity, origin: "change", display, ...options });
+  await awaitScope(fleet, Scope.create(scope), { timeoutMs: Infinity, origin: "change", display, ...options });
   return headlines;
 }
 
@@ -77,7 +104,53 @@ describe("waiting", { concurrency: true }, () => {
       "    None has joined.",
     ].join("\n");
     const waiting = { state: "waiting", total: 2, remaining: 1, regions, attention };
-    await assert.rejects(waitThrough([waiting], { timeoutMs: 0 }), { code: "timeout", message });
+    await assert.rejects(waitThrough([waiting], { timeoutMs: 0 }, { stacks: AWAY }), { code: "timeout", message });
+  });
+
+  it("times out naming the stacks that are in no trouble too, those that run first", async () => {
+    const lastRun = { operation: "up", result: "running", startedAt: new Date(Date.now() - 7_230_000).toISOString() };
+    const stacks = [
+      { id: "shop/done", phase: "Ready", upToDate: true },
+      { id: "shop/later", phase: "Waiting", reason: "AwaitingRelease", message: "Its wave has not begun." },
+      { id: "shop/old", phase: "Ready", queuedRevision: 2 },
+      { id: "shop/slow", phase: "Running", lastRun },
+    ];
+    const message = [
+      "Timed out after 0s. 1 of 4 stacks ready.",
+      "shop/slow is Running (up, begun 2h ago)",
+      "shop/old is Ready (with revision 2 yet to be released)",
+      "shop/later is Waiting (AwaitingRelease)",
+      "    Its wave has not begun.",
+      "A stack's full log: stackfleet logs shop/slow",
+    ].join("\n");
+    const waiting = { state: "waiting", total: 4, remaining: 3 };
+    await assert.rejects(waitThrough([waiting], { timeoutMs: 0 }, { stacks }), { code: "timeout", message });
+  });
+
+  it("times out with no more than twenty stacks", async () => {
+    const stacks = Array.from({ length: 25 }, (_, index) => ({ id: `shop/${index}`, phase: "Deleting" }));
+    const [waiting, scope] = [
+      { state: "waiting", total: 25, remaining: 25 },
+      { filters: [{}], deletion: true },
+    ];
+    await assert.rejects(waitThrough([waiting], { timeoutMs: 0 }, { scope, stacks }), {
+      message: /^.*25 stacks left to remove.\n(shop\/\d+ is Deleting\n){20}and 5 more/,
+    });
+  });
+
+  it("goes on while a source is pending, though the hub sees no stack to wait for", async () => {
+    const scope = { sets: ["app"], unpinned: ["app"] };
+    const wait = (sourceErrors: string[], options: Partial<WaitOptions>) =>
+      waitThrough([{ state: "done" }, DONE], options, { scope, sourceErrors });
+    assert.deepEqual(await wait(["No artifact."], { pendingSources: ["app"] }), [
+      "A source is not pinned yet",
+      "2 of 2 stacks ready",
+    ]);
+    await assert.rejects(wait(["No artifact."], { pendingSources: ["app"], timeoutMs: 0 }), {
+      code: "timeout",
+      message: /not pinned yet.\nSet app: No artifact.$/,
+    });
+    await assert.rejects(wait(["No such branch."], {}), { code: "failed" });
   });
 
   it("does not wait for a hub that never answered, or that refuses the token", async () => {

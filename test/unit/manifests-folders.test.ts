@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { symlinkSync, truncateSync } from "node:fs";
 import path from "node:path";
 import { describe, it } from "node:test";
-import { MAX_FILE_BYTES } from "../../cli/manifests/inputs.ts";
-import { customerYaml, folderWith, GIT_SOURCE, load, setYaml } from "../support/manifest-files.ts";
+import { MAX_FILE_MIB } from "../../cli/manifests/inputs.ts";
+import { customerYaml, folderWith, GIT_SOURCE, load, setYaml, stackYaml } from "../support/manifest-files.ts";
 
 const PROJECT = "name: shop\nruntime: nodejs\n";
 const CONFIG_MAP = "apiVersion: v1\nkind: ConfigMap\n";
@@ -41,6 +41,14 @@ describe("reading a folder", () => {
     });
   }
 
+  it("finds a Stack beside its program, but not one that an uploaded program creates", async (t) => {
+    const files = { "Pulumi.yaml": PROJECT, "deploy/stack.yaml": stackYaml("name: app"), "values.yaml": "a: b" };
+    assert.deepEqual((await load(folderWith(t, files))).names, ["app"]);
+    const { names, archives } = await load(folderWith(t, { ...files, "set.yaml": setYaml("shop", "sourceDir: .") }));
+    assert.deepEqual(names, ["shop"]);
+    assert.ok(archives[0]!.includes("kind: Stack\n"));
+  });
+
   it("reports a broken manifest beside a program", async (t) => {
     const folder = folderWith(t, { "shop/Pulumi.yaml": PROJECT, "shop/set.yaml": setYaml("shop", "sourceDir: [.") });
     assert.match((await load(folder)).mistakes.join(), /^shop\/set.yaml:\d+:\d+: not valid YAML/);
@@ -74,7 +82,7 @@ describe("reading a folder", () => {
 
   it("refuses a file over the limit", async (t) => {
     const folder = folderWith(t, { "dump.json": "" });
-    truncateSync(path.join(folder, "dump.json"), MAX_FILE_BYTES + 1);
+    truncateSync(path.join(folder, "dump.json"), MAX_FILE_MIB * 2 ** 20 + 1);
     assert.match((await load(folder)).mistakes.join(), /^dump.json: .*larger than 64 MiB/);
   });
 });

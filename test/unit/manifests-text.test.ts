@@ -48,10 +48,8 @@ describe("manifests as people save them", () => {
 describe("what YAML would silently change", () => {
   for (const text of ["1.10", "007", "1e3", "0x1F", "+1", "12345678901234567890", ".inf", ".nan"]) {
     it(`${text} in config keeps its text, with a warning`, async () => {
-      const { manifests, warnings } = await loadText(
-        customerYaml("acme", `regions: [a]\n  config: { image: ${text} }`),
-      );
-      assert.deepEqual(manifests[0]?.spec, { regions: ["a"], config: { image: text } });
+      const { specs, warnings } = await loadText(customerYaml("acme", `regions: [a]\n  config: { image: ${text} }`));
+      assert.deepEqual(specs[0], { regions: ["a"], config: { image: text } });
       assert.equal(warnings.length, 1);
       assert.ok(warnings[0]!.startsWith(`<stdin>:6:13: spec.config.image: ${text} is kept as text`));
     });
@@ -60,16 +58,16 @@ describe("what YAML would silently change", () => {
   it("plain values keep their types, even under a YAML 1.1 directive", async () => {
     const config = "{ a: 3, b: -0.5, c: true, d: no, e: 2026-01-01, f: 12:30, g: !!float 1.0, h: '1.10', 007: x }";
     const text = `%YAML 1.1\n---\n${customerYaml("acme", `regions: [a]\n  config: ${config}`)}`;
-    const { manifests, warnings } = await loadText(text);
+    const { specs, warnings } = await loadText(text);
     const expected = { a: 3, b: -0.5, c: true, d: "no", e: "2026-01-01", f: "12:30", g: 1, h: "1.10", "007": "x" };
-    assert.deepEqual(manifests[0]?.spec, { regions: ["a"], config: expected });
+    assert.deepEqual(specs[0], { regions: ["a"], config: expected });
     assert.deepEqual(warnings, []);
   });
 
   for (const commit of ["1234567890".repeat(4), `${"1".repeat(37)}e10`, "1.2", "1.20"]) {
     it(`the commit ${commit} is text`, async () => {
-      const { manifests, warnings } = await loadText(setYaml("shop", `projectRepo: /shop\n    commit: ${commit}`));
-      assert.deepEqual(manifests[0]?.spec, { per: "customer-region", template: { projectRepo: "/shop", commit } });
+      const { specs, warnings } = await loadText(setYaml("shop", `projectRepo: /shop\n    commit: ${commit}`));
+      assert.deepEqual(specs[0], { per: "customer-region", template: { projectRepo: "/shop", commit } });
       assert.deepEqual(warnings, []);
     });
   }
@@ -99,6 +97,16 @@ describe("a key with nothing after it", () => {
     });
   }
 
+  for (const part of ["matchLabels", "matchExpressions"]) {
+    it(`is refused for ${part}, in a set and in an override`, async () => {
+      const selectors = `  customers:\n    ${part}:\n  overrides:\n  - { match: { clusters: { ${part}: ~ } }, template: {} }`;
+      const { mistakes } = await loadText(setYaml("shop") + selectors);
+      assert.equal(mistakes.length, 2);
+      assert.match(mistakes[0]!, new RegExp(`^<stdin>:9:5: spec.customers.${part}: expected a .*, found no value`));
+      assert.match(mistakes[1]!, new RegExp(`^<stdin>:11:.*match.clusters.${part}: expected a .*, found no value`));
+    });
+  }
+
   it("is refused for a backend, where it would move the state", async () => {
     const { mistakes } = await loadText(setYaml("shop", `${GIT_SOURCE}\n    backend:`));
     assert.deepEqual(mistakes, ["<stdin>:8:5: spec.template.backend: expected text, found no value."]);
@@ -124,11 +132,11 @@ describe("text that is refused", () => {
     "a sentence": ["hello", /^<stdin>:1:1: expected a map/],
     "Latin-1": [Buffer.from(CLEAN, "latin1"), /^<stdin>:7:15: this is not UTF-8/],
     "a tab for indentation": [ACME.replace("  regions", "\tregions"), /^<stdin>:5:1: not valid YAML: Tabs/],
-    "a duplicate key": [withConfig("{ a: 1, 'a': 2 }"), /^<stdin>:6:19: spec.config.a: duplicate key/],
+    "a duplicate key": [withConfig("{ a: 1, 'a': 2 }"), /^<stdin>:6:19: duplicate key/],
     "a bare placeholder in braces": [withConfig("{ a: ${set} }"), /^<stdin>:6:.*put a placeholder in quotes/],
-    "an unknown tag": [withConfig("{ a: !secret x }"), /^<stdin>:6:16: .*!secret.*in quotes/],
-    "a glob read as an alias": [withConfig("{ a: *-east }"), /^<stdin>:6:13: spec.config.a: no anchor &-east/],
-    "an alias inside its anchor": [withConfig("&self { a: *self }"), /\*self contains itself/],
+    "an unknown tag": [withConfig("{ a: !secret x }"), /^<stdin>:6:16: .*Unknown tag.*in quotes/],
+    "a glob read as an alias": [withConfig("{ a: *-east }"), /^<stdin>:6:13: no anchor of this name.*in quotes/],
+    "an alias inside its anchor": [withConfig("&self { a: *self }"), /^<stdin>:6:19: this alias contains itself/],
     "a merge of text": [withConfig("{ <<: x }"), /"<<" merges a map/],
     "a key that is a map": [withConfig("{{ name }}"), /a key must be text/],
     "aliases that multiply": [["a0: &a0 x", ...laughs].join("\n"), /aliases expand to more than 1000000 values/],
@@ -146,6 +154,6 @@ describe("text that is refused", () => {
 
   it("two documents with no line between them", async () => {
     const { mistakes } = await loadText(ACME + GLOBEX);
-    assert.match(mistakes[0]!, /^<stdin>:11:1: apiVersion: duplicate key.*"---" between two documents/);
+    assert.match(mistakes[0]!, /^<stdin>:11:1: duplicate key.*"---" between two documents/);
   });
 });

@@ -99,7 +99,7 @@ describe("one mistake gives one problem", () => {
       template({ projectRepo: "https://me:pw@git.example.com/a" }),
       /^spec.template.projectRepo: the URL holds credentials/,
     ],
-    [template({ repoDir: "a/../.." }), /^spec.template.repoDir: the folder may not leave/],
+    [template({ repoDir: "a/../.." }), /^spec.template.repoDir: the path may not leave/],
     [template({ timeout: "0s" }), /^spec.template.timeout: expected a duration/],
     [template({ timeout: "1000h" }), /^spec.template.timeout: expected at most 576h/],
     [template({ maxRetries: -1 }), /^spec.template.maxRetries: expected at least 0/],
@@ -155,9 +155,7 @@ describe("a set's sources", () => {
     );
   });
 
-  it("are pinned by their keys", () => {
-    const pins = { [sourceKey(sources[0]!)]: "abc" };
-    assert.deepEqual(pinSource(sources[0]!, pins), { kind: "git", url: GIT.projectRepo, commit: "abc" });
-    assert.throws(() => pinSource(sources[1]!, pins), /no pin for branch next/);
+  it("are pinned to what was found for them", () => {
+    assert.deepEqual(pinSource(sources[0]!, "abc"), { kind: "git", url: GIT.projectRepo, commit: "abc" });
   });
 });

@@ -1,0 +1,73 @@
+// What a wait says when it ends badly.
+import { StackFilter, type Progress, type Scope, type Stack } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { describeRegion, describeStack } from "../output/progress.ts";
+import { describeRollout, stacksIn } from "../output/summary.ts";
+import type { Hub } from "./hub.ts";
+
+const MAX_LISTED = 20;
+const LISTING_TIMEOUT_MS = 10_000;
+/** What is running comes first, since the others mostly wait for it. Ready ones count if a change is queued. */
+const UNFINISHED_PHASES = [["Running"], ["Stalled", "Retrying", "Unknown", "Waiting"], ["Ready"]];
+
+export function explainFailure({ errors, attention }: Progress): string {
+  const stalled = attention.filter(({ phase }) => phase === "Stalled");
+  return (
+    [...stackDetails(stalled), ...errors, ...logHint(stalled)].join("\n") || "The hub reports that the change failed."
+  );
+}
+
+export async function explainTimeout(
+  fleet: Pick<Hub["fleet"], "listStacks">,
+  scope: Scope,
+  progress: Progress | undefined,
+  outage: string | undefined,
+): Promise<string[]> {
+  const { regions = [], rollouts = [], attention = [], errors = [], remaining = 0 } = progress ?? {};
+  // The timeout is the verdict, whatever becomes of this last question.
+  const listed = outage === undefined && remaining > 0 ? await unfinishedStacks(fleet, scope).catch(() => []) : [];
+  const stacks = [...new Map([...listed, ...attention].map((stack) => [stack.id, stack])).values()].slice(
+    0,
+    MAX_LISTED,
+  );
+  const more = remaining - stacks.length;
+  return [
+    ...(outage === undefined ? [] : [outage]),
+    ...regions
+      .filter((counts) => counts.upToDate < stacksIn(counts))
+      .map(describeRegion)
+      .sort(),
+    ...rollouts.filter(({ state }) => state !== "Succeeded").map(describeRollout),
+    ...stackDetails(stacks),
+    ...(more > 0 && stacks.length > 0 ? [`and ${more} more: see "stackfleet get stacks"`] : []),
+    ...errors,
+    ...logHint(stacks.filter(({ lastRun }) => lastRun?.result === "running")),
+  ];
+}
+
+/** The first few. The hub's progress names only those that are in trouble. */
+async function unfinishedStacks(fleet: Pick<Hub["fleet"], "listStacks">, scope: Scope): Promise<Stack[]> {
+  const filters = [...(scope.sets.length > 0 ? [StackFilter.create({ sets: scope.sets })] : []), ...scope.filters];
+  const signal = AbortSignal.timeout(LISTING_TIMEOUT_MS);
+  const found: Stack[] = [];
+  for (const phases of scope.deletion ? [["Deleting"]] : UNFINISHED_PHASES) {
+    for (const filter of filters) {
+      for await (const { stacks } of fleet.listStacks({ ...filter, phases }, { signal })) {
+        found.push(...stacks.filter(({ upToDate }) => !upToDate));
+        if (found.length >= MAX_LISTED) return found;
+      }
+    }
+  }
+  return found;
+}
+
+/** Each message in full, and once however many stacks have it. */
+function stackDetails(stacks: Stack[]): string[] {
+  return [...Map.groupBy(stacks, ({ message }) => message)].flatMap(([message, alike]) => [
+    ...alike.map(describeStack),
+    ...(message ? [message.trim().replace(/^/gm, "    ")] : []),
+  ]);
+}
+
+function logHint([first]: Stack[]): string[] {
+  return first ? [`A stack's full log: stackfleet logs ${first.id}`] : [];
+}

@@ -1,0 +1,152 @@
+// The real CLI against a real hub and its agents. SIMULATED: Pulumi, and the agents' look-ups of sources.
+import assert from "node:assert/strict";
+import path from "node:path";
+import { after, it, type TestContext } from "node:test";
+import { execa } from "execa";
+import { entryPoint } from "../../lib/platform/installation.ts";
+import { TestFleet } from "../support/hub-fleet.ts";
+import { runCli } from "../support/lab.ts";
+import { folderWith, programYaml, stackYaml } from "../support/manifest-files.ts";
+import { customer, pinnedSet, pulumiStack } from "../support/manifests.ts";
+import { eventually } from "../support/poll.ts";
+import { startRedis } from "../support/services.ts";
+
+const redis = await startRedis();
+after(() => redis.stop());
+
+async function startFleet(t: TestContext, files: Record<string, string> = {}) {
+  const fleet = await TestFleet.start(t, redis.url, { eu1: "eu", us1: "us" });
+  const [cwd, env] = [folderWith(t, files), { STACKFLEET_CONFIG: path.join(fleet.dir, "config.yaml") }];
+  const exits = async (exitCode: number, command: string, input?: string) => {
+    const result = await runCli(command.split(" "), { cwd, env, input });
+    assert.equal(result.exitCode, exitCode, `${command}: ${result.stderr}`);
+    return result;
+  };
+  const json = async (command: string, input?: string): Promise<unknown> =>
+    JSON.parse((await exits(0, `${command} -o json`, input)).stdout);
+  return { fleet, env, exits, json };
+}
+
+it("applies and deletes a file of the operator's, and keeps its other kinds from the hub", async (t) => {
+  const secret = "apiVersion: v1\nkind: Secret\nmetadata: { name: token }\nstringData: { token: hunter2 }\n";
+  const stack = stackYaml("name: app", "workspaceReclaimPolicy: Delete\n  destroyOnFinalize: true");
+  const { fleet, exits, json } = await startFleet(t, {
+    "app.yaml": [secret, stack, programYaml("name: hello")].join("---\n"),
+  });
+  assert.match((await exits(2, "apply -f app.yaml")).stderr, /^app.yaml:8:1: metadata: a Stack needs a cluster/m);
+
+  const { stdout, stderr } = await exits(0, "apply -f app.yaml -n team --cluster eu1 --wait");
+  assert.equal(stdout, "stack/team.app/eu1 created (revision 1)\nprogram/team.hello created");
+  assert.match(
+    stderr,
+    /^warning: app.yaml:1:1: Secret "token" is skipped.*\nwarning: app.yaml:12:3: spec.workspaceRec/,
+  );
+  assert.deepEqual(fleet.world.takeRuns(), ["team.app/eu1"]);
+  assert.doesNotMatch(await fleet.everythingInRedis(), /hunter2/);
+  assert.deepEqual(await json("apply -f app.yaml -n team --cluster us1 --wait"), [
+    { set: "team.app@us1", revision: 1 },
+  ]);
+  assert.match((await exits(0, "get stacks --set team.app@us1")).stdout, /^ID.*\nteam.app\/us1 +us1 +Ready.*$/);
+
+  assert.match((await exits(2, "delete -f app.yaml -n team")).stderr, /on several clusters/);
+  assert.deepEqual(await json("delete stack/team.app/us1 --orphan --wait"), { destroyed: 0, orphaned: 1 });
+  assert.deepEqual(await json("delete -f app.yaml -n team --wait"), { destroyed: 1, orphaned: 0 });
+  assert.deepEqual([[...fleet.world.deployed.keys()], await fleet.stacks()], [["team.app/us1"], []]);
+  assert.match((await exits(2, "delete program/team.hello")).stderr, /there is no program\/team.hello/);
+});
+
+it("waits for a source that only takes time, and fails on one that is missing", async (t) => {
+  const { fleet, exits } = await startFleet(t);
+  const missing = await exits(1, "apply -f - --cluster eu1 --wait", stackYaml("name: app"));
+  assert.match(missing.stderr, /no Program default.hello/);
+
+  await fleet.stopAgent("eu1");
+  const sourceRef = { apiVersion: "source.toolkit.fluxcd.io/v1", kind: "GitRepository", name: "app" };
+  const input = JSON.stringify([
+    pulumiStack("flux", { fluxSource: { sourceRef } }),
+    pulumiStack("git", { projectRepo: "https://git.example.com/app.git", branch: "main", gitAuthSecret: "git" }),
+  ]);
+  const { stderr } = await exits(3, "apply -f - --cluster eu1 --timeout 0", input);
+  assert.match(stderr, /Timed out.* not pinned yet.\n.*default.flux.*is connected.\n.*default.git.*is connected/);
+
+  const waiting = exits(0, "apply -f - --cluster eu1 --wait", input.replace('"stack":"flux"', '"stack":"next"'));
+  await eventually(async () => assert.match(JSON.stringify(await fleet.api.listSets({})), /next/));
+  await fleet.startAgent("eu1");
+  await eventually(async () => {
+    // In place of the poll that would come within a minute.
+    await Promise.all(["set default.flux@eu1", "git.example.com/app"].map((target) => fleet.main.hub.pollNow(target)));
+    assert.equal(fleet.world.deployed.size, 2);
+  });
+  assert.match((await waiting).stderr, /2 of 2 stacks ready$/);
+});
+
+it("reconciles, cancels and shows the runs of a stack", async (t) => {
+  const { fleet, exits, json } = await startFleet(t);
+  await fleet.deploy(customer("acme", ["eu", "us"]), pinnedSet("shop"));
+  const id = "shop/acme/eu";
+  await Promise.all([exits(1, `cancel ${id}`), exits(2, "reconcile"), exits(2, "reconcile shop/acme/ap")]);
+
+  fleet.world.takeRuns();
+  const finish = fleet.world.hold(id);
+  assert.deepEqual(await json(`reconcile ${id}`), { stacks: 1 });
+  await fleet.shows([`${id} eu1 Running`], { ids: [id] });
+  assert.match((await exits(3, "wait --timeout 0")).stderr, /^shop\/acme\/eu is Running \(up, begun \w+ ago\)$/m);
+  assert.deepEqual(await json(`cancel ${id}`), { id, cancelled: true });
+  await fleet.shows([`${id} eu1 Stalled Cancelled`], { ids: [id] });
+  finish();
+  assert.equal((await exits(0, "reconcile --phase Stalled --wait")).stdout, "1 stack to run");
+  assert.deepEqual(fleet.world.takeRuns(), [id, id]);
+
+  const [runs, table, state] = await Promise.all([
+    json(`history ${id}`) as Promise<{ result: string; reason: string | null }[]>,
+    exits(0, `history ${id}`),
+    exits(0, `state export ${id}`),
+  ]);
+  assert.deepEqual(
+    runs.map(({ result, reason }) => `${result} ${reason}`),
+    ["succeeded null", "failed Cancelled", "succeeded null"],
+  );
+  assert.match(table.stdout, /^RUN +STARTED.*\n.* up +succeeded.*\n.* up +failed.*Cancelled\n.*$/);
+  assert.equal(state.stdout, '{"simulated":"shop.acme.eu"}');
+});
+
+it("shows a lock, and removes it only on a yes", async (t) => {
+  const { fleet, env, exits, json } = await startFleet(t);
+  await fleet.deploy(customer("acme", ["eu"]), pinnedSet("shop"));
+  const id = "shop/acme/eu";
+  const unlock = t.mock.method(fleet.agents.get("eu1")!.scheduler, "unlock");
+  const removals = () => unlock.mock.calls.filter(({ arguments: [, confirmed] }) => confirmed !== undefined).length;
+
+  assert.match((await exits(2, `unlock ${id}`)).stderr, /^a simulated lock\n.*\nerror: The lock stays.*--yes/);
+  // The two properties that make the CLI ask, on pipes.
+  const terminal = "data:text/javascript,process.stdin.isTTY=process.stderr.isTTY=true";
+  const answer = (input: string) =>
+    execa(process.execPath, ["--import", terminal, entryPoint("cli/main"), "unlock", id], {
+      env: { ...env, STACKFLEET_CONTEXT: "" },
+      input,
+      reject: false,
+    });
+  assert.deepEqual([(await answer("\n")).exitCode, removals()], [1, 0]);
+  assert.deepEqual([(await answer("y\n")).exitCode, removals()], [0, 1]);
+  assert.deepEqual(await json(`unlock ${id} --yes`), { id, unlocked: true, lock: "a simulated lock" });
+
+  unlock.mock.mockImplementation((_uid, confirmed) => Promise.resolve(confirmed ? "a newer lock" : "a lock"));
+  assert.match((await exits(1, `unlock ${id} --yes`)).stderr, /still locked.*\na newer lock$/);
+  unlock.mock.mockImplementation(() => Promise.resolve(""));
+  assert.equal((await exits(0, `unlock ${id}`)).stdout, `${id} is not locked.`);
+});
+
+it("sets a fleet secret from a file or a pipe, and deletes it once nothing uses it", async (t) => {
+  const { fleet, exits, json } = await startFleet(t, { "key.txt": "one\n" });
+  assert.equal((await exits(0, "secret set key --from-file key.txt --wait")).stdout, "secret/key created");
+  const secretsRef = { key: { type: "FleetSecret", fleetSecret: { name: "key" } } };
+  await fleet.deploy(customer("acme", ["eu"]), pinnedSet("shop", { secretsRef }));
+  await Promise.all([exits(2, "secret set key --from-file -", ""), exits(2, "secret delete key")]);
+  assert.deepEqual(await json("secret set key --from-file - --wait", "two"), { name: "key", action: "changed" });
+  assert.deepEqual(
+    fleet.world.runs.map(({ spec }) => spec.secretsRef?.key?.literal?.value),
+    ["one", "two"],
+  );
+  await fleet.deploy(pinnedSet("shop"));
+  assert.deepEqual(await json("secret delete key"), { name: "key", action: "deleted" });
+});
