@@ -1,57 +1,95 @@
-import { rm, symlink, writeFile } from "node:fs/promises";
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { cp, mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { homedir } from "node:os";
 import path from "node:path";
-
+import { digestOf, own } from "../../lib/model/json.ts";
 import { readTextIfPresent } from "../../lib/platform/files.ts";
-import { entryPoint, packageRoot, version } from "../../lib/platform/installation.ts";
-import type { CompileRequest } from "../host/compile.ts";
-import { findUp } from "../host/entry.ts";
-import { findInstalled } from "../host/packages.ts";
+import { packageRoot, version } from "../../lib/platform/installation.ts";
+import type { runProcess } from "../../lib/platform/process.ts";
+import { foldersOnPath } from "../../lib/tools/locate.ts";
+import { cachedFolders, pathWith } from "../../lib/tools/tools.ts";
 import { StackFailure } from "../schedule/runner.ts";
-import { copyTree } from "./copy.ts";
-
 import type { FolderCache } from "../source/folder-cache.ts";
-import { install, planInstall, type InstallOptions } from "./install.ts";
+import { copyTree, makeFilesReadOnly, shareFolder } from "./copy.ts";
+import { dotnet } from "./dotnet.ts";
+import { go } from "./go.ts";
+import type { Job, Progress } from "./job.ts";
+import type { Install, Language, Plan } from "./language.ts";
+import { node } from "./node/node.ts";
 import type { Project } from "./project.ts";
+import { python } from "./python/python.ts";
+import { Toolbox } from "./toolbox.ts";
+import { installVariables, pick } from "./variables.ts";
+import { yaml } from "./yaml.ts";
 
-/** What native packages are built for. */
-const PLATFORM = [process.platform, process.arch, process.versions.modules];
+/** By runtime. Any other is left to its host. */
+const LANGUAGES: Record<string, Language> = { nodejs: node, yaml, python, go, dotnet };
+const PLATFORM = [process.platform, process.arch];
 const COMPILE_ERRORS = "errors.txt";
 
-type Progress = (line: string) => void;
+export interface BuildOptions {
+  /** The part of the agent's environment that every process of a stack gets, with Pulumi on its PATH. */
+  env: NodeJS.ProcessEnv;
+  /** All of it, for HOME, the tools' cache and the settings of package managers. By default the process's own. */
+  agentEnv?: NodeJS.ProcessEnv;
+  /** The plugin cache that runs share, into which a YAML project's `packages` are installed. */
+  pluginsDir?: string;
+  start: typeof runProcess;
+}
+
+/** One stack's call for a build. */
+interface Order {
+  language: Language;
+  plan: Plan;
+  /** Those of the spec that the install reads. */
+  variables: NodeJS.ProcessEnv;
+  /** What is in the key of all that is made for it. */
+  key: object;
+  /** The cache's folder of the install, if that is shared between commits. */
+  installed?: string;
+  progress: Progress;
+}
 
 /** One install per lock file and one compile per commit, shared by all stacks. */
 export class Builds {
   readonly #cache: FolderCache;
-  readonly #options: InstallOptions;
+  readonly #options: BuildOptions;
+  readonly #agentEnv: NodeJS.ProcessEnv;
+  readonly #toolbox: Toolbox;
 
-  constructor(cache: FolderCache, options: InstallOptions) {
+  constructor(cache: FolderCache, options: BuildOptions) {
     this.#cache = cache;
     this.#options = options;
+    this.#agentEnv = options.agentEnv ?? process.env;
+    this.#toolbox = new Toolbox({ ...this.#agentEnv, PATH: options.env.PATH });
   }
 
   /**
-   * A source's files, with all that the project needs to run. `tree` is what `Sources.fetch` gave. `variables` are the
-   * spec's own, of which an install is given those that it would read.
+   * A source's files, with all that the project needs to run, kept until `signal` aborts. `tree` is what `Sources.fetch`
+   * gave. `variables` are the spec's own, of which an install is given those that it would read.
    */
   async build(
     tree: string,
     project: Project,
     progress: Progress,
     signal: AbortSignal,
-    _variables: NodeJS.ProcessEnv = {},
+    variables: NodeJS.ProcessEnv = {},
   ): Promise<string> {
-    if (project.runtime !== "nodejs") return tree;
-    const key = { tree, project: project.dir, PLATFORM, version, packageRoot };
-    const folder = await this.#cache.get(key, signal, async (folder, signal) => {
-      const root = path.join(folder, "source");
-      await copyTree(tree, root);
-      await fencePackage(folder);
-      await this.#providePackages(root, project, progress, signal);
-      if (project.options.typescript === false) return;
-      progress("Compiling the program");
-      // The errors are kept, since they would be the same for every stack and every retry.
-      await writeFile(path.join(folder, COMPILE_ERRORS), await this.#compile(root, project, signal));
-    });
+    const order = await this.#prepare(tree, project, progress, signal, variables);
+    if (!order) return tree;
+    const { compile } = order.plan;
+    const key = { ...order.key, tree, project: project.dir, compile: compile?.identity, version, packageRoot };
+    const folder = await this.#cache.get(key, signal, (folder, signal) =>
+      this.#work(order, folder, signal, async (job) => {
+        const root = path.join(folder, "source");
+        await copyTree(tree, root);
+        await fencePackage(folder);
+        await providePackages(root, order, job);
+        // The errors are kept, since they would be the same for every stack and every retry.
+        await writeFile(path.join(folder, COMPILE_ERRORS), (await compile?.run(root, job)) ?? "");
+      }),
+    );
     const errors = await readTextIfPresent(path.join(folder, COMPILE_ERRORS));
     if (errors) throw new StackFailure("own", "CompileFailed", errors.trim());
     return path.join(folder, "source");
@@ -66,56 +104,113 @@ export class Builds {
     project: Project,
     progress: Progress,
     signal: AbortSignal,
-    _variables: NodeJS.ProcessEnv = {},
+    variables: NodeJS.ProcessEnv = {},
   ): Promise<void> {
-    if (project.runtime === "nodejs") await this.#providePackages(copy, project, progress, signal);
+    const order = await this.#prepare(copy, project, progress, signal, variables);
+    if (order) await this.#work(order, path.dirname(copy), signal, (job) => providePackages(copy, order, job));
   }
 
-  async #providePackages(root: string, project: Project, progress: Progress, signal: AbortSignal): Promise<void> {
-    const packageDir = findUp(path.join(root, project.programDir), "package.json", root) ?? root;
-    const plan = await planInstall(packageDir);
-    const modules = path.join(packageDir, "node_modules");
-    await rm(modules, { recursive: true, force: true });
-    const installIn = (folder: string, signal: AbortSignal): Promise<void> => {
-      progress("Installing the program's dependencies");
-      return install(folder, this.#options, signal);
+  /** Comes before the build even if that is cached: the build only links to its install, which must stay too. */
+  async #prepare(
+    root: string,
+    project: Project,
+    progress: Progress,
+    signal: AbortSignal,
+    specVariables: NodeJS.ProcessEnv,
+  ): Promise<Order | undefined> {
+    const language = own(LANGUAGES, project.runtime);
+    if (!language) return undefined;
+    const tool: Job["tool"] = (name) => this.#toolbox.get(name, progress, signal);
+    for (const name of language.runTools) await tool(name);
+    const plan = await language.plan(root, project, { tool, variables: specVariables });
+    if (!plan) return undefined;
+    const variables = installVariables(specVariables, language.settings, plan.settingsTexts ?? []);
+    // A stack without the token that an install needed must not be given that install.
+    const key = { runtime: project.runtime, identity: plan.identity, variables: digestOf(variables), PLATFORM };
+    const order = { language, plan, variables, key, progress };
+    const { install } = plan;
+    if (!install?.inputs) return order;
+
+    const { inputs, outputs } = install;
+    const dir = path.join(root, install.dir);
+    const digests = await digestFiles(dir, inputs);
+    const installed = await this.#cache.get({ ...key, digests, outputs }, signal, (folder, signal) =>
+      this.#work(order, folder, signal, async (job) => {
+        const target = path.join(folder, "install");
+        await mkdir(target);
+        for (const file of inputs) await cp(path.join(dir, file), path.join(target, file), { dereference: true });
+        await runInstall(install, target, job);
+      }),
+    );
+    return { ...order, installed: path.join(installed, "install") };
+  }
+
+  async #work(
+    { language, variables, progress }: Order,
+    folder: string,
+    signal: AbortSignal,
+    work: (job: Job) => Promise<void>,
+  ): Promise<void> {
+    const { env: inherited, pluginsDir, start } = this.#options;
+    const scratch = path.join(folder, "scratch");
+    const env = {
+      ...inherited,
+      ...pick(this.#agentEnv, (name) => language.settings.test(name)),
+      HOME: this.#agentEnv.HOME ?? homedir(),
+      // Install scripts run on the Node that will load what they build.
+      PATH: pathWith([path.dirname(process.execPath)], inherited.PATH),
+      ...variables,
+      // What one stack's credentials have fetched must not be found by another in the package manager's own cache.
+      ...(Object.keys(variables).length > 0 && language.downloadsIn(path.join(scratch, "downloads"))),
     };
-    if (plan.kind === "in-source") return installIn(packageDir, signal);
-    if (plan.kind === "none") return symlink(agentModules(), modules);
-    const installed = await this.#cache.get({ files: plan.files, PLATFORM }, signal, async (folder, signal) => {
-      for (const [name, text] of Object.entries(plan.files)) await writeFile(path.join(folder, name), text);
-      await installIn(folder, signal);
-    });
-    return symlink(path.join(installed, "node_modules"), modules);
+    const tool: Job["tool"] = (name) => this.#toolbox.get(name, progress, signal);
+    await mkdir(scratch, { recursive: true });
+    try {
+      await work({ env, variables, scratch, pluginsDir, cache: this.#cache, signal, start, progress, tool });
+    } finally {
+      await rm(scratch, { recursive: true, force: true });
+    }
   }
+}
 
-  async #compile(root: string, project: Project, signal: AbortSignal): Promise<string> {
-    const programDir = path.join(root, project.programDir);
-    const request: CompileRequest = { root, programDir, entryPoint: project.entryPoint, ...project.options };
-    const args = [entryPoint("agent/host/compile-main"), JSON.stringify(request)];
-    const { exitCode, stdout, tail } = await this.#options.start(process.execPath, args, {
-      cwd: root,
-      env: {},
-      signal,
-    });
-    if (exitCode === 0) return stdout.replaceAll(`${root}/`, "");
-    throw new StackFailure("own", "CompileFailed", `The compiler stopped: ${tail.trim() || "it was killed."}`);
+async function providePackages(root: string, { plan: { install }, installed }: Order, job: Job): Promise<void> {
+  if (!install) return;
+  const dir = path.join(root, install.dir);
+  for (const output of install.outputs) await rm(path.join(dir, output), { recursive: true, force: true });
+  if (installed === undefined) return runInstall(install, dir, job);
+  for (const output of made(install, installed))
+    await shareFolder(path.join(installed, output), path.join(dir, output));
+}
+
+async function runInstall(install: Install, dir: string, job: Job): Promise<void> {
+  await install.run(dir, job);
+  for (const output of made(install, dir)) await makeFilesReadOnly(path.join(dir, output));
+}
+
+function made({ outputs }: Install, dir: string): string[] {
+  return outputs.filter((output) => existsSync(path.join(dir, output)));
+}
+
+async function digestFiles(dir: string, files: string[]): Promise<Record<string, string>> {
+  const digests: Record<string, string> = {};
+  for (const file of files) {
+    digests[file] = createHash("sha256")
+      .update(await readFile(path.join(dir, file)))
+      .digest("hex");
   }
+  return digests;
 }
 
 /** The variables to lay over a run's `env`. `projectDir` is the project's folder in the stack's own copy. */
 export function runtimeEnv(project: Project, projectDir: string, env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
-  return project.runtime === "nodejs" ? { PATH: env.PATH, PULUMI_NODEJS_ROOT_DIRECTORY: projectDir } : {};
+  const language = own(LANGUAGES, project.runtime);
+  if (!language) return {};
+  const PATH = [...foldersOnPath(env), ...cachedFolders(language.runTools, process.env)].join(path.delimiter);
+  const root = path.resolve(projectDir, path.relative(path.resolve("/", project.dir), "/"));
+  return { PATH, ...language.runEnv?.(project, root, { ...env, PATH }) };
 }
 
 /** Keeps a source with no package.json from taking the module type and the entry point of one further up. */
 export async function fencePackage(parentOfSource: string): Promise<void> {
   await writeFile(path.join(parentOfSource, "package.json"), "{}\n");
-}
-
-/** A program that declares no dependencies still needs Pulumi's SDK, and is lent the agent's. */
-function agentModules(): string {
-  const sdk = findInstalled(packageRoot, "@pulumi/pulumi");
-  if (sdk === undefined) throw new Error("stackfleet's own copy of @pulumi/pulumi is missing.");
-  return path.resolve(sdk, "../..");
 }

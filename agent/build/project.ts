@@ -1,13 +1,30 @@
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { rm, writeFile } from "node:fs/promises";
 import path from "node:path";
-import { parse } from "yaml";
+import { parse, parseDocument, type Document } from "yaml";
 import { z } from "zod";
 import { messageOf } from "../../lib/model/errors.ts";
 import { StackFailure } from "../schedule/runner.ts";
 
 const PROJECT_FILES = ["Pulumi.yaml", "Pulumi.yml"];
 
-const runtimeOptions = z.object({ typescript: z.boolean().optional(), tsconfig: z.string().optional() });
+// A key with nothing after it is as good as absent.
+const text = z
+  .string()
+  .nullish()
+  .transform((value) => value || undefined);
+const runtimeOptions = z
+  .object({
+    typescript: z.boolean().nullish(),
+    tsconfig: text,
+    packagemanager: text,
+    toolchain: text,
+    /** In a build only: what `toolchain` was in the source. */
+    installedWith: text,
+    virtualenv: text,
+    binary: text,
+  })
+  .partial();
 const projectFile = z.object({
   name: z.string().regex(/^(?!\.+$)[-\w.]{1,100}$/, "expected letters, digits, hyphens, underscores and dots"),
   runtime: z.union([z.string(), z.object({ name: z.string(), options: runtimeOptions.nullish() })]),
@@ -54,6 +71,29 @@ export function readProject(root: string, repoDir = ""): Project {
   };
 }
 
+/** The project's file in `root`, which is a source or a copy of one. */
+export function readProjectDocument(root: string, project: Project): Document {
+  return parseDocument(readFileSync(projectFileIn(root, project), "utf8"));
+}
+
+/** Changes the runtime's options in a copy of the source. Undefined removes one. */
+export async function setRuntimeOptions(
+  root: string,
+  project: Project,
+  changes: Record<string, string | undefined>,
+): Promise<void> {
+  const document = readProjectDocument(root, project);
+  const { runtime } = document.toJS() as { runtime: { options?: object } };
+  document.set("runtime", document.createNode({ name: project.runtime, options: { ...runtime.options, ...changes } }));
+  // It may be a link, which must not be written through.
+  await rm(projectFileIn(root, project));
+  await writeFile(projectFileIn(root, project), document.toString());
+}
+
+function projectFileIn(root: string, { dir, extension }: Project): string {
+  return path.join(root, dir, `Pulumi${extension}`);
+}
+
 function parseProjectFile(root: string, file: string): z.infer<typeof projectFile> {
   let content: unknown;
   try {
@@ -76,6 +116,6 @@ function pathInside(root: string, relative: string, field: string): string {
   return resolved;
 }
 
-function invalid(message: string): StackFailure {
+export function invalid(message: string): StackFailure {
   return new StackFailure("permanent", "ProjectInvalid", message);
 }

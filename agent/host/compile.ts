@@ -2,6 +2,7 @@ import { existsSync, globSync, realpathSync, rmSync, writeFileSync } from "node:
 import { createRequire } from "node:module";
 import path from "node:path";
 import type TypeScript from "typescript";
+import { isJsonObject, mergePatch, type JsonObject } from "../../lib/model/json.ts";
 import { compiledName, findEntryFile } from "./entry.ts";
 import { findInstalled } from "./packages.ts";
 
@@ -12,16 +13,22 @@ export interface CompileRequest {
   entryPoint: string;
   /** The project's `tsconfig` option. */
   tsconfig?: string;
+  /** Types are stripped, and not checked. */
+  isUnchecked: boolean;
 }
 
 type Compiler = typeof TypeScript;
+
+interface Settings extends Pick<TypeScript.ParsedCommandLine, "options" | "errors"> {
+  isTranspileOnly: boolean;
+}
 
 /**
  * Writes each TypeScript file's JavaScript beside it, so that `__dirname` is what it is under ts-node, and returns the
  * errors that stop the program from starting. As under ts-node, an error in a file that the entry does not import
  * counts only if that file comes to be loaded.
  */
-export function compileProgram({ root, programDir, entryPoint, tsconfig }: CompileRequest): string {
+export function compileProgram({ root, programDir, entryPoint, tsconfig, isUnchecked }: CompileRequest): string {
   const entry = findEntryFile(programDir, entryPoint);
   const files = globSync("**/*.{ts,cts,mts,tsx}", { cwd: programDir, exclude: ["**/node_modules"] });
   const sources = files.map((file) => path.join(programDir, file));
@@ -31,7 +38,7 @@ export function compileProgram({ root, programDir, entryPoint, tsconfig }: Compi
   const ts = loadCompiler(programDir);
   const configFile = path.resolve(programDir, tsconfig ?? "tsconfig.json");
   if (tsconfig !== undefined && !existsSync(configFile)) return `The project's tsconfig, ${tsconfig}, does not exist.`;
-  const { options, errors } = readOptions(ts, configFile);
+  const { options, errors, isTranspileOnly } = readOptions(ts, configFile);
   const host = cachingHost(ts, options, programDir);
   const format = (diagnostics: readonly TypeScript.Diagnostic[]): string => ts.formatDiagnostics(diagnostics, host);
   if (errors.length > 0) return format(errors);
@@ -47,7 +54,7 @@ export function compileProgram({ root, programDir, entryPoint, tsconfig }: Compi
       const name = path.resolve(file.fileName);
       if (file.isDeclarationFile || name === compiledName(name) || compiled.has(name) || !isOwn(name, root)) continue;
       compiled.add(name);
-      const typeErrors = options.noCheck ? [] : program.getSemanticDiagnostics(file);
+      const typeErrors = options.noCheck || isUnchecked || isTranspileOnly ? [] : program.getSemanticDiagnostics(file);
       const errors = format([...program.getSyntacticDiagnostics(file), ...typeErrors]);
       allErrors += errors;
       const write = (text: string): void => writeBeside(name, text, name === entry);
@@ -72,9 +79,13 @@ function loadCompiler(programDir: string): Compiler {
   return createRequire(import.meta.url)(compiler) as Compiler;
 }
 
-function readOptions(ts: Compiler, file: string): Pick<TypeScript.ParsedCommandLine, "options" | "errors"> {
+function readOptions(ts: Compiler, file: string): Settings {
   const read = existsSync(file) ? ts.readConfigFile(file, (name) => ts.sys.readFile(name)) : { config: {} };
-  const parsed = ts.parseJsonConfigFileContent(read.config, ts.sys, path.dirname(file));
+  // As ts-node does, this lays its own section of the file over the rest.
+  const config = (read.config ?? {}) as JsonObject;
+  const tsNode = isJsonObject(config["ts-node"]) ? config["ts-node"] : {};
+  const merged = mergePatch(config, { compilerOptions: tsNode.compilerOptions ?? {} });
+  const parsed = ts.parseJsonConfigFileContent(merged, ts.sys, path.dirname(file));
   // Which files to compile is not the tsconfig's to say, so its complaints about an empty list do not count.
   const errors = read.error ? [read.error] : parsed.errors.filter(({ code }) => code !== 18002 && code !== 18003);
   const defaultModule = "NodeNext" in ts.ModuleKind ? ts.ModuleKind.NodeNext : undefined;
@@ -87,7 +98,8 @@ function readOptions(ts: Compiler, file: string): Pick<TypeScript.ParsedCommandL
   };
   const aboutOutput =
     /^(out(Dir|File)?|rootDir|noEmit(OnError)?|(emitD|d)eclaration.*|composite|incremental|sourceMap)$/;
-  return { options: Object.fromEntries(Object.entries(options).filter(([name]) => !aboutOutput.test(name))), errors };
+  const kept = Object.fromEntries(Object.entries(options).filter(([name]) => !aboutOutput.test(name)));
+  return { options: kept, errors, isTranspileOnly: tsNode.transpileOnly === true || tsNode.swc === true };
 }
 
 /** Parses each file once, however many programs include it. */

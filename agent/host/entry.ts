@@ -22,6 +22,11 @@ export function compiledName(file: string): string {
   return file.replace(/\.([cm]?)tsx?$/, ".$1js");
 }
 
+/** Whether a real path is that of an installed package, and not of the source's own code. */
+export function isInstalled(file: string): boolean {
+  return file.split(path.sep).includes("node_modules");
+}
+
 /** The nearest folder, from `start` up to `top`, that holds `name`. */
 export function findUp(start: string, name: string, top = path.parse(start).root): string | undefined {
   if (existsSync(path.join(start, name))) return start;
@@ -31,7 +36,7 @@ export function findUp(start: string, name: string, top = path.parse(start).root
 /** A folder's package.json. Like the SDK, this takes one that cannot be read for an empty one. */
 export function readManifest(folder: string): JsonObject {
   try {
-    const manifest: unknown = JSON.parse(readFileSync(path.join(folder, "package.json"), "utf8"));
+    const manifest: unknown = JSON.parse(readFileSync(path.join(folder, "package.json"), "utf8").trimStart());
     return isJsonObject(manifest) ? manifest : {};
   } catch {
     return {};

@@ -1,6 +1,8 @@
+import { realpathSync } from "node:fs";
 import path from "node:path";
 import { isJsonObject, type JsonObject } from "../../lib/model/json.ts";
-import { findUp, readManifest } from "./entry.ts";
+import { packageRoot } from "../../lib/platform/installation.ts";
+import { findUp, isInstalled, readManifest } from "./entry.ts";
 
 /** A provider plugin that an installed package asks for. */
 export interface RequiredPackage {
@@ -25,10 +27,33 @@ export function findRequiredPackages(programDir: string): RequiredPackage[] {
     // The SDK brings no provider, and some hundred packages that would be read before every run.
     for (const name of lists.flatMap(Object.keys).filter((name) => name !== "@pulumi/pulumi")) {
       const installed = findInstalled(folder, name);
-      if (installed !== undefined) folders.add(installed);
+      // By its real path if it is the source's own: two of those may depend on each other.
+      if (installed !== undefined) folders.add(ownPackageAt(installed) ?? installed);
     }
   }
   return [...required.values()];
+}
+
+/** Whether the program depends on a package of its own source. */
+export function usesOwnPackage(programDir: string): boolean {
+  const { dependencies, devDependencies, workspaces } = readManifest(findUp(programDir, "package.json") ?? programDir);
+  const names = [dependencies, devDependencies].filter(isJsonObject).flatMap(Object.keys);
+  const folders = names.map((name) => findInstalled(programDir, name));
+  return (
+    workspaces !== undefined || folders.some((folder) => folder !== undefined && ownPackageAt(folder) !== undefined)
+  );
+}
+
+function ownPackageAt(installed: string): string | undefined {
+  const real = realpathSync.native(installed);
+  return isInstalled(real) ? undefined : real;
+}
+
+/** The folder of the agent's own @pulumi/pulumi. */
+export function agentSdk(): string {
+  const sdk = findInstalled(packageRoot, "@pulumi/pulumi");
+  if (sdk === undefined) throw new Error("stackfleet's own copy of @pulumi/pulumi is missing.");
+  return sdk;
 }
 
 /** The folder of the package `name`, as code in `start` finds it. No link in the path is resolved. */

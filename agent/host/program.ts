@@ -1,8 +1,10 @@
 import path from "node:path";
+import { pathToFileURL } from "node:url";
 import type { RunRequest } from "@pulumi/pulumi/proto/language_pb.js";
-import { runProcess } from "../../lib/platform/process.ts";
+import { entryPoint } from "../../lib/platform/installation.ts";
+import type { runProcess } from "../../lib/platform/process.ts";
 import { compiledName, findEntryFile } from "./entry.ts";
-import { findInstalled } from "./packages.ts";
+import { findInstalled, usesOwnPackage } from "./packages.ts";
 
 /** The SDK's exit code for a program whose error the engine already has. */
 const ERROR_ALREADY_SHOWN = 32;
@@ -43,7 +45,10 @@ export async function runProgram(call: ProgramCall, { env, isBuilt, start }: Pro
   const args = [
     // A package's __dirname is then under the stack's fixed path, and not under an install that the next lock file replaces.
     ...(isBuilt ? ["--preserve-symlinks", "--preserve-symlinks-main"] : []),
-    ...(typeof nodeargs === "string" ? nodeargs.split(/\s+/).filter(Boolean) : []),
+    ...(isBuilt && usesOwnPackage(programDir)
+      ? [`--import=${pathToFileURL(entryPoint("agent/host/own-packages-hook")).href}`]
+      : []),
+    ...(typeof nodeargs === "string" ? splitArguments(nodeargs) : []),
     path.join(sdk, "cmd", "run", "index.js"),
     `--monitor=${request.getMonitorAddress()}`,
     `--engine=${engineAddress}`,
@@ -76,6 +81,15 @@ export async function runProgram(call: ProgramCall, { env, isBuilt, start }: Pro
   if (exitCode === 0) return {};
   const ending = exitCode === null ? "was killed, perhaps for lack of memory" : `exited with code ${exitCode}`;
   return { error: `The program ${ending}.\n${lastLines(tail)}`.trim() };
+}
+
+/** At spaces, but for those in quotes or after a backslash, as a shell does. Nothing is expanded. */
+export function splitArguments(line: string): string[] {
+  const unescape = (text: string): string => text.replaceAll(/\\(.)/gs, "$1");
+  const unquote = (part: string): string =>
+    part.startsWith("'") ? part.slice(1, -1) : unescape(part.startsWith('"') ? part.slice(1, -1) : part);
+  const words = line.match(/(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+/gs) ?? [];
+  return words.map((word) => word.replaceAll(/'[^']*'|"(?:\\.|[^"\\])*"|\\./gs, unquote));
 }
 
 /** Whole lines only: the engine hides a secret only if it sees all of it. */

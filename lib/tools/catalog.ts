@@ -4,13 +4,21 @@ import { goBuild } from "./go-build.ts";
 import type { Tool } from "./tool.ts";
 
 const KUBERNETES = "1.34.3";
-// These three name what the go.mod files under tools/ pin: change them together.
+// These four name what the go.mod files under tools/ pin: change them together.
 const PULUMI = "3.277.0";
 const PULUMI_KUBERNETES = "4.25.0";
 const PULUMI_YAML = "1.25.0";
+const PULUMI_DOTNET = "3.107.1";
 
 const PROVIDER_MODULE = "github.com/pulumi/pulumi-kubernetes/provider/v4";
+const DOTNET_HOST_MODULE = "github.com/pulumi/pulumi-dotnet/pulumi-language-dotnet/v3";
 const goPlatform = `${process.platform}-${process.arch === "x64" ? "amd64" : process.arch}`;
+
+/** The CLI, with the makers' language hosts beside it. */
+const pulumiRelease = makersDownload({
+  url: `https://get.pulumi.com/releases/sdk/pulumi-v${PULUMI}-${process.platform}-${process.arch}.tar.gz`,
+  strip: 1,
+});
 
 export const catalog = {
   node: {
@@ -58,10 +66,7 @@ export const catalog = {
     executables: { pulumi: ["pulumi"] },
     minimum: { version: "3.217.0", args: ["version"] },
     sources: [
-      makersDownload({
-        url: `https://get.pulumi.com/releases/sdk/pulumi-v${PULUMI}-${process.platform}-${process.arch}.tar.gz`,
-        strip: 1,
-      }),
+      pulumiRelease,
       goBuild({
         pins: "pulumi",
         main: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi",
@@ -103,6 +108,76 @@ export const catalog = {
       }),
     ],
   },
+  "pulumi-python": {
+    title: "Pulumi's Python host",
+    version: "3.125.0",
+    executables: {
+      "pulumi-language-python": ["pulumi-language-python"],
+      "pulumi-language-python-exec": ["pulumi-language-python-exec"],
+      "pulumi-resource-pulumi-python": ["pulumi-resource-pulumi-python"],
+    },
+    // It depends on a Pulumi CLI that is too old.
+    sources: [condaPackage("pulumi-sdk-python", { isAlone: true })],
+  },
+  "pulumi-go": {
+    title: "Pulumi's Go host",
+    version: PULUMI,
+    executables: { "pulumi-language-go": ["pulumi-language-go"] },
+    isOnDemand: true,
+    sources: [pulumiRelease],
+  },
+  "pulumi-dotnet": {
+    title: "Pulumi's .NET host",
+    version: PULUMI_DOTNET,
+    executables: { "pulumi-language-dotnet": ["pulumi-language-dotnet"] },
+    sources: [
+      makersDownload({
+        url: `https://github.com/pulumi/pulumi-dotnet/releases/download/v${PULUMI_DOTNET}/pulumi-language-dotnet-v${PULUMI_DOTNET}-${goPlatform}.tar.gz`,
+      }),
+      goBuild({
+        pins: "dotnet",
+        main: DOTNET_HOST_MODULE,
+        versionVariable: `${DOTNET_HOST_MODULE}/version.Version`,
+        estimate: "under a minute",
+      }),
+    ],
+  },
+  python: {
+    title: "Python",
+    version: "3.13.16",
+    executables: { python3: ["python3"] },
+    minimum: { version: "3.10.0", args: ["--version"] },
+    sources: [condaPackage("python")],
+  },
+  uv: {
+    title: "uv",
+    version: "0.12.21",
+    executables: { uv: ["uv"] },
+    minimum: { version: "0.6.0", args: ["--version"] },
+    sources: [condaPackage("uv")],
+  },
+  poetry: {
+    title: "Poetry",
+    version: "2.5.1",
+    executables: { poetry: ["poetry"] },
+    minimum: { version: "1.8.0", args: ["--version"] },
+    sources: [condaPackage("poetry")],
+  },
+  go: {
+    title: "Go",
+    version: "1.26.3",
+    executables: { go: ["go"] },
+    // From this one on, Go fetches whichever later version a go.mod asks for.
+    minimum: { version: "1.21.0", args: ["version"] },
+    sources: [condaPackage("go-nocgo")],
+  },
+  dotnet: {
+    title: "the .NET SDK",
+    version: "10.0.401",
+    executables: { dotnet: ["dotnet"] },
+    minimum: { version: "8.0.0", args: ["--version"] },
+    sources: [condaPackage("dotnet-sdk", { binFolder: "lib/dotnet" })],
+  },
   seaweedfs: {
     title: "SeaweedFS",
     version: "4.18",
@@ -113,4 +188,7 @@ export const catalog = {
 
 export type ToolName = keyof typeof catalog;
 
-export const toolNames = Object.keys(catalog) as ToolName[];
+/** What set-up gets. */
+export const toolNames = Object.entries<Tool>(catalog).flatMap(([name, tool]) =>
+  tool.isOnDemand ? [] : [name as ToolName],
+);

@@ -8,6 +8,8 @@ export interface Tool {
   executables: Record<string, readonly string[]>;
   /** What a copy on PATH must be to count. Absent for a tool that cannot tell its version: any copy counts. */
   minimum?: { version: string; args: readonly string[] };
+  /** No test runs it, so set-up leaves it to the first command that needs it. */
+  isOnDemand?: boolean;
   /** In order of choice. */
   sources: readonly Source[];
 }

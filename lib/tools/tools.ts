@@ -41,6 +41,11 @@ export async function ensureTools<Name extends ToolName>(
   return { executables, folders };
 }
 
+/** Where the cache keeps these tools' executables, if it holds them. */
+export function cachedFolders(names: readonly ToolName[], env: NodeJS.ProcessEnv): string[] {
+  return names.map((name) => binFolderOf(shelfOf(name, catalog[name], env)));
+}
+
 /** A value for PATH with `folders` in front, and no folder twice. */
 export function pathWith(folders: readonly string[], current = process.env.PATH): string {
   return [...new Set([...folders, ...(current ? current.split(path.delimiter) : [])])].join(path.delimiter);

@@ -6,7 +6,7 @@ import { packageRoot } from "../../lib/platform/installation.ts";
 import { toolsFolder } from "../../lib/tools/cache.ts";
 import { catalog } from "../../lib/tools/catalog.ts";
 import { isAtLeast } from "../../lib/tools/locate.ts";
-import { pathWith } from "../../lib/tools/tools.ts";
+import { pathWith, toolNames } from "../../lib/tools/tools.ts";
 
 for (const [printed, minimum, expected] of [
   ["v22.22.0", "22.22.0", true],
@@ -27,6 +27,7 @@ test("the catalog names the versions that the go.mod files pin", () => {
   const pins = (folder: string) => readFileSync(path.join(packageRoot, "tools", folder, "go.mod"), "utf8");
   assert.ok(pins("pulumi").includes(`github.com/pulumi/pulumi/pkg/v3 v${catalog.pulumi.version}`));
   assert.ok(pins("plugins").includes(`github.com/pulumi/pulumi-yaml v${catalog["pulumi-yaml"].version}`));
+  assert.ok(pins("dotnet").includes(`pulumi-language-dotnet/v3 v${catalog["pulumi-dotnet"].version}`));
 });
 
 test("the cache is the user's, unless a variable says where", () => {
@@ -38,4 +39,11 @@ test("the cache is the user's, unless a variable says where", () => {
 test("a folder that is put on PATH moves to its front", () => {
   assert.equal(pathWith(["/new", "/b"], "/a:/b"), "/new:/b:/a");
   assert.equal(pathWith(["/new"], ""), "/new");
+});
+
+test("set-up gets what the tests need, and leaves the Go host to the first Go program", () => {
+  assert.deepEqual(
+    Object.keys(catalog).filter((name) => !(toolNames as string[]).includes(name)),
+    ["pulumi-go"],
+  );
 });
