@@ -1,3 +1,5 @@
+import { formatDuration } from "../../lib/model/duration.ts";
+
 /** A lock on a file or bucket backend, as the CLI describes it when it is refused. */
 export interface StateLock {
   url: string;
@@ -18,8 +20,10 @@ export function locksIn(output: string): StateLock[] {
 }
 
 export function describeLocks(locks: StateLock[]): string {
-  const holders = locks.map(
-    ({ user, host, pid, takenAtMs }) => `${user}@${host} (pid ${pid}) since ${new Date(takenAtMs).toISOString()}`,
-  );
-  return `The stack's state is locked by ${holders.join(" and ")}. If that process is gone, run "pulumi cancel" on the stack.`;
+  const holders = locks.map(({ user, host, pid, takenAtMs }) => {
+    const since = `${new Date(takenAtMs).toISOString()} (${formatDuration(Date.now() - takenAtMs)} ago)`;
+    return `${user}@${host} (pid ${pid}) since ${since}`;
+  });
+  const fix = 'If that process is gone, clear the lock with "stackfleet unlock" or "pulumi cancel".';
+  return `The stack's state is locked by ${holders.join(" and ")}. ${fix}`;
 }

@@ -48,7 +48,9 @@ async function replaceOperations(
   const { resources, unknown } = planSettlement(await state.read(), run.history.wasSettled === true);
   const { pendingCreates } = run.history;
   if (unknown.some((urn) => !pendingCreates?.isChecked || !pendingCreates.urns.includes(urn))) {
-    await run.remember({ pendingCreates: { urns: unknown, isChecked: false } });
+    // Nothing is written for the same list again, since a person may be confirming it just now.
+    const isKnown = unknown.every((urn) => pendingCreates?.urns.includes(urn));
+    if (!isKnown) await run.remember({ pendingCreates: { urns: unknown, isChecked: false } });
     const cause = "A run was interrupted while it created these, so another could duplicate or leak them:";
     throw new StackFailure("repairable", "PendingOperations", [cause, ...unknown].join("\n  "));
   }

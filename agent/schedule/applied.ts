@@ -1,5 +1,4 @@
-import type { Assignment, Intent } from "../../lib/model/intent.ts";
-import { digestOf } from "../../lib/model/json.ts";
+import type { Assignment } from "../../lib/model/intent.ts";
 import { resyncPeriodMs } from "../../lib/model/template.ts";
 import type { Applied, StackRecord } from "./record.ts";
 
@@ -7,12 +6,16 @@ import type { Applied, StackRecord } from "./record.ts";
 const RESYNC_JITTER = 0.1;
 
 /** What to remember of an assignment that has just succeeded. */
-export function appliedBy({ digest, request, intent }: Assignment, source: string | undefined, nowMs: number): Applied {
+export function appliedBy(
+  { digest, request, intent }: Assignment,
+  fingerprint: string | undefined,
+  nowMs: number,
+): Applied {
   const waitMs = resyncPeriodMs(intent.spec.resyncFrequencySeconds) * (1 + Math.random() * RESYNC_JITTER);
   return {
     digest,
     request,
-    ...(source !== undefined && { fingerprint: { source, rest: digestWithoutSource(intent) } }),
+    fingerprint,
     ...(intent.spec.continueResyncOnCommitMatch && { resyncAtMs: nowMs + Math.floor(waitMs) }),
   };
 }
@@ -25,13 +28,9 @@ export function resyncWaitMs({ assignment, applied }: StackRecord, nowMs: number
   return waitMs > resyncPeriodMs(assignment.intent.spec.resyncFrequencySeconds) * (1 + RESYNC_JITTER) ? 0 : waitMs;
 }
 
-/** The fingerprint with which a source needs no run. Undefined if anything but the source asks for one. */
+/** The fingerprint with which an intent needs no run. Undefined if a request or a resync asks for one. */
 export function fingerprintToMatch(record: StackRecord, nowMs: number): string | undefined {
   const { assignment, applied } = record;
   if (!applied || applied.request !== assignment.request || resyncWaitMs(record, nowMs) === 0) return undefined;
-  return applied.fingerprint?.rest === digestWithoutSource(assignment.intent) ? applied.fingerprint.source : undefined;
-}
-
-function digestWithoutSource({ source, ...rest }: Intent): string {
-  return digestOf(rest);
+  return applied.fingerprint;
 }

@@ -26,8 +26,8 @@ export function decide(record: StackRecord, rival: StackRecord | undefined, nowM
   const granted = record.binding ?? assignment.binding;
 
   if (goal === "orphan" || record.ended === "destroy") return { action: "end" };
-  const hasNothingToDestroy = assignment.intent.spec.preview === true || (!history.touched && !history.deployed);
-  if (goal === "destroy" && hasNothingToDestroy) return { action: "end" };
+  const hasLeftSomething = assignment.intent.spec.preview ? record.lastRun : history.touched || history.deployed;
+  if (goal === "destroy" && !hasLeftSomething) return { action: "end" };
   if (rival) return { action: "rest", status: conflictWith(rival), blocked: true };
   if (failure && failure.retryAfterMs === undefined) return { action: "rest", status: statusOf(failure) };
 

@@ -24,8 +24,7 @@ export function countFailure(before: Failure | undefined, cause: StackFailure, c
   const { spec } = circumstances.assignment.intent;
   const count = (before?.count ?? 0) + 1;
   const ownCount = (before?.ownCount ?? 0) + (kind === "own" ? 1 : 0);
-  const isRetried = kind === "passing" && (reason !== "StackLocked" || spec.retryOnUpdateConflict !== false);
-  const stalled = kind === "own" ? ownCount > (spec.maxRetries ?? DEFAULT_MAX_RETRIES) : !isRetried;
+  const stalled = kind === "own" ? ownCount > (spec.maxRetries ?? DEFAULT_MAX_RETRIES) : kind !== "passing";
   const pace = paceOf(cause, stalled, circumstances);
   return {
     reason,

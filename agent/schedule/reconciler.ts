@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { FleetError } from "../../lib/model/errors.ts";
 import type { Assignment } from "../../lib/model/intent.ts";
 import { Attempt, type AttemptContext } from "./attempt.ts";
@@ -11,9 +10,6 @@ import type { RunLog } from "./run-log.ts";
 import { StackFailure } from "./runner.ts";
 
 const SAVE_RETRY_MS = 5000;
-/** Ample for an attempt that only finds the state locked again. */
-const RETRY_WAIT_MS = 60_000;
-const UNLOCKABLE = ["StackLocked", "PendingOperations"];
 
 type Timers = Map<HeldStack, NodeJS.Timeout>;
 
@@ -37,8 +33,6 @@ export class Reconciler {
   readonly #blocked = new Set<HeldStack>();
   readonly #backingOff: Timers = new Map();
   readonly #resting: Timers = new Map();
-  /** Kept from starting an attempt, by `betweenAttempts`. */
-  readonly #paused = new Set<HeldStack>();
   #isLeading: boolean;
   #isStopping = false;
 
@@ -72,27 +66,7 @@ export class Reconciler {
     await active.done;
   }
 
-  /** Runs `action` while the stack has no attempt, so that a lock which it finds is never that of a live run of ours. */
-  async betweenAttempts<Result>(stack: HeldStack, signal: AbortSignal, action: () => Promise<Result>): Promise<Result> {
-    const { id } = stack.record.assignment;
-    if (this.#paused.has(stack)) throw new FleetError("unavailable", `${id} is being unlocked already. Try again.`);
-    this.#paused.add(stack);
-    try {
-      const retry = isUnlockable(stack) ? this.#active.get(stack) : undefined;
-      const patience = AbortSignal.any([signal, AbortSignal.timeout(RETRY_WAIT_MS)]);
-      if (retry && !patience.aborted) await Promise.race([retry.done, once(patience, "abort")]);
-      if (this.#active.has(stack)) {
-        throw new FleetError("failed", `${id} has a run under way. To stop it, run "stackfleet cancel ${id}".`);
-      }
-      return await action();
-    } finally {
-      this.#paused.delete(stack);
-      this.#advance(stack);
-    }
-  }
-
-  retryAfterUnlock(stack: HeldStack): void {
-    if (!isUnlockable(stack)) return;
+  retryNow(stack: HeldStack): void {
     stack.record.failure = undefined;
     endTimer(this.#backingOff, stack);
     this.#advance(stack);
@@ -153,7 +127,7 @@ export class Reconciler {
       this.#claims.hold(record);
     }
     const queue = work.kind === "resync" ? this.#queuedResyncs : this.#queued;
-    const isDue = !this.#backingOff.has(stack) && !this.#paused.has(stack);
+    const isDue = !this.#backingOff.has(stack);
     if (isDue && this.#hasFreeSlot()) {
       queue.delete(stack);
       const attempt = new Attempt(stack, this.#context);
@@ -219,8 +193,4 @@ export class Reconciler {
 function endTimer(timers: Timers, stack: HeldStack): void {
   clearTimeout(timers.get(stack));
   timers.delete(stack);
-}
-
-function isUnlockable({ record }: HeldStack): boolean {
-  return UNLOCKABLE.includes(record.failure?.reason ?? "");
 }

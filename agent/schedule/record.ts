@@ -40,8 +40,7 @@ export interface StackRecord {
 export interface Applied {
   digest: string;
   request?: string;
-  /** The source's fingerprint, and the digest of the rest of the intent. */
-  fingerprint?: { source: string; rest: string };
+  fingerprint?: string;
   /** By the agent's clock. Absent unless the spec asks for resyncs. */
   resyncAtMs?: number;
 }
@@ -75,18 +74,23 @@ export function isSameRequest(a: Assignment, b: Assignment): boolean {
 }
 
 export function takeAssignment(record: StackRecord, assignment: Assignment): void {
-  if (assignment.request !== record.assignment.request) {
+  const request = personsRequest(assignment);
+  if (request !== undefined && request !== personsRequest(record.assignment)) {
     // Only the answer to a stall counts, so that nobody consents to what they have not been shown.
     const reason = record.failure?.reason;
     if (reason === "StateMissing") record.mayHaveRun = undefined;
-    if (reason === "PendingOperations" && assignment.request?.startsWith(DROP_PENDING_REQUEST))
-      markCreatesChecked(record);
+    if (reason === "PendingOperations" && request.startsWith(DROP_PENDING_REQUEST)) markCreatesChecked(record);
   }
   if (!isSameRequest(record.assignment, assignment)) record.failure = record.proposal = undefined;
   if (assignment.deployed) record.history = { ...record.history, deployed: true };
   // Only a restored hub wants a stack back. It must then claim its state anew, which a successor may have taken.
   if (assignment.goal === "up" && record.ended) record.ended = record.binding = record.applied = undefined;
   record.assignment = assignment;
+}
+
+/** A Stack object's `request` also changes with its generation. */
+function personsRequest({ origin, request }: Assignment): string | undefined {
+  return origin ? origin.reconcileRequest : request;
 }
 
 export function markCreatesChecked(record: StackRecord): void {

@@ -8,6 +8,7 @@ export interface Runner {
   propose(intent: Intent, held: Binding | undefined, signal: AbortSignal): Promise<Proposal>;
   /** An update or, if the spec says so, a preview. */
   up(task: Task): Promise<UpResult>;
+  /** If the spec only previews, this removes the stack's files and nothing else. */
   destroy(task: Task): Promise<void>;
   /** These two may be called while a run of the stack is under way. They are described in `LinkedStacks`. */
   exportState(target: Target): Promise<Uint8Array>;

@@ -147,18 +147,15 @@ export class Scheduler implements LinkedStacks {
   async unlock(uid: string, confirmed: string | undefined, signal: AbortSignal): Promise<string> {
     const stack = this.#find(uid);
     const { record } = stack;
-    const description = await this.#reconciler.betweenAttempts(stack, signal, async () => {
-      if (record.failure?.reason !== "PendingOperations") {
-        return withTarget(record, signal, (target) => this.#runner.unlock(target, confirmed));
-      }
-      const creates = describeCreates(record.history.pendingCreates?.urns ?? []);
-      if (confirmed !== creates) return creates;
-      markCreatesChecked(record);
-      return "";
-    });
-    if (description === "") this.#reconciler.retryAfterUnlock(stack);
+    const isOnCreates = record.failure?.reason === "PendingOperations";
+    const description = isOnCreates
+      ? describeCreates(record.history.pendingCreates?.urns ?? [])
+      : await withTarget(record, signal, (target) => this.#runner.unlock(target, confirmed));
+    if (description !== "" && description !== confirmed) return description;
+    if (isOnCreates) markCreatesChecked(record);
+    if (isOnCreates || record.failure?.reason === "StackLocked") this.#reconciler.retryNow(stack);
     await stack.save();
-    return description;
+    return "";
   }
 
   /** While it does not lead, it starts no attempt. Those under way are interrupted when it loses the lead. */

@@ -87,8 +87,9 @@ export class ScriptedAgent implements Runner {
   }
 
   unlock(_target: Target, confirmed: string | undefined): Promise<string> {
-    if (confirmed === this.lock) this.lock = "";
-    return Promise.resolve(this.lock);
+    const { lock } = this;
+    if (confirmed === lock) this.lock = "";
+    return Promise.resolve(lock);
   }
 
   async destroy(task: Task): Promise<void> {

@@ -86,7 +86,7 @@ export class SimulatedWorld {
       exportState: ({ binding }) => Promise.resolve(Buffer.from(JSON.stringify({ simulated: binding.stack }))),
       unlock: (_target, confirmed) => Promise.resolve(confirmed === "a simulated lock" ? "" : "a simulated lock"),
       destroy: async (task) => {
-        await perform(task, "destroy");
+        if (!task.intent.spec.preview) await perform(task, "destroy");
       },
     };
   }

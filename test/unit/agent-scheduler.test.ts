@@ -204,7 +204,7 @@ describe("a request", () => {
 describe("what has been applied", () => {
   const at = (commit: string) => ({ source: { kind: "git", url: "https://git.example.com/app", commit } }) as const;
 
-  it("spares a commit with the same fingerprint its run, but not new config or a request", async (t) => {
+  it("spares a commit with the same fingerprint its run, but not a request", async (t) => {
     const agent = await ScriptedAgent.start(t);
     const stack = new AssignedStack(agent, "acme", at("a"));
     agent.fingerprint = "same";
@@ -215,6 +215,7 @@ describe("what has been applied", () => {
     const { commit, lastRun, outputs } = await stack.reaches("Ready");
     assert.deepEqual([commit, lastRun!.commit, outputs, agent.operations.length], ["b", "a", { url: "here" }, 1]);
 
+    agent.fingerprint = "other";
     await stack.change({ ...at("c"), spec: { config: { size: 2 } } });
     await stack.reaches("Ready");
     await stack.request("now");
@@ -222,7 +223,7 @@ describe("what has been applied", () => {
     assert.equal(agent.operations.length, 3);
   });
 
-  it("is a preview's too, which has no outputs and whose delete destroys nothing", async (t) => {
+  it("is a preview's too, which has no outputs and leaves the last commit standing", async (t) => {
     const agent = await ScriptedAgent.start(t);
     const stack = new AssignedStack(agent, "acme", { ...at("a"), spec: { preview: true } });
     const { outputs, commit, deployed, lastRun } = await stack.deploy();
@@ -231,8 +232,6 @@ describe("what has been applied", () => {
     await stack.reaches("Ready");
     await stack.change({ ...at("b"), spec: { preview: true } });
     assert.equal((await stack.reaches("Ready")).commit, "a");
-    await stack.aim("destroy");
-    await stack.reaches("Deleted");
     assert.deepEqual(
       agent.operations.map(({ kind }) => kind),
       ["preview", "up", "preview"],
@@ -362,13 +361,13 @@ describe("a person", () => {
     await stack.reaches("Ready");
   });
 
-  it("can unlock a stack, which then runs at once, but not under its own run", async (t) => {
+  it("can unlock a stack, which then runs at once", async (t) => {
     const agent = await ScriptedAgent.start(t);
-    const stack = new AssignedStack(agent, "acme", { spec: { retryOnUpdateConflict: false } });
+    const stack = new AssignedStack(agent, "acme");
     await stack.send();
     await assert.rejects(agent.stacks.exportState(stack.uid, signal), /has not run yet/);
     agent.lock = "ada's lock";
-    agent.script = ({ fail }) => fail(new StackFailure("passing", "StackLocked", agent.lock));
+    agent.script = ({ fail }) => fail(new StackFailure("permanent", "StackLocked", agent.lock));
     await stack.bind();
     await stack.reaches("Stalled", "StackLocked");
     assert.equal(await agent.stacks.unlock(stack.uid, "another lock", signal), "ada's lock");
@@ -377,7 +376,6 @@ describe("a person", () => {
     agent.holdOperations();
     assert.equal(await agent.stacks.unlock(stack.uid, "ada's lock", signal), "");
     await agent.operation(2);
-    await assert.rejects(agent.stacks.unlock(stack.uid, undefined, signal), /has a run under way/);
     assert.equal(String(await agent.stacks.exportState(stack.uid, signal)), "state of acme");
   });
 
@@ -389,12 +387,21 @@ describe("a person", () => {
       const stall = () => fail(new StackFailure("repairable", "PendingOperations", "urn\n".repeat(5000)));
       void run.remember({ pendingCreates: { urns: ["urn"], isChecked: false } }).then(stall);
     };
-    await stack.send({ isFromCluster: true, request: "drop-pending-0" });
+    const annotate = (reconcileRequest: string, serial = stack.assignment.serial + 1) =>
+      stack.send({
+        isFromCluster: true,
+        origin: { generation: serial, reconcileRequest },
+        request: `${serial}`,
+        serial,
+      });
+    await annotate("drop-pending-0");
     await stack.bind();
     await stack.reaches("Stalled", "PendingOperations");
-    await stack.request("now");
+    await annotate("drop-pending-0");
+    await stack.reaches("Stalled", "PendingOperations");
+    await annotate("now");
     const { message } = await stack.reaches("Stalled", "PendingOperations");
-    await stack.request(/reconciliation-request to "(.*)"\.$/.exec(message!)![1]!);
+    await annotate(/reconciliation-request to "(.*)"\.$/.exec(message!)![1]!);
     await stack.reaches("Ready");
   });
 });
