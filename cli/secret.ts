@@ -4,7 +4,7 @@ import { FleetError, hasCode, messageOf } from "../lib/model/errors.ts";
 import { withHub } from "./client/hub.ts";
 import { examples, outputOption, readName, timeoutOption, type GlobalFlags, type WaitFlags } from "./flags.ts";
 import { printResult, type DataFormat } from "./output/data.ts";
-import { printNote } from "./output/terminal.ts";
+import { printNote, printWarning } from "./output/terminal.ts";
 import { readUpTo } from "./read-up-to.ts";
 
 /** The hub's limit. */
@@ -52,6 +52,12 @@ export function registerSecret(program: Command): void {
 
 async function setSecret(name: string, flags: SetFlags): Promise<void> {
   const value = await readSecretValue(flags.fromFile, flags.keepNewline);
+  // Such a value may be meant, so it is not changed.
+  if (/\r|^[ \t]|[ \t](\n|$)/.test(value)) {
+    printWarning(
+      "the value has carriage returns, or spaces at its start or a line's end. They are part of the secret.",
+    );
+  }
   await withHub(flags.context, async ({ fleet }) => {
     const { action, scope } = await fleet.setSecret({ name, value });
     await printResult(flags.output, { name, action }, `secret/${name} ${action}`);

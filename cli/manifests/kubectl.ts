@@ -10,7 +10,7 @@ const DECIMAL = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
 
 /** The API server drops a null here, and Helm's templates leave many. */
 const DECLARED_FIELD =
-  /^((metadata|spec|program) \S+|spec (workspace|update)Template (spec )?\S+|program (resources|configuration) \S+ \S+)$/;
+  /^((metadata|spec|program) \S+|spec config \S+|spec (workspace|update)Template (spec )?\S+|program (resources|configuration) \S+ \S+)$/;
 /** The operator takes empty text here for none. */
 const OPTIONAL_TEXT = /^(metadata namespace|spec \S+)$/;
 /** No schema says what type these have. */
@@ -41,12 +41,13 @@ export function readAsKubectl(tree: Tree): Problem[] {
 function kubectlValue({ value, text, isBare }: Leaf): boolean | number | undefined {
   if (!isBare || typeof value !== "string") return undefined;
   if (TRUE.test(text) || FALSE.test(text)) return TRUE.test(text);
-  const digits = /^[-+.\d]/.test(text) ? text.replaceAll("_", "") : text;
+  const digits = /^[-+\d]/.test(text) ? text.replaceAll("_", "") : text;
   const [, sign, octal, prefixed] = INTEGER.exec(digits) ?? [];
-  if (sign !== undefined) return (sign === "-" ? -1 : 1) * Number(prefixed ?? `0o${octal ?? ""}`);
+  if (sign === undefined && !DECIMAL.test(digits)) return undefined;
+  const number = sign === undefined ? Number(digits) : (sign === "-" ? -1 : 1) * Number(prefixed ?? `0o${octal ?? ""}`);
   // JavaScript would round a longer integer, which as text reaches a program whole.
-  const isExact = /^[-+]?\d+$/.test(digits) ? Number.isSafeInteger(Number(digits)) : Number.isFinite(Number(digits));
-  return DECIMAL.test(digits) && isExact ? Number(digits) : undefined;
+  const isInteger = sign !== undefined || /^[-+]?\d+$/.test(digits);
+  return (isInteger ? Number.isSafeInteger(number) : Number.isFinite(number)) ? number : undefined;
 }
 
 /** As kubectl's `--namespace`: it gives one to an object that names none, and never overrules one. */

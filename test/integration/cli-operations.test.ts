@@ -1,12 +1,14 @@
 // The real CLI against a real hub and its agents. SIMULATED: Pulumi, and the agents' look-ups of sources.
 import assert from "node:assert/strict";
+import { devNull } from "node:os";
 import path from "node:path";
 import { after, it, type TestContext } from "node:test";
 import { execa } from "execa";
 import { entryPoint } from "../../lib/platform/installation.ts";
+import { ensureTools } from "../../lib/tools/tools.ts";
 import { TestFleet } from "../support/hub-fleet.ts";
 import { runCli } from "../support/lab.ts";
-import { folderWith, programYaml, stackYaml } from "../support/manifest-files.ts";
+import { folderWith, loadText, programYaml, stackYaml } from "../support/manifest-files.ts";
 import { customer, pinnedSet, pulumiStack } from "../support/manifests.ts";
 import { eventually } from "../support/poll.ts";
 import { startRedis } from "../support/services.ts";
@@ -53,6 +55,17 @@ it("applies and deletes a file of the operator's, and keeps its other kinds from
   assert.deepEqual(await json("delete -f app.yaml -n team --wait"), { destroyed: 1, orphaned: 0 });
   assert.deepEqual([[...fleet.world.deployed.keys()], await fleet.stacks()], [["team.app/us1"], []]);
   assert.match((await exits(2, "delete program/team.hello")).stderr, /there is no program\/team.hello/);
+});
+
+it("reads the values of a Stack as the real kubectl does", async () => {
+  const spellings =
+    `yes yEs Y n Off TRUE tRue ~ 0644 089 0O17 -0644 0X1f -0b11 0xFFFFFFFFFFFFFFFFFF 0x 0o8 1_000 _1 1_ ._5
+    1.10 1. -.5 1E+3 1e 1e999 +1 00 12:30 2026-01-01 2026-01-01T10:00:00Z 1.2.3 123e4567 '0644' "on"`.split(/\s+/);
+  const input = stackYaml("name: app", `config:\n    values:${spellings.map((text) => `\n    - ${text}`).join("")}`);
+  const { kubectl } = (await ensureTools(["kubectl"])).executables;
+  const args = ["label", "--local", "-f", "-", "a=b", "-o", "jsonpath={.spec}"];
+  const { stdout } = await execa(kubectl, args, { input, env: { KUBECONFIG: devNull } });
+  assert.deepEqual((await loadText(input)).specs, [JSON.parse(stdout)]);
 });
 
 it("waits for a source that only takes time, and fails on one that is missing", async (t) => {
@@ -138,7 +151,12 @@ it("shows a lock, and removes it only on a yes", async (t) => {
 
 it("sets a fleet secret from a file or a pipe, and deletes it once nothing uses it", async (t) => {
   const { fleet, exits, json } = await startFleet(t, { "key.txt": "one\n" });
-  assert.equal((await exits(0, "secret set key --from-file key.txt --wait")).stdout, "secret/key created");
+  const [created, spaced] = await Promise.all([
+    exits(0, "secret set key --from-file key.txt"),
+    exits(0, "secret set spaced --from-file - --wait", "one \n"),
+  ]);
+  assert.deepEqual([created.stdout, created.stderr], ["secret/key created", ""]);
+  assert.match(spaced.stderr, /^warning: .*spaces.*part of the secret/);
   const secretsRef = { key: { type: "FleetSecret", fleetSecret: { name: "key" } } };
   await fleet.deploy(customer("acme", ["eu"]), pinnedSet("shop", { secretsRef }));
   await Promise.all([exits(2, "secret set key --from-file -", ""), exits(2, "secret delete key")]);

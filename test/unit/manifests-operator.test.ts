@@ -30,7 +30,7 @@ describe("the operator's manifests", () => {
   });
 
   it("may have the blank and empty fields that templates leave", async () => {
-    const blanks = `envRefs:\n  commit: ""\n  backend: ""\n  workspaceTemplate: { spec: { env: } }\n  config: { a: "", b: [~] }`;
+    const blanks = `envRefs:\n  commit: ""\n  backend: ""\n  workspaceTemplate: { spec: { env: } }\n  config: { a: "", b: [~], c: }`;
     const { specs, mistakes } = await loadText(
       `${stackYaml("name: app, namespace: '', creationTimestamp: null", blanks)}---\n` +
         programYaml("name: hello", "variables:\n  resources: { a: { type: t, options: } }"),
