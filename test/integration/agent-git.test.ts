@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { generateKeyPairSync, verify } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import path from "node:path";
 import { after, before, describe, it, type TestContext } from "node:test";
 import type { GitAuth } from "../../lib/model/references.ts";
@@ -248,8 +249,9 @@ describe("Git over SSH", () => {
       return runProcess(command, args, options);
     };
     const { server, source, works } = await setUp(t, options, { start });
+    const usual = tmpdir();
     process.env.TMPDIR = machine;
-    t.after(() => delete process.env.TMPDIR);
+    t.after(() => (process.env.TMPDIR = usual));
     await works(auth(plain.privateKey.replaceAll("\n", "\r\n").trim(), server.knownHosts.trim()));
     await works(auth(locked.privateKey, server.knownHosts, `${passphrase}\n`), source.url.replace("//", "//git@"));
     await works(auth(oldRsa.privateKey, server.knownHosts, passphrase));
@@ -257,6 +259,17 @@ describe("Git over SSH", () => {
     assert.match(onDisk, /known_hosts":/);
     if (process.platform === "linux") assert.doesNotMatch(onDisk, new RegExp(`PRIVATE KEY|${CANARY}`));
     assert.deepEqual(readdirSync(machine), []);
+  });
+
+  it("uses the agent's own ssh command for a stack with no credentials, here with a URL like scp's", async (t) => {
+    const [key, knownHosts] = [path.join(folder, "own-key"), path.join(folder, "own-hosts")];
+    const { server, works, fails } = await setUp(t, options, { knownHosts });
+    writeFileSync(key, plain.privateKey, { mode: 0o600 });
+    writeFileSync(knownHosts, server.knownHosts);
+    process.env.GIT_SSH_COMMAND = `ssh -F /dev/null -i '${key}' -p ${new URL(server.origin).port}`;
+    t.after(() => delete process.env.GIT_SSH_COMMAND);
+    await works(undefined, "git@127.0.0.1:/shop.git");
+    await fails(auth(makeSshKey().privateKey), /the server refused the SSH key/);
   });
 
   it("says what is wrong with a key, and never prompts", async (t) => {

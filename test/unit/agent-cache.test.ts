@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { symlink, writeFile } from "node:fs/promises";
+import { chmod, mkdir, symlink, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { describe, it, type TestContext } from "node:test";
 import { FolderCache, type Fill } from "../../agent/source/folder-cache.ts";
@@ -131,6 +131,16 @@ describe("a cache with room for two entries", () => {
     attempt.abort();
     assert.deepEqual(present(built, install, ...others), [false, false, true, true]);
     await eventually(() => assert.equal(readdirSync(root).length, 4));
+  });
+
+  it("drops an entry whose folders are read-only", async (t) => {
+    const root = await folderWith(t);
+    await use(await FolderCache.open(root, 1), "modules", async (folder, signal) => {
+      await mkdir(`${folder}/module`);
+      await fill(`${folder}/module`, signal);
+      await chmod(`${folder}/module`, 0o555);
+    });
+    await eventually(() => assert.deepEqual(readdirSync(root), []));
   });
 
   it("fills again what was removed by hand, or links to what was", async (t) => {
