@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import path from "node:path";
 import { KubeClient } from "../lib/kube/client.ts";
 import { awaitClusterUid } from "../lib/kube/cluster-uid.ts";
@@ -8,23 +7,27 @@ import { createLogger, type Logger } from "../lib/platform/log.ts";
 import { startProbeServer } from "../lib/platform/probes.ts";
 import { ensureTools, pathWith } from "../lib/tools/tools.ts";
 import { lockDataDir } from "./data-lock.ts";
+import { performDuties, type LeaseSettings } from "./duties.ts";
 import { HubLink } from "./link/hub-link.ts";
-import type { PinSource } from "./link/linked-stacks.ts";
 import { AgentMetrics } from "./metrics.ts";
+import { registerGauges } from "./operator/gauges.ts";
+import { Operator } from "./operator/operator.ts";
+import { passphrasesIn } from "./operator/passphrases.ts";
 import { References, type ReferencesFor } from "./references.ts";
 import { PulumiRunner } from "./run/pulumi-runner.ts";
 import { Scheduler } from "./schedule/scheduler.ts";
 import { createPinner } from "./source/pin.ts";
 import type { SourceSettings } from "./source/sources.ts";
 
-/** With the time that an interrupted run gets, this fits in the 30 s that Kubernetes gives a pod by default. */
-const STOP_GRACE_MS = 15_000;
-
-export interface AgentOptions extends SourceSettings {
+export interface AgentOptions extends SourceSettings, LeaseSettings {
   dataDir: string;
   joinToken?: string;
   /** Absent: the pod's service account. */
   kubeconfig?: string;
+  /** Absent: only if there is no hub. */
+  serveStacks?: boolean;
+  /** Empty: all. */
+  watchNamespace: string[];
   concurrency: number;
   httpHost: string;
   httpPort: number;
@@ -54,14 +57,14 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
   const { dataDir, joinToken, concurrency, passEnv } = options;
   const kubeconfig = await loadKubeconfig(options.kubeconfig);
   const metrics = new AgentMetrics();
-  let scheduler: Scheduler | undefined;
+  let isStarted = false;
   const probes = await startProbeServer({
     host: options.httpHost,
     port: options.httpPort,
     metrics: metrics.registry,
-    // The hub is no part of this: the agent works without it.
+    // The hub and the Lease are no part of this: the agent works without the one, and a standby is ready too.
     checkReady() {
-      if (!scheduler || signal.aborted) throw new Error(`The agent is ${signal.aborted ? "stopping" : "starting"}.`);
+      if (!isStarted || signal.aborted) throw new Error(`The agent is ${signal.aborted ? "stopping" : "starting"}.`);
     },
   });
   try {
@@ -71,7 +74,14 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
     const referencesFor: ReferencesFor = (namespace, signal) =>
       new References({ ...options, kube, env: process.env }, namespace, signal);
     const link = await HubLink.open({ dataDir, joinToken, log }, signal);
-    if (!link) throw new FleetError("invalid", "The agent has not joined a hub. Give it STACKFLEET_JOIN_TOKEN.");
+    if (!link && options.serveStacks === false) {
+      throw new FleetError("invalid", "The agent has no hub and may not serve Stacks. Give it STACKFLEET_JOIN_TOKEN.");
+    }
+    // The runner is opened first, and asks only once there is an operator.
+    const download = async (digest: string, signal: AbortSignal): Promise<Buffer> =>
+      operator?.projectFile(digest) ??
+      link?.download(digest, signal) ??
+      Promise.reject(new Error("it has been changed or deleted."));
     const runner = await PulumiRunner.open({
       dataDir,
       kubeconfig,
@@ -81,34 +91,27 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
       referencesFor,
       cacheMib: options.cacheMib,
       knownHosts: options.knownHosts,
-      download: (digest, signal) => link.download(digest, signal),
+      download,
       log,
     });
     const folder = path.join(dataDir, "records");
-    scheduler = await Scheduler.open({ folder, runner, concurrency, log, onRunEnd: (run) => metrics.countRun(run) });
+    const onRunEnd = metrics.countRun.bind(metrics);
+    const scheduler = await Scheduler.open({ folder, runner, concurrency, log, isLeading: false, onRunEnd });
+    const pinSource = createPinner(referencesFor, options);
+    const passphrases = passphrasesIn(dataDir);
+    const operator: Operator | undefined =
+      (options.serveStacks ?? !link)
+        ? new Operator({ kube, scheduler, pinSource, passphrases, namespaces: options.watchNamespace, log })
+        : undefined;
     metrics.watch(scheduler, link);
-    log.info({ cluster: link.cluster, httpPort: probes.port, dataDir }, "started");
-    await runLinked(scheduler, link, createPinner(referencesFor, options), clusterUid, signal);
+    if (operator) registerGauges(metrics.registry, operator);
+    isStarted = true;
+    log.info({ cluster: link?.cluster, servesStacks: !!operator, httpPort: probes.port, dataDir }, "started");
+
+    const runLink = link && ((term: AbortSignal) => link.run(scheduler, pinSource, clusterUid, term));
+    const onLeading = metrics.setLeading.bind(metrics);
+    await performDuties({ ...options, kube, scheduler, operator, runLink, onLeading, log }, signal);
   } finally {
     await probes.stop();
   }
-}
-
-/** The link outlives the scheduler, so that runs which finish during a stop are still reported. */
-async function runLinked(
-  scheduler: Scheduler,
-  link: HubLink,
-  pinSource: PinSource,
-  clusterUid: string,
-  signal: AbortSignal,
-): Promise<void> {
-  const unlink = new AbortController();
-  const linked = link.run(scheduler, pinSource, clusterUid, unlink.signal);
-  try {
-    if (!signal.aborted) await Promise.race([linked, once(signal, "abort")]);
-  } finally {
-    await scheduler.stop(STOP_GRACE_MS);
-    unlink.abort();
-  }
-  await linked;
 }

@@ -12,11 +12,21 @@ export class AgentMetrics {
     registers: [this.registry],
   });
 
+  readonly #leading = new Gauge({
+    name: "stackfleet_agent_leading",
+    help: "1 while the agent holds the Lease, and so may start runs.",
+    registers: [this.registry],
+  });
+
+  setLeading(isLeading: boolean): void {
+    this.#leading.set(isLeading ? 1 : 0);
+  }
+
   countRun({ operation, result, startedAt, finishedAt = startedAt }: Run): void {
     this.#runSeconds.observe({ operation, result }, (Date.parse(finishedAt) - Date.parse(startedAt)) / 1000);
   }
 
-  watch(stacks: LinkedStacks, link: { connected: boolean }): void {
+  watch(stacks: LinkedStacks, link: { connected: boolean } | undefined): void {
     new Gauge({
       name: "stackfleet_agent_stacks",
       help: "The stacks that the agent holds.",
@@ -27,6 +37,7 @@ export class AgentMetrics {
         for (const phase of REPORTED_PHASES) this.set({ phase }, phases.filter((found) => found === phase).length);
       },
     });
+    if (!link) return;
     new Gauge({
       name: "stackfleet_agent_hub_connected",
       help: "1 while the stream to the hub is up.",

@@ -3,7 +3,7 @@ import path from "node:path";
 import { InvalidArgumentError, Option, type Command } from "commander";
 import type { runAgent } from "../agent/main.ts";
 import type { runHub } from "../hub/main.ts";
-import { examples, listReader, wholeNumberReader } from "./flags.ts";
+import { examples, listReader, readName, wholeNumberReader } from "./flags.ts";
 
 type HubOptions = Parameters<typeof runHub>[0];
 type AgentOptions = Parameters<typeof runAgent>[0];
@@ -25,12 +25,22 @@ export function registerDaemons(program: Command): void {
 
   const agent = program
     .command("agent")
-    .description("Run one cluster's agent, which runs Pulumi for the stacks placed there.")
-    .addHelpText("after", examples("STACKFLEET_JOIN_TOKEN=sfj1... stackfleet agent --kubeconfig ~/.kube/config"))
+    .description("Run one cluster's agent, which runs Pulumi for a hub's stacks or for Stack objects.")
+    .addHelpText(
+      "after",
+      examples(
+        "STACKFLEET_JOIN_TOKEN=sfj1... stackfleet agent --kubeconfig ~/.kube/config",
+        "stackfleet agent --watch-namespace shop,billing",
+      ),
+    )
     .action(async (options: AgentOptions) => {
       const signal = shutdownSignal();
       await (await import("../agent/main.ts")).runAgent(options, signal);
+      // A watch that is still connecting cannot be cancelled, and would keep the process alive.
+      process.exit();
     });
+  // The operator's name for it.
+  process.env.STACKFLEET_WATCH_NAMESPACE ||= process.env.WATCH_NAMESPACE ?? "";
   addSettings(agent, agentSettings());
 }
 
@@ -59,6 +69,19 @@ function agentSettings(): Option[] {
     dataDirOption("agent"),
     new Option("--join-token <token>", 'from "stackfleet cluster token"; needed at the first start only'),
     new Option("--kubeconfig <file>", "how to reach the cluster"),
+    new Option("--serve-stacks [boolean]", "serve the cluster's Stack objects (default: only without a hub)").argParser(
+      readBoolean,
+    ),
+    new Option("--watch-namespace <name>", "a namespace whose Stack objects are served; repeatable")
+      .argParser(readNamespaces)
+      .default([], "WATCH_NAMESPACE, or else all"),
+    new Option("--lease-name <name>", "the Lease whose holder alone starts runs")
+      .argParser(readName)
+      .default("stackfleet-agent"),
+    new Option("--lease-namespace <name>", "where the Lease is (default: the agent's namespace)").argParser(readName),
+    new Option("--lease-seconds <seconds>", "how long a standby waits for a holder that has gone silent")
+      .argParser(wholeNumberReader(20, 3600))
+      .default(60),
     new Option("--concurrency <runs>", "the most runs at a time")
       .argParser(wholeNumberReader(1, 1024))
       .default(Math.max(2, availableParallelism()), "the number of cores, at least 2"),
@@ -115,6 +138,21 @@ function readAddress(text: string): string {
   const port = Number(/^(?:\[[\da-f:.]+\]|[-\w.]+):(\d+)$/i.exec(text)?.[1]);
   if (port >= 1 && port <= 65535) return text;
   throw new InvalidArgumentError("Expected host:port, such as hub.example.com:7400.");
+}
+
+function readBoolean(text: string): boolean {
+  if (/^(true|false|1|0)$/i.test(text)) return /^(true|1)$/i.test(text);
+  throw new InvalidArgumentError("Expected true or false.");
+}
+
+function readNamespaces(text: string, earlier: string[]): string[] {
+  return [
+    ...earlier,
+    ...text
+      .split(/[,\s]+/)
+      .filter((name) => name !== "")
+      .map(readName),
+  ];
 }
 
 function readVariableName(text: string): string {

@@ -25,8 +25,9 @@ export interface HubLinkOptions {
 export class HubLink {
   readonly cluster: string;
   readonly region: string;
-  readonly #channel: Channel;
-  readonly #blobs: BlobsClient;
+  /** A channel dials only once it is used. */
+  readonly #newChannel: () => Channel;
+  #channel: Channel;
   readonly #log: Logger;
   #connected = false;
 
@@ -48,13 +49,17 @@ export class HubLink {
       Buffer.from(privateKey),
       Buffer.from(certificate),
     );
-    this.#channel = createChannel(agentAddress, credentials, CLIENT_OPTIONS);
-    this.#blobs = createClient(BlobsDefinition, this.#channel);
+    this.#newChannel = () => createChannel(agentAddress, credentials, CLIENT_OPTIONS);
+    this.#channel = this.#newChannel();
     this.#log = log.child({ hub: agentAddress });
   }
 
   get connected(): boolean {
     return this.#connected;
+  }
+
+  get #blobs(): BlobsClient {
+    return createClient(BlobsDefinition, this.#channel);
   }
 
   async download(digest: string, signal: AbortSignal): Promise<Buffer> {
@@ -65,7 +70,7 @@ export class HubLink {
     }
   }
 
-  /** Keeps a connection open until `signal` aborts. */
+  /** Keeps a connection open until `signal` aborts. It may be called again after that. */
   async run(stacks: LinkedStacks, pinSource: PinSource, clusterUid: string, signal: AbortSignal): Promise<void> {
     const link = createClient(LinkDefinition, this.#channel);
     const onWelcome = (): void => {
@@ -91,5 +96,6 @@ export class HubLink {
       await pause(backoffMs(failures, { firstMs: 250, maxMs: 10_000 }), signal);
     }
     this.#channel.close();
+    this.#channel = this.#newChannel();
   }
 }

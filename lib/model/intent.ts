@@ -49,6 +49,19 @@ export function backendLocation(backend: string): string {
 /** Only an explicit delete or prune gives a goal other than `up`. Nothing follows from an assignment's absence. */
 export type Goal = "up" | "destroy" | "orphan";
 
+/** The version of a Stack object that an assignment was made from, which its status must name. */
+export interface Origin {
+  generation: number;
+  /** The value of its reconcile annotation. */
+  reconcileRequest?: string;
+  /** Its source's `sourceKey`. */
+  source?: string;
+  /** The commit, the Flux revision or the Program's generation. */
+  commit?: string;
+  /** The id of the last run after which a resync had to wait for prerequisites. */
+  resyncAfter?: string;
+}
+
 /** What an agent is told about one stack. */
 export interface Assignment {
   /** Permanent and random: 20 hex digits from the hub, or a Stack object's UID. */
@@ -56,6 +69,7 @@ export interface Assignment {
   id: string;
   /** Made by the agent from a Stack object, whose id is `namespace.name`. The hub only shows such a stack. */
   isFromCluster?: true;
+  origin?: Origin;
   /** Changes whenever any other field does. */
   tag: string;
   goal: Goal;
