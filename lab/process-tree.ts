@@ -17,6 +17,29 @@ export async function endProcessTree(root: ProcessId, graceMs: number): Promise<
   await Promise.all(stopped.map((id) => endProcess(id, 0)));
 }
 
+/** The user's processes that were started with this `NAME=value`, which holds no space. */
+export function processesWith(variable: string): ProcessId[] {
+  return pidsWith(variable).flatMap((pid) => identify(pid) ?? []);
+}
+
+function pidsWith(variable: string): number[] {
+  if (process.platform !== "linux") {
+    const rows = execFileSync("ps", ["-A", "-E", "-ww", "-o", "pid=", "-o", "command="], {
+      encoding: "utf8",
+      maxBuffer: Infinity,
+    });
+    return rows.split("\n").flatMap((row) => (row.split(" ").includes(variable) ? Number.parseInt(row) : []));
+  }
+  const pids = readdirSync("/proc").map(Number).filter(Number.isInteger);
+  return pids.filter((pid) => {
+    try {
+      return readFileSync(`/proc/${pid}/environ`, "utf8").split("\0").includes(variable);
+    } catch {
+      return false;
+    }
+  });
+}
+
 function withDescendants(roots: ProcessId[]): ProcessId[] {
   const childrenOf = Map.groupBy(processTable(), ({ parent }) => parent);
   const family = new Map(roots.map((id) => [id.pid, id]));

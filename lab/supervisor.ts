@@ -1,15 +1,16 @@
 // Starts and stops a lab's parts. No process of ours watches over them: a part runs if its pid file says so.
-import { rm } from "node:fs/promises";
+import { realpath, rm } from "node:fs/promises";
 import path from "node:path";
 import { FleetError } from "../lib/model/errors.ts";
+import { digestOf } from "../lib/model/json.ts";
 import { pause } from "../lib/platform/backoff.ts";
 import { awaitReady, startDaemon, type Daemon } from "../lib/platform/daemon.ts";
 import { isPortFree, reservePort } from "../lib/platform/ports.ts";
 import { readPidFile } from "../lib/platform/process-id.ts";
 import type { Part, Stage } from "./parts/part.ts";
-import { endProcessTree } from "./process-tree.ts";
+import { endProcessTree, processesWith } from "./process-tree.ts";
 import { saveLab, type Lab } from "./state.ts";
-import { inheritedVariables } from "./variables.ts";
+import { inheritedVariables, PART_VARIABLE } from "./variables.ts";
 
 export interface StartOptions {
   signal?: AbortSignal | undefined;
@@ -47,6 +48,8 @@ export async function stopPart(lab: Lab, part: Part, graceMs: number): Promise<v
   const { pidFile } = daemonOf(lab, part);
   const id = await readPidFile(pidFile);
   if (id) await endProcessTree(id, graceMs);
+  const strays = processesWith(`${PART_VARIABLE}=${await markOf(lab, part)}`);
+  await Promise.all(strays.map((stray) => endProcessTree(stray, 0)));
   await rm(pidFile, { force: true });
 }
 
@@ -57,7 +60,12 @@ export async function isRunning(lab: Lab, part: Part): Promise<boolean> {
 async function start(lab: Lab, part: Part, signal: AbortSignal | undefined): Promise<void> {
   const { file, args, env } = await part.prepare();
   signal?.throwIfAborted();
-  await startDaemon(daemonOf(lab, part), { file, args, cwd: lab.dir, env: { ...inheritedVariables(), ...env } });
+  const variables = { ...inheritedVariables(), ...env, [PART_VARIABLE]: await markOf(lab, part) };
+  await startDaemon(daemonOf(lab, part), { file, args, cwd: lab.dir, env: variables });
+}
+
+async function markOf({ dir }: Lab, { name }: Part): Promise<string> {
+  return digestOf([await realpath(dir), name]);
 }
 
 /** A part keeps its ports for life, since others hold them: in kubeconfigs, agents' identities and open clients. */

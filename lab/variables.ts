@@ -1,8 +1,11 @@
 import { LOOPBACK } from "../lib/platform/ports.ts";
 
+/** Each part has it, and passes it on to what it starts. By its value, those are found even after the part has died. */
+export const PART_VARIABLE = "STACKFLEET_LAB_PART";
+
 /** They would point a lab's process at another hub, Redis, cluster or state, which may be a real one. */
 const POINTS_ELSEWHERE = [
-  /^STACKFLEET_(CONFIG|CONTEXT|HTTP|TOKEN|JOIN_TOKEN|KEY_FILE|REDIS\w*|\w+_ADDRESS)$/,
+  /^STACKFLEET_(LAB_PART|CONFIG|CONTEXT|HTTP|TOKEN|JOIN_TOKEN|KEY_FILE|REDIS\w*|\w+_ADDRESS)$/,
   /^(KUBECONFIG|KUBERNETES_\w+|ETCD_\w+)$/,
   /^PULUMI_(BACKEND_URL|ACCESS_TOKEN)$/,
 ];

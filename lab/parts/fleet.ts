@@ -9,11 +9,14 @@ import { pingRedis, redisUrl, writeRedisConfig } from "../../lib/platform/redis-
 import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
 import { askHub } from "../cli-runner.ts";
 import { get } from "../http.ts";
+import { installCrds, kubectl } from "../kubectl.ts";
 import { clientConfigOf, clusterDirOf, kubeconfigOf, portOf, type ClusterSpec, type Lab } from "../state.ts";
-import { pulumiVariables } from "../variables.ts";
+import { PART_VARIABLE, pulumiVariables } from "../variables.ts";
 import type { Part } from "./part.ts";
 
 const GRACE_MS = 10_000;
+/** An agent gives its runs 15 s to finish and 10 s more once interrupted, and then reports and releases its Lease. */
+const AGENT_GRACE_MS = 35_000;
 
 /** The port that agents remember from their enrolment, and the only one that therefore cannot move. */
 export const HUB_AGENT_PORT = "hub-agent";
@@ -76,16 +79,18 @@ export function agent(lab: Lab, cluster: string, spec: ClusterSpec): Part {
   return {
     name,
     ports: [name],
-    graceMs: GRACE_MS,
+    graceMs: AGENT_GRACE_MS,
     async prepare() {
       const { concurrency } = lab.state;
       const { folders } = await ensureTools(RUN_TOOLS);
       if (spec.kubeconfig) await linkKubeconfig(kubeconfigOf(lab, cluster), spec.kubeconfig);
+      const servesStacks = await prepareCluster(lab, cluster, spec, isEnrolled());
       return {
         file: process.execPath,
         args: [
           entryPoint("cli/main"),
           "agent",
+          `--serve-stacks=${String(servesStacks)}`,
           `--data-dir=${dataDir}`,
           `--kubeconfig=${spec.kubeconfig ?? kubeconfigOf(lab, cluster)}`,
           `--http-host=${LOOPBACK}`,
@@ -95,6 +100,7 @@ export function agent(lab: Lab, cluster: string, spec: ClusterSpec): Part {
         env: {
           ...pulumiVariables(),
           PATH: pathWith(folders),
+          STACKFLEET_PASS_ENV: [process.env.STACKFLEET_PASS_ENV, PART_VARIABLE].filter(Boolean).join(","),
           STACKFLEET_JOIN_TOKEN: isEnrolled() ? undefined : await createJoinToken(lab, cluster, spec),
         },
       };
@@ -108,6 +114,17 @@ export function agent(lab: Lab, cluster: string, spec: ClusterSpec): Part {
       if (!clusters.some((found) => found.name === cluster && found.connected)) throw new Error("it has not connected");
     },
   };
+}
+
+/** Tells whether the agent is to serve the cluster's Stack objects. */
+async function prepareCluster(lab: Lab, cluster: string, spec: ClusterSpec, isEnrolled: boolean): Promise<boolean> {
+  const kubeconfig = spec.kubeconfig ?? kubeconfigOf(lab, cluster);
+  const isOwn = spec.kubeconfig === undefined;
+  // An agent that has run before may be started while its cluster is down.
+  if (isEnrolled) return installCrds(kubeconfig).catch(() => isOwn);
+  // The lab's own cluster has had no other agent than one whose data is gone, so its Lease need not be waited out.
+  if (isOwn) await kubectl(kubeconfig, ["delete", "lease/stackfleet-agent", "--ignore-not-found"]);
+  return installCrds(kubeconfig);
 }
 
 /** An outside cluster is found at the same place as the lab's own. */

@@ -8,7 +8,7 @@ import { test, type TestContext } from "node:test";
 import type { Part } from "../../lab/parts/part.ts";
 import { newLab, portOf } from "../../lab/state.ts";
 import { isRunning, startStages, stopPart, stopStages } from "../../lab/supervisor.ts";
-import { identify, isAlive, readPidFile } from "../../lib/platform/process-id.ts";
+import { endProcess, identify, isAlive, readPidFile } from "../../lib/platform/process-id.ts";
 import { makeTemporaryFolder } from "../support/cleanup.ts";
 
 const FOREVER = "setInterval(() => {}, 1000)";
@@ -52,6 +52,24 @@ for (const [how, graceMs, prelude] of [
     assert.ok(!(await isRunning(lab, parent)));
   });
 }
+
+test("what a part left behind when it died is ended with it, and another part's processes are not", async (t) => {
+  const { lab, part, read, pidFile } = await scriptedLab(t);
+  const [dead, living] = ["dead", "living"].map((name) =>
+    part(
+      name,
+      `const child = child_process.spawn(process.execPath, ["-e", "${FOREVER}"], { detached: true, cwd: "/" });
+       fs.writeFileSync("${name}", String(child.pid));`,
+    ),
+  ) as [Part, Part];
+  await startStages(lab, [[dead, living]]);
+  const children = [identify(Number(await read("dead")))!, identify(Number(await read("living")))!];
+  await endProcess((await readPidFile(pidFile("dead")))!, 0);
+  assert.deepEqual(children.map(isAlive), [true, true]);
+
+  await stopStages(lab, [[dead]]);
+  assert.deepEqual(children.map(isAlive), [false, true]);
+});
 
 test("a process that was given a dead part's pid is left alone", async (t) => {
   const { lab, part, pidFile } = await scriptedLab(t);

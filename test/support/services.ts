@@ -25,6 +25,11 @@ export interface TestCluster {
   stop: () => Promise<void>;
 }
 
+export interface TestControlPlane extends TestCluster {
+  killApiServer: () => Promise<void>;
+  startApiServer: () => Promise<void>;
+}
+
 /** `STACKFLEET_TEST_SERVICES=processes` turns Docker down without asking it. */
 export async function usesDocker(): Promise<boolean> {
   if (process.env.STACKFLEET_TEST_SERVICES === "processes") return false;
@@ -55,20 +60,30 @@ export async function startRedis(): Promise<TestRedis> {
 
 /** An empty cluster in which Deployments become ready, and deletes finish. */
 export async function startCluster(): Promise<TestCluster> {
+  if (!(await usesDocker())) return startControlPlane();
   const dir = await makeTemporaryFolder("cluster");
-  if (await usesDocker()) {
-    const { K3sContainer } = await import("@testcontainers/k3s");
-    const container = await new K3sContainer(K3S_IMAGE).start();
-    const kubeconfig = path.join(dir, "kubeconfig");
-    await writeFile(kubeconfig, container.getKubeConfig());
-    return { kubeconfig, stop: stopper(dir, () => container.stop()) };
-  }
+  const { K3sContainer } = await import("@testcontainers/k3s");
+  const container = await new K3sContainer(K3S_IMAGE).start();
+  const kubeconfig = path.join(dir, "kubeconfig");
+  await writeFile(kubeconfig, container.getKubeConfig());
+  return { kubeconfig, stop: stopper(dir, () => container.stop()) };
+}
+
+/** The same, always as processes, so that the test can kill its API server. */
+export async function startControlPlane(): Promise<TestControlPlane> {
+  const dir = await makeTemporaryFolder("cluster");
   const lab = newLab(dir);
   lab.state.clusters.test = { region: "local", labels: {} };
   const stages = controlPlaneStages(lab);
   const stop = stopper(dir, () => stopStages(lab, stages));
   await startStages(lab, stages);
-  return { kubeconfig: kubeconfigOf(lab, "test"), stop };
+  const apiServer = stages.flat().filter(({ name }) => name === "apiserver/test");
+  return {
+    kubeconfig: kubeconfigOf(lab, "test"),
+    stop,
+    killApiServer: () => stopStages(lab, [apiServer]),
+    startApiServer: () => startStages(lab, [apiServer]),
+  };
 }
 
 /** All of them, or none. */
