@@ -9,10 +9,11 @@ import {
   type Problem,
 } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Hub } from "../hub.ts";
-import { Pinner, programIdOf } from "../jobs/pinner.ts";
+import { Pinner } from "../jobs/pinner.ts";
 import { writeSet } from "../jobs/sources.ts";
 import { clusterOfSet, displayName } from "../plan/ids.ts";
 import type { SetRecord } from "../plan/inputs.ts";
+import { programIdOf, programLookUps } from "../plan/programs.ts";
 import { clusters, customers, programs, sets } from "../store/collections.ts";
 import { changeFleet, type FleetChange } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
@@ -38,7 +39,7 @@ export async function apply(hub: Hub, { documents, dryRun, cluster }: ApplyReque
       editsOf(store, sets, wanted.sets, (set, before) => ({ ...before, ...set, born: born(before) })),
       editsOf(store, programs, wanted.programs, ({ name }) => ({ name, digest: newPrograms.get(name) ?? "" })),
     ]);
-    const checked = await checkEdits(store, setEdits, customerEdits);
+    const checked = await checkEdits(store, setEdits, customerEdits, programEdits);
     const problems = [...wanted.problems, ...checked.problems].slice(0, MAX_PROBLEMS);
     const warnings = [...wanted.warnings, ...checked.warnings].slice(0, MAX_PROBLEMS);
     if (problems.length > 0 || dryRun) return { problems, warnings, applied: [] };
@@ -46,11 +47,17 @@ export async function apply(hub: Hub, { documents, dryRun, cluster }: ApplyReque
     const allSetEdits = [...setEdits, ...(await followersOf(store, programEdits, setEdits, documents.length))];
     // A listing serves a second attempt only if no poll has stored a later commit in between.
     const versions = allSetEdits.map(({ before }) => before?.version).join();
-    const pinner = pinners.get(versions) ?? new Pinner(hub, newPrograms);
+    const newCustomers = new Map(customerEdits.map(({ after }) => [after.name, after]));
+    const pinner = pinners.get(versions) ?? new Pinner(hub, { programs: newPrograms, customers: newCustomers });
     pinners.set(versions, pinner);
     const applied: Applied[] = [];
     for (const each of customerEdits) applied[each.document] = applyRecord(change, customers, "Customer", each);
-    for (const each of programEdits) applied[each.document] = applyRecord(change, programs, "Program", each);
+    // Of a document's several copies, one that changes is reported.
+    for (const each of programEdits.toSorted((a, b) => Number(a.isChanged) - Number(b.isChanged)))
+      applied[each.document] = {
+        ...applyRecord(change, programs, "Program", each),
+        name: programIdOf(each.after.name),
+      };
     await Promise.all(
       allSetEdits.map(async (each) => (applied[each.document] = await applySet(store, change, each, pinner))),
     );
@@ -107,9 +114,7 @@ async function followersOf(
     (await store.keys(sets)).filter((name) => !sent?.has(name)),
   );
   return [...others.values()]
-    .filter(({ value }) =>
-      sourcesOf(value.spec).some((source) => source.kind === "program" && ids?.has(programIdOf(value, source.name))),
-    )
+    .filter(({ value }) => programLookUps(value).some((keys) => keys.some((key) => ids?.has(key))))
     .map((before, index) => edit(documents + index, before, before.value));
 }
 

@@ -5,7 +5,8 @@ import type { Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { findCycle } from "../plan/dependencies.ts";
 import { clusterOfSet, displayName } from "../plan/ids.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
-import { secrets, sets } from "../store/collections.ts";
+import { programIdOf } from "../plan/programs.ts";
+import { programs, secrets, sets } from "../store/collections.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
 import { checkStacks, type StackFault } from "./check-stacks.ts";
@@ -28,6 +29,7 @@ export async function checkEdits(
   store: Store,
   setEdits: Edit<SetRecord>[],
   customerEdits: Edit<CustomerRecord>[],
+  programEdits: Edit<{ name: string }>[],
 ): Promise<{ problems: Problem[]; warnings: Problem[] }> {
   const all = new Map([...(await store.values(sets)), ...changedByName(setEdits)]);
   const faults = await checkStacks(store, all, {
@@ -35,7 +37,22 @@ export async function checkEdits(
     sets: changedByName(setEdits),
   });
   const problems = [...setEdits.flatMap((each) => setProblems(each, all)), ...locate(faults, setEdits, customerEdits)];
-  return { problems, warnings: (await Promise.all(setEdits.map((each) => absences(store, each, all)))).flat() };
+  const warnings = await Promise.all([
+    ...setEdits.map((each) => absences(store, each, all)),
+    untouchedCopies(store, programEdits),
+  ]);
+  return { problems, warnings: warnings.flat() };
+}
+
+/** A Program for the whole fleet does not reach a Stack whose cluster has its own. */
+async function untouchedCopies(store: Store, edits: Edit<{ name: string }>[]): Promise<Problem[]> {
+  const sent = new Set(edits.map(({ after }) => after.name));
+  const untouched = sent.size === 0 ? [] : (await store.keys(programs)).filter((key) => !sent.has(key));
+  return edits.flatMap(({ document, after }) => {
+    const clusters = untouched.filter((key) => programIdOf(key) === after.name).map(clusterOfSet);
+    const message = `Stacks on ${clusters.join(", ")} keep their cluster's own copy of it. Give --cluster to change that.`;
+    return clusters.length > 0 ? problem(document, ["metadata", "name"], message) : [];
+  });
 }
 
 function changedByName<T extends { name: string }>(edits: Edit<T>[]): Map<string, T> {

@@ -1,16 +1,12 @@
 import type { Path } from "../../lib/model/problem.ts";
+import { foreseeSites } from "../jobs/foresee.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import { Placer } from "../plan/place.ts";
-import { standInCluster } from "../plan/plan-subject.ts";
 import { originOf, renderPlanned, type Site } from "../plan/render.ts";
-import { targetsOf } from "../plan/select.ts";
 import { subjectOf } from "../plan/stack.ts";
-
 import { stacks } from "../store/stacks.ts";
-import { pagesOf, type Store } from "../store/store.ts";
-import { candidateSubjects, readClusterLoads, readSubjects } from "../store/subjects.ts";
-
-const SUBJECTS_PER_READ = 500;
+import type { Store } from "../store/store.ts";
+import { candidateSubjects, readClusterLoads } from "../store/subjects.ts";
 
 /** The sets and customers that an apply would create or change, by name. */
 export interface Edits {
@@ -36,12 +32,9 @@ export async function checkStacks(
   const placer = new Placer(...(await readClusterLoads(store)));
   for (const set of allSets.values()) {
     const edited = set.spec.per === "cluster" ? [] : [...edits.customers.keys()];
-    const names = edits.sets.has(set.name) ? new Set([...(await candidateSubjects(store, set)), ...edited]) : edited;
-    for (const page of pagesOf([...names], SUBJECTS_PER_READ)) {
-      const rendered = (await sitesOf(store, set, page, edits, placer)).map((site) => ({
-        site,
-        ...renderPlanned(set, site),
-      }));
+    const names = edits.sets.has(set.name) ? [...(await candidateSubjects(store, set)), ...edited] : edited;
+    for await (const sites of foreseeSites(store, set, names, edits.customers, placer)) {
+      const rendered = sites.map((site) => ({ site, ...renderPlanned(set, site) }));
       const owners = await Promise.all(
         rendered.map(async ({ site, value }) => value && storedOwner(store, value.stateKey, site, edits)),
       );
@@ -57,18 +50,6 @@ export async function checkStacks(
     }
   }
   return faults;
-}
-
-/** Where the planner would put the subjects' stacks, were the edits stored. */
-async function sitesOf(store: Store, set: SetRecord, names: string[], edits: Edits, placer: Placer): Promise<Site[]> {
-  return (await readSubjects(store, set.name, names)).flatMap((subject) => {
-    const customer = edits.customers.get(subject.name) ?? subject.customer;
-    return targetsOf(set.name, set.spec, { customer, cluster: placer.cluster(subject.name) }).flatMap((target) => {
-      const existing = subject.stacks.find(({ value }) => value.id === target.id && value.lifecycle !== "deleting");
-      const place = placer.place(target, set.spec.clusters, subject.placement?.value ?? {}, existing?.value);
-      return place ? { ...target, set: set.name, cluster: place.cluster ?? standInCluster(set, target.region) } : [];
-    });
-  });
 }
 
 /** Another stack that has this state and will keep it: one that has run, or that the edits leave as it is. */

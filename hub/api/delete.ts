@@ -1,14 +1,14 @@
 import { FleetError } from "../../lib/model/errors.ts";
-import { sourcesOf } from "../../lib/model/source.ts";
 import { Scope, StackFilter, type DeleteRequest, type Removal } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Hub } from "../hub.ts";
-import { programIdOf } from "../jobs/pinner.ts";
 import { clusterOfSet, displayName, ownerOfId } from "../plan/ids.ts";
 import type { SetRecord } from "../plan/inputs.ts";
+import { programIdOf, programKey, programLookUps } from "../plan/programs.ts";
 import { removalMode, type Stack } from "../plan/stack.ts";
 import { customers, orphanOwners, placements, programs, progress, sets } from "../store/collections.ts";
 import { changeFleet, type FleetChange } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
+import { prepareRemoval } from "./removal-order.ts";
 import { awaitPlanned, countModes, findStacks, parseMode } from "./removal.ts";
 import { readOnly } from "./stack-details.ts";
 
@@ -31,11 +31,17 @@ export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: Ab
     await awaitPlanned(store, generation - 1, signal);
     const found = await findStacks(store, filters);
     const affected = found.filter(({ isObserved }) => !isObserved);
-    const [setRecords, customerRecords, programRecords] = await Promise.all([
+    const [setRecords, customerRecords, allSets, allPrograms] = await Promise.all([
       store.getMany(sets, setNames),
       store.getMany(customers, customerNames),
-      store.getMany(programs, programIds),
+      store.values(sets),
+      store.keys(programs),
     ]);
+    const programsOf = (set: SetRecord): string[] =>
+      programLookUps(set).flatMap((keys) => keys.find((key) => allPrograms.includes(key)) ?? []);
+    const usedByDeleted = [...setRecords.values()].flatMap(({ value }) => programsOf(value));
+    const copiesOf = (id: string): string[] => copiesMeant(id, allPrograms, usedByDeleted);
+    const programRecords = await store.getMany(programs, programIds.flatMap(copiesOf));
     const [ofSet, ofCustomer] = [
       Map.groupBy(affected, ({ set }) => set),
       Map.groupBy(affected, ({ customer }) => customer),
@@ -48,12 +54,21 @@ export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: Ab
       ...customerNames
         .filter((name) => !customerRecords.has(name) && !ofCustomer.has(name))
         .map((name) => `customer/${name}`),
-      ...programIds.filter((id) => !programRecords.has(id)).map((id) => `program/${id}`),
+      ...programIds.filter((id) => copiesOf(id).length === 0).map((id) => `program/${id}`),
     ];
     if (missing.length > 0)
       throw new FleetError("not-found", `Nothing was deleted, since there is no ${missing.join(", ")}.`);
-    refuseIfNeeded([...(await store.values(sets)).values()], setNames, programIds);
+    for (const set of [...allSets.values()].filter(({ name }) => !setNames.includes(name))) {
+      refuseIfNeeded(set, set.spec.dependsOn?.find((dependency) => setNames.includes(dependency.set))?.set);
+      refuseIfNeeded(
+        set,
+        programsOf(set)
+          .filter((key) => programRecords.has(key))
+          .map(programIdOf)[0],
+      );
+    }
     const counts = countModes(affected, mode);
+    await prepareRemoval(store, affected, mode);
 
     for (const name of setNames) {
       transaction.write(sets, name, setRecords.get(name), undefined);
@@ -100,19 +115,20 @@ async function setOfStack(store: Store, id: string): Promise<string> {
   return only;
 }
 
-function refuseIfNeeded(all: SetRecord[], setNames: string[], programIds: string[]): void {
-  for (const set of all.filter(({ name }) => !setNames.includes(name))) {
-    const used = sourcesOf(set.spec).flatMap((source) =>
-      source.kind === "program" ? programIdOf(set, source.name) : [],
-    );
-    const needed =
-      set.spec.dependsOn?.find((dependency) => setNames.includes(dependency.set))?.set ??
-      used.find((id) => programIds.includes(id));
-    if (needed === undefined) continue;
-    const user = displayName(set.name);
-    throw new FleetError(
-      "invalid",
-      `Nothing was deleted, since ${user} needs ${displayName(needed)}. Delete ${user} with it, or change it first.`,
-    );
-  }
+/** `id` may end in `/cluster`. If it does not, it means the copies that the deleted Stacks use or, with none, all. */
+function copiesMeant(id: string, stored: string[], usedByDeleted: string[]): string[] {
+  const [name = "", cluster] = id.split("/");
+  const copies = stored.filter((key) => programIdOf(key) === name);
+  if (cluster !== undefined) return [programKey(name, cluster), name].filter((key) => copies.includes(key)).slice(0, 1);
+  const used = copies.filter((key) => usedByDeleted.includes(key));
+  return used.length > 0 ? used : copies;
+}
+
+function refuseIfNeeded({ name }: SetRecord, needed: string | undefined): void {
+  if (needed === undefined) return;
+  const user = displayName(name);
+  throw new FleetError(
+    "invalid",
+    `Nothing was deleted, since ${user} needs ${displayName(needed)}. Delete ${user} with it, or change it first.`,
+  );
 }

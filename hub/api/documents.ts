@@ -18,6 +18,7 @@ import type { Document, Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Sealer } from "../auth/sealer.ts";
 import { setOfObject } from "../plan/ids.ts";
 import type { Dependency, SetRecord } from "../plan/inputs.ts";
+import { programIdOf, programKey, programLookUps } from "../plan/programs.ts";
 
 export type WantedSet = Pick<SetRecord, "name" | "labels" | "namespace" | "spec" | "archives">;
 
@@ -25,6 +26,7 @@ export type WantedSet = Pick<SetRecord, "name" | "labels" | "namespace" | "spec"
 export interface Wanted {
   customers: { document: number; value: Customer }[];
   sets: { document: number; value: WantedSet }[];
+  /** A document is here once for each key that it is stored under. */
   programs: { document: number; value: { name: string; text: string } }[];
   problems: Problem[];
   warnings: Problem[];
@@ -51,7 +53,18 @@ export function readDocuments(documents: Document[], reading: Reading): Wanted {
     for (const list of [wanted.customers, wanted.sets, wanted.programs])
       if (list.at(-1)?.document === document) list.pop();
   });
-  return wanted;
+  const programs = wanted.programs.flatMap(({ document, value }) =>
+    keysOfProgram(value.name, wanted.sets, reading).map((name) => ({ document, value: { ...value, name } })),
+  );
+  return { ...wanted, programs };
+}
+
+/** A Program whose annotation names no cluster goes where the apply's Stacks and sets that use it go. */
+function keysOfProgram(key: string, sets: Wanted["sets"], { cluster, clusters }: Reading): string[] {
+  if (key !== programIdOf(key)) return [key];
+  const used = sets.flatMap(({ value }) => programLookUps(value)).filter((keys) => keys.includes(key));
+  if (used.length > 0) return [...new Set(used.map(([first = key]) => first))];
+  return [...new Set([programKey(key, cluster), programKey(key, cluster ?? onlyOne(clusters))])];
 }
 
 export function problem(document: number, path: Path, message: string): Problem {
@@ -75,32 +88,31 @@ function add(
     list.push({ document, value });
     return value.name;
   };
+  const refuseCluster = (cluster: string | undefined): undefined => {
+    const fault = cluster === undefined ? "a Stack needs a cluster" : `no cluster ${cluster} has joined`;
+    const known = reading.clusters.slice(0, 20).join(", ") || "none";
+    const message = `${fault}. Give --cluster or the annotation ${CLUSTER_ANNOTATION}. Clusters: ${known}.`;
+    wanted.problems.push(problem(document, ["metadata"], message));
+  };
   switch (manifest.kind) {
     case "Customer":
       return push(wanted.customers, customerOf(manifest));
-    case "Program":
+    case "Program": {
+      const annotated = own(manifest.metadata.annotations, CLUSTER_ANNOTATION);
+      const cluster = annotated ?? reading.cluster;
+      if (cluster !== undefined && !reading.clusters.includes(cluster)) return refuseCluster(cluster);
       return push(wanted.programs, {
-        name: objectId(manifest.metadata),
+        name: programKey(objectId(manifest.metadata), annotated),
         text: projectFileOf(manifest.metadata.name, manifest.program),
       });
+    }
     case "StackSet":
       return push(wanted.sets, setOfManifest(manifest, archives, effective, reading.sealer));
     case "Stack": {
       const cluster =
         own(manifest.metadata.annotations, CLUSTER_ANNOTATION) ?? reading.cluster ?? onlyOne(reading.clusters);
-      if (cluster !== undefined && reading.clusters.includes(cluster)) {
-        return push(wanted.sets, setOfStack(manifest, effective(manifest.spec, ["spec"]), cluster, reading.sealer));
-      }
-      const fault = cluster === undefined ? "a Stack needs a cluster" : `no cluster ${cluster} has joined`;
-      const known = reading.clusters.slice(0, 20).join(", ") || "none";
-      wanted.problems.push(
-        problem(
-          document,
-          ["metadata"],
-          `${fault}. Give --cluster or the annotation ${CLUSTER_ANNOTATION}. Clusters: ${known}.`,
-        ),
-      );
-      return undefined;
+      if (cluster === undefined || !reading.clusters.includes(cluster)) return refuseCluster(cluster);
+      return push(wanted.sets, setOfStack(manifest, effective(manifest.spec, ["spec"]), cluster, reading.sealer));
     }
   }
 }

@@ -39,9 +39,14 @@ export async function isPlanned(store: Store, generation: number): Promise<boole
 
 export async function progressOf(store: Store, scope: Scope): Promise<Progress> {
   const named = [...(await store.getMany(sets, scope.sets)).values()].map(({ value }) => value);
-  // Later changes to the fleet are not waited for, but a later revision of these sets replaces the one applied.
+  // Later changes to the fleet are not waited for. But a later revision of these sets replaces the one applied, and
+  // new outputs may be an effect of it.
   const revised = named.map(({ revision }) => revision?.generation ?? 0);
-  const generation = Math.max(scope.touchedSince || (await currentGeneration(store)), ...revised);
+  const generation = Math.max(
+    scope.touchedSince || (await currentGeneration(store)),
+    await lastAnnouncement(store),
+    ...revised,
+  );
   if (!(await isPlanned(store, generation))) return Progress.fromPartial({ state: "waiting" });
 
   const query = await StackQuery.open(store);
@@ -68,7 +73,7 @@ export async function progressOf(store: Store, scope: Scope): Promise<Progress> 
   );
   const errors = [...sourceErrors, ...halts, ...all("errors")];
   // A change of outputs may have been announced to their dependents while the stacks were being read.
-  const isOutdated = scope.touchedSince === 0 && (await currentGeneration(store)) > generation;
+  const isOutdated = (await lastAnnouncement(store)) > generation;
   return {
     state: errors.length > 0 || all("stalled").length > 0 ? "failed" : remaining > 0 || isOutdated ? "waiting" : "done",
     regions: regionCounts(all("tallies")),
@@ -78,6 +83,10 @@ export async function progressOf(store: Store, scope: Scope): Promise<Progress> 
     total: total(all("tallies")),
     remaining,
   };
+}
+
+async function lastAnnouncement(store: Store): Promise<number> {
+  return Math.max(0, ...[...(await store.values(progress)).values()].map(({ announcedIn = 0 }) => announcedIn));
 }
 
 async function inspect(store: Store, query: StackQuery, scope: Scope): Promise<Finding[]> {

@@ -6,6 +6,7 @@ import { fleet, ONLY } from "../store/collections.ts";
 import { settledFleet } from "../store/fleet-changes.ts";
 import { stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf } from "../store/store.ts";
+import { prepareRemoval } from "./removal-order.ts";
 import { awaitPlanned, countModes, findStacks, parseMode } from "./removal.ts";
 
 const STACKS_PER_BATCH = 250;
@@ -25,6 +26,7 @@ export async function prune(hub: Hub, request: PruneRequest, signal: AbortSignal
   await awaitPlanned(store, (await settledFleet(store))?.value.generation ?? 0, signal);
   const chosen = (await findStacks(store, [{ ...filter, phases }])).filter(isPrunable);
   countModes(chosen, mode);
+  await prepareRemoval(store, chosen, mode);
   const pruned: Stack[] = [];
   for (const page of pagesOf(chosen, STACKS_PER_BATCH)) {
     const done = await store.transact(async (transaction) => {

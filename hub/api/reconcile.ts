@@ -2,7 +2,9 @@ import { randomUUID } from "node:crypto";
 import { FleetError } from "../../lib/model/errors.ts";
 import { Scope, type Reconciliation, type StackFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Hub } from "../hub.ts";
-import { requestRun } from "../plan/release.ts";
+import { holdRequest, mustHoldRequest, requestRun } from "../plan/release.ts";
+import type { Stack } from "../plan/stack.ts";
+import { changeFleet, noteSubjects } from "../store/fleet-changes.ts";
 import { stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf } from "../store/store.ts";
 import { readOnly } from "./stack-details.ts";
@@ -16,16 +18,28 @@ export async function reconcile(hub: Hub, filter: StackFilter): Promise<Reconcil
   const query = await StackQuery.open(store);
   for (const id of filter.ids) if ((await query.one(id)).isObserved) throw readOnly(id);
   const matching = await Array.fromAsync(query.matchingAny([filter]));
-  const runnable = matching.filter(({ lifecycle, released }) => lifecycle !== "retired" && released);
+  // The agent of a stack that awaits its dependents' destroys has not heard of its own, and would run an update.
+  const runnable = matching.filter(
+    ({ lifecycle, released, obstacle }) =>
+      released && (lifecycle === "active" || (lifecycle === "deleting" && !obstacle)),
+  );
   if (runnable.length === 0)
-    throw new FleetError("not-found", "No stack matches that has been released and is not Retired.");
+    throw new FleetError(
+      "not-found",
+      "No stack matches that can run: none that is Retired, not released yet, or waiting to be destroyed can.",
+    );
 
   const request = randomUUID();
-  for (const page of pagesOf(runnable, STACKS_AT_ONCE)) {
+  const held = runnable.filter(mustHoldRequest);
+  // A generation of its own makes the held requests a release of their own.
+  const { generation } = await changeFleet(store, ({ note }) => Promise.resolve(noteSubjects(note, held)));
+  const ask = (stack: Stack): Stack =>
+    mustHoldRequest(stack) ? holdRequest(stack, request, generation) : requestRun(stack, request);
+  for (const page of pagesOf([...runnable.filter((stack) => !mustHoldRequest(stack)), ...held], STACKS_AT_ONCE)) {
     const requests = page.map(({ uid }) =>
       store.transact(async (transaction) => {
         const before = await store.get(stacks, uid);
-        if (before) writeStack(transaction, before, requestRun(before.value, request));
+        if (before) writeStack(transaction, before, ask(before.value));
       }),
     );
     await Promise.all(requests);

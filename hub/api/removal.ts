@@ -9,7 +9,7 @@ import { StackQuery } from "./stack-query.ts";
 
 const PLAN_POLL_MS = 25;
 
-type Mode = "destroy" | "orphan" | undefined;
+export type Mode = "destroy" | "orphan" | undefined;
 
 export function parseMode(mode: string | undefined): Mode {
   if (mode === undefined || mode === "destroy" || mode === "orphan") return mode;

@@ -28,6 +28,11 @@ export async function* getOutputs({ store, blobs }: Hub, { id, showSecrets }: Ou
       `${id} is a Stack object, whose secret outputs stay in its cluster. Read its outputs Secret there.`,
     );
   }
+  if (stack.isObserved && stack.report?.deployed && stack.succeededAt && !stack.report.outputs)
+    throw new FleetError(
+      "failed",
+      `${id} is a Stack object whose outputs are too large to report. Read them in its cluster.`,
+    );
   const inline = showSecrets ? undefined : stack.report?.outputs;
   const outputs = inline ?? (await readOutputs(blobs, stack))?.[showSecrets ? "revealed" : "masked"];
   if (!outputs)

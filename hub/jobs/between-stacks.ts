@@ -1,11 +1,12 @@
 // What one stack means for another. Their progress is no change to the planner's inputs, so each run of a set's job
 // looks at these again.
 import { requestRun } from "../plan/release.ts";
-import { awaitingDependent, LANES, passOnRemoval, subjectOf, type Stack } from "../plan/stack.ts";
+import { awaitingDependent, LANES, passOnRemoval, subjectOf, withCurrentSecrets, type Stack } from "../plan/stack.ts";
 import { outputsDigest } from "../rollout/reports.ts";
 import { sets } from "../store/collections.ts";
-import { changeFleet } from "../store/fleet-changes.ts";
+import { changeFleet, noteSubjects } from "../store/fleet-changes.ts";
 import { stacks } from "../store/stacks.ts";
+import type { Store } from "../store/store.ts";
 import { readLiveStack, readRevisions, readSites } from "../store/subjects.ts";
 import { grantBinding } from "../sync/record-report.ts";
 import { planSubjects } from "./plan-set.ts";
@@ -24,11 +25,32 @@ export async function unblock(job: SetJob): Promise<void> {
   }
 }
 
-async function reconsider({ store }: SetJob, stack: Stack): Promise<Stack> {
-  if (stack.lifecycle !== "deleting") return grantBinding(store, stack);
+async function reconsider(job: SetJob, stack: Stack): Promise<Stack> {
+  if (stack.lifecycle !== "deleting") return grantBinding(job.store, stack);
   if (!stack.obstacle) return stack;
-  const [dependent] = await store.find(stacks, "needs", { is: stack.id }, 1);
-  return dependent ? awaitingDependent(stack, dependent.value.id) : passOnRemoval(stack);
+  const dependent = await awaitedDependent(job.store, stack);
+  if (dependent) return awaitingDependent(stack, dependent.id);
+  return withRenderInputs(job, ({ secret }) => withCurrentSecrets(passOnRemoval(stack), secret));
+}
+
+/** Stacks on different revisions can need each other. Of two such, the first by id goes first. */
+async function awaitedDependent(store: Store, stack: Stack): Promise<Stack | undefined> {
+  for await (const page of store.pages(stacks, "needs", { is: stack.id }, 1)) {
+    for (const { value: dependent } of page) {
+      if (dependent.id < stack.id || !(await isNeededBy(store, dependent, stack))) return dependent;
+    }
+  }
+  return undefined;
+}
+
+/** Directly, or through other stacks. */
+async function isNeededBy(store: Store, needed: Stack, user: Stack): Promise<boolean> {
+  const ids = new Set([needed.id]);
+  for (const id of ids) {
+    if (user.needs?.includes(id)) return true;
+    if (user.needs) for (const { value } of await store.find(stacks, "needs", { is: id })) ids.add(value.id);
+  }
+  return false;
 }
 
 /** Has a prerequisite run again where a stack waits only because its last success is too old. */
@@ -74,10 +96,9 @@ export async function announceOutputs(job: SetJob): Promise<boolean> {
     ]);
     if (users.flat().length > 0) {
       hasAnnounced = true;
-      await changeFleet(store, ({ note }) => {
-        for (const { value } of page) note(value.customer === undefined ? "cluster" : "customer", subjectOf(value));
-        return Promise.resolve();
-      });
+      const changed = page.map(({ value }) => value);
+      const { generation } = await changeFleet(store, ({ note }) => Promise.resolve(noteSubjects(note, changed)));
+      await job.saveProgress({ ...job.progress, announcedIn: generation });
     }
     const clear = ({ uid, report }: Stack): Promise<void> =>
       job.updateStack(uid, (stack) =>

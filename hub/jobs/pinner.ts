@@ -1,6 +1,5 @@
 import { FleetError } from "../../lib/model/errors.ts";
 import { canonicalJson, own } from "../../lib/model/json.ts";
-import { objectId } from "../../lib/model/pulumi-objects.ts";
 import { fillFleetSecrets, fleetSecretsOf, mapSecretValues } from "../../lib/model/secret-fields.ts";
 import { matchesRegion, selects } from "../../lib/model/selector.ts";
 import {
@@ -16,15 +15,26 @@ import type { GitAccess } from "../../lib/model/template.ts";
 import { readGitCredentials } from "../../lib/platform/git-credentials.ts";
 import { listRemoteRefs } from "../../lib/platform/git.ts";
 import type { Hub } from "../hub.ts";
-import type { SetRecord } from "../plan/inputs.ts";
+import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
+import { Placer } from "../plan/place.ts";
+import { programKeysFor } from "../plan/programs.ts";
 import { clusters, connections, programs, secrets } from "../store/collections.ts";
+import { candidateSubjects, readClusterLoads } from "../store/subjects.ts";
 import { callAgent, textOf } from "../sync/calls.ts";
 import { isConnected } from "../sync/connections.ts";
+import { foreseeSites } from "./foresee.ts";
 
 const LOOK_UP_TIMEOUT_MS = 20_000;
 const AGENTS_TRIED = 3;
 
 export type Pinning = { pins: Pins; error?: undefined } | { error: string };
+
+/** What is being applied together with the sets, and so is not stored yet. */
+interface Unstored {
+  /** Digests, by key. */
+  programs: ReadonlyMap<string, string>;
+  customers: ReadonlyMap<string, CustomerRecord>;
+}
 
 /** Thrown where a look-up needs something that only a cluster holds. */
 class NeedsCluster extends Error {}
@@ -32,13 +42,12 @@ class NeedsCluster extends Error {}
 /** Pins sources, asking each repository once however many sets use it. */
 export class Pinner {
   readonly #hub: Hub;
-  readonly #newPrograms: ReadonlyMap<string, string>;
+  readonly #unstored: Unstored;
   readonly #listings = new Map<string, Promise<Map<string, string>>>();
 
-  /** `newPrograms` has the digests of the Programs that are being applied, by id. */
-  constructor(hub: Hub, newPrograms: ReadonlyMap<string, string> = new Map()) {
+  constructor(hub: Hub, unstored: Unstored = { programs: new Map(), customers: new Map() }) {
     this.#hub = hub;
-    this.#newPrograms = newPrograms;
+    this.#unstored = unstored;
   }
 
   /** `kept` are pins of tags, which are looked up at apply only. */
@@ -58,13 +67,8 @@ export class Pinner {
 
   async #lookUp(set: SetRecord, source: Source): Promise<string> {
     if (source.kind === "folder") return own(set.archives, source.dir) ?? "";
-    if (source.kind === "program") {
-      const id = programIdOf(set, source.name);
-      const digest = this.#newPrograms.get(id) ?? (await this.#hub.store.get(programs, id))?.value.digest;
-      if (digest === undefined) throw new FleetError("not-found", `The hub has no Program ${id}. Apply it.`);
-      return digest;
-    }
-    if (source.kind !== "git") return this.#askAgent(set, source);
+    if (source.kind === "program") return this.#findProgram(programKeysFor(set, source.name));
+    if (source.kind !== "git") return this.#askAgent(set, source, false);
     const access = source.access && (await this.#withFleetSecrets(source.access));
     try {
       const key = canonicalJson([source.url, access]);
@@ -72,9 +76,18 @@ export class Pinner {
       this.#listings.set(key, listing);
       return findCommit(source, await listing);
     } catch (error) {
-      if (error instanceof NeedsCluster) return this.#askAgent(set, { ...source, access });
+      if (error instanceof NeedsCluster)
+        return this.#askAgent(set, { ...source, access }, fleetSecretsOf(source.access ?? {}).length > 0);
       throw error;
     }
+  }
+
+  async #findProgram(keys: string[]): Promise<string> {
+    for (const key of keys) {
+      const digest = this.#unstored.programs.get(key) ?? (await this.#hub.store.get(programs, key))?.value.digest;
+      if (digest !== undefined) return digest;
+    }
+    throw new FleetError("not-found", `The hub has no Program ${keys.at(-1) ?? ""} for it. Apply that.`);
   }
 
   async #withFleetSecrets(access: GitAccess): Promise<GitAccess> {
@@ -100,11 +113,14 @@ export class Pinner {
   }
 
   /** One agent answers for all, so that every cluster gets the same commit. */
-  async #askAgent({ spec, namespace }: SetRecord, source: Source): Promise<string> {
+  async #askAgent(set: SetRecord, source: Source, holdsFleetSecret: boolean): Promise<string> {
     const { store, bus } = this.#hub;
+    const { spec, namespace } = set;
+    const users = holdsFleetSecret ? await this.#clustersWithStacks(set) : undefined;
     const [all, links, now] = await Promise.all([store.values(clusters), store.values(connections), store.now()]);
     const able = [...all.values()].filter(
       (cluster) =>
+        (users?.has(cluster.name) ?? true) &&
         selects(spec.clusters, cluster) &&
         matchesRegion(spec.regions, cluster.region) &&
         isConnected(links.get(cluster.name), now),
@@ -121,8 +137,13 @@ export class Pinner {
     }
     throw new FleetError("unavailable", failure);
   }
-}
 
-export function programIdOf({ namespace = "default" }: Pick<SetRecord, "namespace">, name: string): string {
-  return objectId({ namespace, name });
+  /** Those that have one of the set's stacks, or will. A fleet secret goes to no other. */
+  async #clustersWithStacks(set: SetRecord): Promise<Set<string>> {
+    const { store } = this.#hub;
+    const { customers } = this.#unstored;
+    const subjects = [...(await candidateSubjects(store, set)), ...customers.keys()];
+    const sites = foreseeSites(store, set, subjects, customers, new Placer(...(await readClusterLoads(store))));
+    return new Set((await Array.fromAsync(sites)).flat().map(({ cluster }) => cluster.name));
+  }
 }

@@ -62,8 +62,13 @@ async function affectedSubjects(
       for (const { value } of entries) subjects.set(value.slice(name.length + 1), job.generation);
     }
   }
-  if (!set) return subjects;
   const changed = Map.groupBy(log.values(), ({ kind }) => kind);
+  for (const secret of changed.get("secret") ?? []) {
+    for await (const entries of store.pages(stacks, "secrets", { is: `${secret.name}/${name}` })) {
+      for (const { value } of entries) subjects.set(subjectOf(value), secret.generation);
+    }
+  }
+  if (!set) return subjects;
   for (const cluster of changed.get("cluster") ?? []) {
     if (set.spec.per === "cluster") subjects.set(cluster.name, cluster.generation);
   }
@@ -73,11 +78,6 @@ async function affectedSubjects(
   for (const [cluster, generation] of places) {
     for await (const entries of store.pages(stacks, "cluster", { is: `${cluster}/${name}` })) {
       for (const { value } of entries) subjects.set(subjectOf(value), generation);
-    }
-  }
-  for (const secret of changed.get("secret") ?? []) {
-    for await (const entries of store.pages(stacks, "secrets", { is: `${secret.name}/${name}` })) {
-      for (const { value } of entries) subjects.set(subjectOf(value), secret.generation);
     }
   }
   for (const customer of changed.get("customer") ?? []) {

@@ -6,7 +6,7 @@ import type { Place, Placer } from "./place.ts";
 import { closeReadySlots } from "./release.ts";
 import { destroyOnFinalizeOf, renderIntent, renderPlanned, type RenderInputs } from "./render.ts";
 import { targetsOf, type Target } from "./select.ts";
-import { removalMode, tombstone, type Cause, type Stack } from "./stack.ts";
+import { removalMode, tombstone, withCurrentSecrets, type Cause, type Stack } from "./stack.ts";
 
 export interface PlanContext extends ReleaseState {
   generation: number;
@@ -77,7 +77,8 @@ export function planSubject(context: PlanContext, subject: Subject): SubjectPlan
     (stack) => slotStateOf(stack, "rollout") === "failed" && !selected.some(({ uid }) => uid === stack.uid),
   );
   const halt = dropout?.slots.rollout && { wave: dropout.slots.rollout.wave, id: dropout.id };
-  return { stacks: [...selected, ...retired, ...leaving], placement, halt };
+  const refilled = leaving.map((stack) => withCurrentSecrets(stack, context.inputs.secret));
+  return { stacks: [...selected, ...retired, ...refilled], placement, halt };
 }
 
 function planSelected(

@@ -11,20 +11,22 @@ export function release(before: Stack, lane: Lane, slot: Slot, rendering: Render
   if (stack.obstacle) return refuse(stack.obstacle);
   if (rendering.refusal) return refuse(rendering.refusal);
 
-  const { intent, digest, needs, unmet } = rendering;
-  const needsRun = digest !== stack.released?.digest;
+  const { intent, digest, needs, unfilled, unmet } = rendering;
+  const needsRun = digest !== stack.released?.digest || stack.heldRequest !== undefined;
   const refusal = needsRun ? (bindingChange(stack, intent) ?? unmet) : undefined;
   if (refusal) return refuse(refusal);
 
   const serial = (stack.released?.serial ?? 0) + (needsRun ? 1 : 0);
   const released = {
-    ...stack.released,
     revision: slot.revision,
     serial,
     digest,
     intent,
+    request: stack.heldRequest ?? stack.released?.request,
     needs: needs.length > 0 ? needs : undefined,
+    unfilled,
   };
+  const allNeeds = [...new Set([...(stack.needs ?? []), ...needs])];
   // The rendering has the latest inputs, so a rollout's turn is also that of a change in the other lane.
   const inputs = stack.slots.inputs && {
     ...stack.slots.inputs,
@@ -32,7 +34,13 @@ export function release(before: Stack, lane: Lane, slot: Slot, rendering: Render
     state: taken.state,
     refusal: undefined,
   };
-  return closeReadySlots({ ...stack, released, slots: { ...stack.slots, inputs, [lane]: taken } });
+  return closeReadySlots({
+    ...stack,
+    released,
+    needs: allNeeds.length > 0 ? allNeeds : undefined,
+    heldRequest: undefined,
+    slots: { ...stack.slots, inputs, [lane]: taken },
+  });
 }
 
 /** Asks for another run of the intent that a stack has. Asking again with the same `request` changes nothing. */
@@ -42,6 +50,20 @@ export function requestRun(stack: Stack, request: string): Stack {
   return { ...stack, released: { ...released, request, serial: released.serial + 1 } };
 }
 
+/** Whether a request must wait for the stack's dependencies. With a change queued, that wait would release the change. */
+export function mustHoldRequest({ lifecycle, obstacle, released, slots }: Stack): boolean {
+  return lifecycle === "active" && !obstacle && released?.needs !== undefined && slots.inputs?.state !== "pending";
+}
+
+/** Asks for a run through a turn in the release `id`, which the set's job takes up like any that waits for a dependency. */
+export function holdRequest(stack: Stack, request: string, id: number): Stack {
+  const { released, region, slots } = stack;
+  if (!released) return stack;
+  const refusal: Cause = { reason: "AwaitingDependency", message: "Waiting for the stacks that it depends on." };
+  const turn = slots.inputs ?? { release: id, wave: region, revision: released.revision, state: "released" };
+  return { ...stack, heldRequest: request, slots: { ...slots, inputs: { ...turn, refusal } } };
+}
+
 /** An unchanged digest passes through here straight from `release`, and so advances with no run. */
 export function closeReadySlots(stack: Stack): Stack {
   if (conditionOf(stack).phase !== "Ready") return stack;
@@ -49,6 +71,7 @@ export function closeReadySlots(stack: Stack): Stack {
   return {
     ...stack,
     appliedRevision: stack.released?.revision,
+    needs: stack.released?.needs,
     slots: {
       rollout: rollout?.state === "released" ? { ...rollout, state: "ready" } : rollout,
       inputs: inputs?.state === "released" ? undefined : inputs,

@@ -8,7 +8,7 @@ import { check, type Checked } from "../../lib/model/schema.ts";
 import { fillFleetSecrets, fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import { matchesRegion, selects } from "../../lib/model/selector.ts";
 import { namesSource, pinSource, runSpecOf, sourceKey, sourceOf, type Source } from "../../lib/model/source.ts";
-import { filledTemplate, SOURCE_FIELDS, type FilledTemplate } from "../../lib/model/template.ts";
+import { filledTemplate, SOURCE_FIELDS, type FilledTemplate, type RunSpec } from "../../lib/model/template.ts";
 import { withOutputs, type Upstream } from "./dependencies.ts";
 import { clusterOfSet } from "./ids.ts";
 import type { Cluster, Dependency, Revision, SetRecord, StoredSpec } from "./inputs.ts";
@@ -40,7 +40,7 @@ interface Rendered {
 /** What an intent is made from, besides its revision and its site. */
 export interface RenderInputs {
   /** A fleet secret's sealed value. */
-  secret(name: string): string | undefined;
+  secret: (name: string) => string | undefined;
   upstream(dependency: Dependency, site: Site): Upstream;
 }
 
@@ -50,7 +50,7 @@ export type Rendering = {
 } & (
   | { refusal: Cause; digest?: undefined }
   /** `needs` are the ids of the stacks that it depends on. While `unmet`, it may not be run. */
-  | { intent: Intent; digest: string; needs: string[]; unmet?: Cause; refusal?: undefined }
+  | { intent: Intent; digest: string; needs: string[]; unfilled?: RunSpec; unmet?: Cause; refusal?: undefined }
 );
 
 export function renderIntent(revision: Revision, site: Site, inputs: RenderInputs): Rendering {
@@ -91,7 +91,15 @@ export function renderIntent(revision: Revision, site: Site, inputs: RenderInput
     spec,
   };
   const unmet = upstreams.find((upstream) => upstream.unmet)?.unmet;
-  return { secrets, intent, digest: digestOf(intent), needs: upstreams.map(({ id }) => id), unmet };
+  const needs = upstreams.map(({ id }) => id);
+  const naming = secrets.length > 0 ? fieldsNamingSecrets(unfilled) : undefined;
+  return { secrets, intent, digest: digestOf(intent), needs, unfilled: naming, unmet };
+}
+
+function fieldsNamingSecrets(spec: RunSpec): RunSpec {
+  return Object.fromEntries(
+    Object.entries(spec).filter(([field, value]) => fleetSecretsOf({ [field]: value }).length > 0),
+  );
 }
 
 /**

@@ -1,6 +1,8 @@
 import type { Assignment, Binding, Goal, Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Reason, Report } from "../../lib/model/report.ts";
+import { fillFleetSecrets } from "../../lib/model/secret-fields.ts";
+import type { RunSpec } from "../../lib/model/template.ts";
 
 export interface Cause {
   reason: Reason;
@@ -57,9 +59,15 @@ export interface Stack {
     /** With its secrets sealed. */
     intent: Intent;
     request?: string;
-    /** The ids of the stacks that it depends on, none of which is destroyed before it. */
+    /** The ids of the stacks that this intent depends on. */
     needs?: string[];
+    /** The fields of the intent's spec that name fleet secrets, as they were before those were filled in. */
+    unfilled?: RunSpec;
   };
+  /** The stacks that are not destroyed before it: those of every intent since it was last Ready. */
+  needs?: string[];
+  /** A request for a run, which is passed on once its dependencies are met. */
+  heldRequest?: string;
   /** The fleet secrets that it referred to at its last turn. */
   secrets?: string[];
   /** It is a Stack object in its cluster. The hub has only its reports, and never plans, releases or deletes it. */
@@ -128,6 +136,16 @@ export function awaitingDependent(stack: Stack, dependent?: string): Stack {
 
 export function passOnRemoval({ released, ...stack }: Stack): Stack {
   return { ...stack, obstacle: undefined, released: released && { ...released, serial: released.serial + 1 } };
+}
+
+/** A stack that is being deleted takes no change but this one, since its destroy needs credentials that still work. */
+export function withCurrentSecrets(stack: Stack, secretOf: (name: string) => string | undefined): Stack {
+  const { released } = stack;
+  if (stack.lifecycle !== "deleting" || stack.obstacle || !released?.unfilled) return stack;
+  const spec = { ...released.intent.spec, ...fillFleetSecrets(released.unfilled, (name) => secretOf(name) ?? "") };
+  if (digestOf(spec) === digestOf(released.intent.spec)) return stack;
+  const intent = { ...released.intent, spec };
+  return { ...stack, released: { ...released, intent, digest: digestOf(intent), serial: released.serial + 1 } };
 }
 
 export function removalMode(stack: Stack, asked: "destroy" | "orphan" | undefined): "destroy" | "orphan" | undefined {

@@ -10,20 +10,15 @@ export function withReport(
   receivedAt: string,
 ): Stack | undefined {
   // An agent that has lost its disk knows no outputs, and the last known ones are still the best there are.
-  const { outputs, outputsBlob, commit } =
-    (incoming.outputs ?? incoming.outputsBlob) === undefined ? (before.report ?? incoming) : incoming;
+  const knowsNone = !before.isObserved && (incoming.outputs ?? incoming.outputsBlob) === undefined;
+  const { outputs, outputsBlob, commit } = knowsNone ? (before.report ?? incoming) : incoming;
   const report = { ...incoming, outputs, outputsBlob, commit };
   const run = report.lastRun;
   const hasSucceeded =
     run?.result === "succeeded" &&
     (run.id !== before.report?.lastRun?.id || before.report.lastRun.result !== "succeeded");
-  // Those who need a stack's first outputs are waiting for them, and need not be told.
-  const hadOutputs = (before.report?.outputs ?? before.report?.outputsBlob) !== undefined;
   const isNews =
-    before.lifecycle === "active" &&
-    !before.isObserved &&
-    hadOutputs &&
-    outputsDigest(before.report) !== outputsDigest(report);
+    before.lifecycle === "active" && !before.isObserved && outputsDigest(before.report) !== outputsDigest(report);
   const stack: Stack = {
     ...before,
     report,

@@ -54,7 +54,7 @@ export const sets: Collection<SetRecord> = {
   indexes: ({ archives, spec }) => ({ blob: Object.values(archives), needs: spec.dependsOn?.map(({ set }) => set) }),
 };
 
-/** By `namespace.name`. The blob holds its Pulumi.yaml. */
+/** By `programKey`. The blob holds its Pulumi.yaml. */
 export const programs: Collection<{ name: string; digest: string }> = {
   name: "program",
   indexes: ({ digest }) => ({ blob: digest }),
@@ -78,6 +78,8 @@ export interface SetProgress extends ReleaseState {
   /** Every change up to this generation has been planned. */
   planned: number;
   setBorn?: number;
+  /** The generation that last told its dependents of new outputs. */
+  announcedIn?: number;
 }
 
 /** A set's job writes this document when it starts, and its version fences all that the job then writes. */

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { batches } from "../../proto/transport.ts";
 import type { Deletion } from "../plan/inputs.ts";
+import { subjectOf, type Stack } from "../plan/stack.ts";
 import { changes, fleet, ONLY, stagedChunks, type ChangeKind } from "./collections.ts";
 import type { Store } from "./store.ts";
 import { Transaction, type Stored } from "./transaction.ts";
@@ -55,6 +56,11 @@ export async function changeFleet<T>(
   });
   await settledFleet(store);
   return outcome;
+}
+
+/** Has every set planned again for the customers or clusters of these stacks. */
+export function noteSubjects(note: FleetChange["note"], stacks: Stack[]): void {
+  for (const stack of stacks) note(stack.customer === undefined ? "cluster" : "customer", subjectOf(stack));
 }
 
 /** The fleet's generation, all of whose writes are in place. */

@@ -3,6 +3,7 @@ import { stateKey, type Binding } from "../../lib/model/intent.ts";
 import { entryWeight, type InventoryEntry } from "../../lib/model/inventory.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Phase } from "../../lib/model/report.ts";
+import { fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import { blobOf } from "../../lib/model/source.ts";
 import { concernOf, conditionOf, isBlocked, isUnsettled, slotStateOf, type SlotState } from "../plan/condition.ts";
 import { assignmentOf, LANES, subjectOf, type Lane, type Stack } from "../plan/stack.ts";
@@ -39,6 +40,7 @@ export const stacks: Collection<Stack> = {
     };
     if (stack.lifecycle === "orphaned") return forTheAgent;
     const concern = concernOf(stack);
+    const sent = released?.unfilled ? fleetSecretsOf(released.unfilled) : [];
     return {
       ...forTheAgent,
       subject: `${set}/${subjectOf(stack)}`,
@@ -46,8 +48,9 @@ export const stacks: Collection<Stack> = {
       concern: concern && `${concern}/${set}`,
       blocked: isBlocked(stack) ? set : undefined,
       news: stack.hasNews && set,
-      needs: released?.needs,
-      secrets: stack.secrets?.map((name) => `${name}/${set}`),
+      needs: stack.needs,
+      secrets: [...new Set([...(stack.secrets ?? []), ...sent])].map((name) => `${name}/${set}`),
+      observedState: stack.isObserved && report?.binding && stateClaim(report.binding),
       slot: slotFieldsOf(stack)
         .filter((field) => /\/(pending|failed)$/.test(field))
         .map((field) => `${set}/${field}`),

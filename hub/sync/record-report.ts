@@ -53,7 +53,13 @@ export function recordReport(
 export async function grantBinding(store: Store, stack: Stack): Promise<Stack> {
   const binding = proposedBinding(stack);
   if (!binding) return stack;
-  return withBinding(stack, binding, (await store.claimant(stacks, "state", stateClaim(binding)))?.value);
+  const state = stateClaim(binding);
+  // A Stack object asks the hub for nothing, so it has no claim.
+  const [owner, [object]] = await Promise.all([
+    store.claimant(stacks, "state", state),
+    store.find(stacks, "observedState", { is: state }, 1),
+  ]);
+  return withBinding(stack, binding, (owner ?? object)?.value);
 }
 
 /** The record of a Stack object that its agent reports for the first time. */

@@ -26,11 +26,12 @@ export function hasPlaceholder(text: string): boolean {
   return text.includes("${");
 }
 
-/** Changes the parts of a text that are neither placeholders nor escapes. */
+/** Changes the parts of a text that are neither placeholders nor escapes, and the placeholders' defaults. */
 export function mapLiteralParts(text: string, change: (part: string) => string): string {
+  const changeDefault = (token: string): string => token.replace(/(?<=:-).+(?=\}$)/s, change);
   return text
     .split(TOKEN)
-    .map((part, index) => (index % 2 === 0 && part !== "" ? change(part) : part))
+    .map((part, index) => (index % 2 === 1 ? changeDefault(part) : part && change(part)))
     .join("");
 }
 

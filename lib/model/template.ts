@@ -6,6 +6,9 @@ import { duration, fields, jsonMap } from "./schema.ts";
 /** Node fires a timer of 25 days or more at once. */
 const MAX_TIMER_HOURS = 24 * 24;
 
+/** As Azure DevOps and Bitbucket give their URLs out. Elsewhere, a user's name in an HTTPS URL is often a token. */
+const NAMES_ONLY_AN_ACCOUNT = /^https:\/\/(([^/:@]+)@dev\.azure\.com\/\2|[^/:@]+@bitbucket\.org)\//;
+
 // What the agent hands to git is never read as an option or as a transport that runs a command.
 const gitUrl = z
   .string()
@@ -14,7 +17,7 @@ const gitUrl = z
     "expected a Git URL: https://host/path, ssh://host/path or user@host:path.",
   )
   .refine(
-    (url) => !/^(\w+:\/\/[^/]*:|https?:\/\/)[^/]*@/.test(url),
+    (url) => !/^(\w+:\/\/[^/]*:|https?:\/\/)[^/]*@/.test(url) || NAMES_ONLY_AN_ACCOUNT.test(url),
     "the URL holds credentials, which would be stored and shown. Give them in gitAuth instead.",
   );
 

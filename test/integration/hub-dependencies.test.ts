@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { after, describe, it, type TestContext } from "node:test";
+import type { Scope } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { TestFleet } from "../support/hub-fleet.ts";
 import { customer, pinnedSet } from "../support/manifests.ts";
 import { eventually } from "../support/poll.ts";
@@ -13,6 +14,8 @@ const infra = (config: object = {}) =>
   pinnedSet("infra", { config: { outputs: { host: "db1" }, secret: 1, ...config } }, { per: "customer" });
 const shop = (config: object = {}, taken: object = { dbHost: "host", dbPassword: "password" }) =>
   pinnedSet("shop", { config }, { dependsOn: [{ set: "infra", config: taken }] });
+const solo = customer("acme", ["eu"]);
+const on = (set: string, config?: object) => ({ dependsOn: [{ set, config }] });
 const BOTH = ["shop/acme/eu", "shop/acme/us"];
 
 async function deployed(test: TestContext) {
@@ -108,6 +111,83 @@ describe("dependsOn", () => {
     );
   });
 
+  it("stalls a dependent whose stack the other set does not select, or has paused a change to", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu", us1: "us" });
+    const base = (config: object, spec: object) => pinnedSet("base", { config }, spec);
+    const app = (v: number) => pinnedSet("app", { config: { v } }, { customers: ["globex"], ...on("base") });
+    const messageOf = async (scope: Scope) => (await fleet.outcome(scope)).attention[0]?.message ?? "";
+    const customers = [solo, customer("globex", ["us"])];
+    assert.match(
+      await messageOf(await fleet.apply(...customers, base({}, { customers: ["acme"] }), app(1))),
+      /base\/globex\/us, which set base does not select/,
+    );
+    await fleet.deploy(base({}, {}));
+    await fleet.shows(["app/globex/us us1 Ready"], { sets: ["app"] });
+
+    const overrides = [{ match: { customers: ["acme"] }, template: { config: { fail: true } } }];
+    await fleet.outcome(await fleet.apply(base({ v: 2 }, { overrides })));
+    assert.match(await messageOf(await fleet.apply(app(2))), /a failure in set base has paused/);
+  });
+
+  it("runs each stack of a chain once, after all that it depends on", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+    const a = (value: number) => pinnedSet("a", { config: { outputs: { o: { o: { o: value } } } } });
+    const dependsOn = [
+      { set: "a", config: { x: "o" } },
+      { set: "c", config: { y: "o" } },
+    ];
+    const d = (v: number) => pinnedSet("d", { config: { v } }, { dependsOn });
+    const passingOn = (name: string, from: string) => pinnedSet(name, {}, on(from, { outputs: "o" }));
+    await fleet.deploy(solo, a(1), passingOn("b", "a"), passingOn("c", "b"), d(1));
+    for (const manifests of [[a(2)], [a(3), d(2)]]) {
+      fleet.world.takeRuns();
+      await fleet.apply(...manifests);
+      await fleet.done();
+      assert.deepEqual(fleet.world.takeRuns(), ["a/acme/eu", "b/acme/eu", "c/acme/eu", "d/acme/eu"]);
+    }
+    assert.equal(fleet.world.deployed.get("d/acme/eu")?.y, 3);
+  });
+
+  it("makes the wait for a customer's change last until the outputs that it changed have arrived", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+    const withHost = (host: number) => customer("acme", ["eu"], { config: { host } });
+    await fleet.deploy(withHost(0), infra({ outputs: { host: "${customer.config.host}" } }), shop());
+    for (const host of [1, 2, 3, 4]) {
+      await fleet.deploy(withHost(host));
+      assert.equal(fleet.world.deployed.get("shop/acme/eu")?.dbHost, host);
+    }
+  });
+
+  it("passes on the first outputs of a stack that takes another's place", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+    const base = (host: string, customers = ["acme"]) =>
+      pinnedSet("base", { config: { outputs: { host } } }, { customers });
+    await fleet.deploy(solo, base("db1"), pinnedSet("app", {}, on("base", { host: "host" })));
+    await fleet.deploy(base("db1", ["other"]));
+    await fleet.api.prune({ mode: "orphan" });
+    await fleet.apply(base("db2"));
+    await eventually(() => assert.equal(fleet.world.deployed.get("app/acme/eu")?.host, "db2"));
+  });
+
+  it("holds a reconcile back until the other stack is Ready", async (test) => {
+    const fleet = await deployed(test);
+    const finish = fleet.world.hold("infra/acme/us");
+    fleet.world.takeRuns();
+    const { scope } = await fleet.api.reconcile({ customers: ["acme"] });
+    await fleet.shows([
+      "infra/acme us1 Running",
+      ...BOTH.map((id) => `${id} ${id.slice(-2)}1 Waiting AwaitingDependency`),
+    ]);
+    finish();
+    await fleet.done(scope);
+    assert.deepEqual(fleet.world.takeRuns().toSorted(), ["infra/acme/us", ...BOTH]);
+  });
+});
+
+describe("the order of destroys", () => {
+  const selecting = (customer: string, name: string, spec: object = {}) =>
+    pinnedSet(name, {}, { customers: [customer], ...spec });
+
   it("destroys dependents first, and refuses to delete a set that another needs", async (test) => {
     const fleet = await deployed(test);
     fleet.world.takeRuns();
@@ -115,9 +195,51 @@ describe("dependsOn", () => {
     const finish = fleet.world.hold("shop/acme/eu");
     const { scope } = await fleet.api.delete({ customers: ["acme"], mode: "destroy" });
     await fleet.shows(["infra/acme us1 Deleting AwaitingDependents", "shop/acme/eu eu1 Deleting"]);
+    await assert.rejects(fleet.api.reconcile({ sets: ["infra"] }), /waiting to be destroyed/);
     finish();
     await fleet.done(scope);
     assert.equal(fleet.world.takeRuns().at(-1), "destroy infra/acme/us");
+  });
+
+  it("spares a stack that another still uses, whatever the manifests now say", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+    const destroyBase = () => fleet.api.delete({ sets: ["base"], mode: "destroy" });
+    await fleet.deploy(solo, selecting("other", "base"), selecting("other", "app"));
+    await fleet.deploy(selecting("acme", "base"), selecting("acme", "app", on("base")));
+
+    await fleet.deploy(selecting("other", "base"));
+    await assert.rejects(fleet.api.prune({ mode: "destroy" }), /app\/acme\/eu still needs base\/acme\/eu/);
+    await fleet.deploy(selecting("other", "app"));
+    await assert.rejects(destroyBase(), /still needs base\/acme\/eu. It is Retired/);
+
+    const finish = fleet.world.hold("app/acme/eu");
+    const scope = await fleet.apply(pinnedSet("app", { config: { v: 2 } }));
+    await fleet.shows(["app/acme/eu eu1 Running"], { sets: ["app"] });
+    await assert.rejects(destroyBase(), /wait until it is Ready/);
+    finish();
+    await fleet.done(scope);
+    await fleet.done((await destroyBase()).scope);
+    assert.deepEqual([...fleet.world.deployed.keys()], ["app/acme/eu"]);
+  });
+
+  it("holds across a stack that is orphaned", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+    const link = (name: string, destroyOnFinalize: boolean, spec = {}) => pinnedSet(name, { destroyOnFinalize }, spec);
+    await fleet.deploy(solo, link("a", true), link("b", false, on("a")), link("c", true, on("b")));
+    const finish = fleet.world.hold("c/acme/eu");
+    const { scope } = await fleet.api.delete({ sets: ["a", "b", "c"] });
+    await eventually(async () => assert.match((await fleet.stacks())[0]?.message ?? "", /destroyed after c\/acme\/eu/));
+    finish();
+    await fleet.done(scope);
+    assert.deepEqual(fleet.world.takeRuns().slice(-2), ["destroy c/acme/eu", "destroy a/acme/eu"]);
+  });
+
+  it("gets through two stacks that need each other, on different revisions", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+    await fleet.deploy(solo, pinnedSet("a"), pinnedSet("b", {}, on("a")));
+    await fleet.deploy(selecting("other", "b"), pinnedSet("a", {}, on("b")));
+    await fleet.done((await fleet.api.delete({ customers: ["acme"], mode: "destroy" })).scope);
+    assert.equal(fleet.world.deployed.size, 0);
   });
 });
 
@@ -149,11 +271,42 @@ describe("a fleet secret", () => {
     await assert.rejects(fleet.api.deleteSecret({ name: "acme-key" }), /no fleet secret acme-key/);
   });
 
+  it("is current in a destroy, of a retired stack and of one whose destroy has stalled", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+    const set = (customers: string[]) =>
+      pinnedSet("shop", { envRefs: { KEY: ref("key") }, config: { failDestroy: true } }, { customers });
+    const lastRun = () =>
+      fleet.world.runs.map((run) => `${run.operation} ${run.spec.envRefs!.KEY!.literal!.value}`).at(-1);
+    await fleet.api.setSecret({ name: "key", value: "first" });
+    await fleet.deploy(solo, set(["acme"]));
+    await fleet.deploy(set(["other"]));
+    await fleet.done((await fleet.api.setSecret({ name: "key", value: "second" })).scope);
+    await fleet.outcome((await fleet.api.prune({ mode: "destroy" })).scope);
+    assert.equal(lastRun(), "destroy second");
+    await fleet.outcome((await fleet.api.delete({ sets: ["shop"], mode: "destroy" })).scope);
+    await fleet.api.setSecret({ name: "key", value: "third" });
+    await eventually(() => assert.equal(lastRun(), "destroy third"));
+  });
+
+  it("goes for a look-up only to a cluster that is to have one of the set's stacks", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { ap1: "ap", eu1: "eu" });
+    await fleet.api.setSecret({ name: "key", value: "canary" });
+    const sshAuth = {
+      sshPrivateKey: ref("key"),
+      knownHosts: { type: "Secret", secret: { name: "git", key: "hosts" } },
+    };
+    await fleet.deploy(solo, pinnedSet("shop", { commit: undefined, branch: "main", gitAuth: { sshAuth } }));
+    assert.deepEqual(
+      fleet.world.lookUps.map(({ cluster }) => cluster),
+      ["eu1"],
+    );
+  });
+
   it("is sealed like the secrets in a template, whose placeholders still work", async (test) => {
     const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
     const literal = { type: "Literal", literal: { value: "canary-literal" } };
     const template = {
-      secrets: { inline: "canary-${region}-$${kept}" },
+      secrets: { inline: "canary-${region}-$${kept}", fallback: "${customer.config.key:-canary-default}" },
       secretsRef: { a: literal },
       secretPaths: { "db.password": literal },
       envRefs: { A: literal },
@@ -164,7 +317,11 @@ describe("a fleet secret", () => {
     });
     await fleet.deploy(customer("acme", ["eu"]), set);
     const { spec } = fleet.world.runs[0]!;
-    assert.deepEqual(spec.secrets, { inline: "canary-eu-${kept}", more: "canary-override" });
+    assert.deepEqual(spec.secrets, {
+      inline: "canary-eu-${kept}",
+      fallback: "canary-default",
+      more: "canary-override",
+    });
     assert.deepEqual(
       [spec.secretsRef?.a, spec.secretPaths?.["db.password"], spec.envRefs?.A],
       [literal, literal, literal],

@@ -59,6 +59,31 @@ describe("a Stack that is applied to the hub", () => {
     await fleet.api.delete({ programs: ["default.hello"], stacks: ["default.app"] });
   });
 
+  it("has its cluster's own copy of a Program, so that a change to staging leaves production alone", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { prod: "eu", staging: "us" });
+    const program = (greeting: string) => pulumiProgram("hello", { outputs: { greeting } });
+    const app = (annotations?: object) => pulumiStack("app", { programRef: { name: "hello" } }, { annotations });
+    const runsOf = async (manifests: object[], cluster?: string) => {
+      await fleet.tryApply(manifests, {}, cluster);
+      await fleet.done();
+      return fleet.world.takeRuns();
+    };
+    assert.deepEqual(await runsOf([program("1"), app()], "prod"), ["default.app/prod"]);
+    assert.deepEqual(await runsOf([program("2"), app({ "stackfleet.dev/cluster": "staging" })]), [
+      "default.app/staging",
+    ]);
+    assert.deepEqual(await runsOf([program("3")], "staging"), ["default.app/staging"]);
+    assert.deepEqual(await runsOf([app()], "prod"), []);
+    assert.match((await fleet.tryApply([program("4")])).warnings[0]!.message, /prod, staging keep their cluster's own/);
+    assert.deepEqual(await runsOf([program("4")]), []);
+
+    await fleet.api.delete({ programs: ["default.hello"], stacks: ["default.app/staging"] });
+    await assert.rejects(
+      fleet.api.delete({ programs: ["default.hello/prod"] }),
+      /default.app\/prod needs default.hello/,
+    );
+  });
+
   it("waits for its prerequisite, and has one that is too old run again, once for all", async (test) => {
     const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
     const prerequisites = [{ name: "base", requirement: { succeededWithinDuration: "1h" } }];
@@ -119,12 +144,12 @@ it("a source that needs a cluster's Secret or Flux object is pinned by one agent
 });
 
 it("a Stack object in a cluster shows read-only, keeps its secrets there, and goes when its agent lets go", async (test) => {
-  const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+  const fleet = await TestFleet.start(test, redis.url, { eu1: "eu", us1: "us" });
   const { scheduler } = fleet.agents.get("eu1")!;
   const intent = {
     pulumiStack: "dev",
     source: { kind: "program", digest: "0" },
-    spec: { config: { secret: true } },
+    spec: { backend: "s3://state", config: { secret: true } },
   } as const;
   const object: Assignment = {
     uid: randomUUID(),
@@ -153,6 +178,15 @@ it("a Stack object in a cluster shows read-only, keeps its secrets there, and go
   await assert.rejects(fleet.api.delete({ stacks: ["team.app/eu1"], mode: "destroy" }), /hub only shows/);
   await assert.rejects(fleet.api.reconcile({ ids: ["team.app/eu1"] }), /hub only shows/);
   await assert.rejects(fleet.api.cancel({ id: "team.app/eu1" }), /hub only shows/);
+
+  const rival = pulumiStack("rival", { ...git, stack: "dev", backend: "s3://state" });
+  const { attention } = await fleet.outcome((await fleet.tryApply([rival], {}, "us1")).scope);
+  assert.match(`${attention[0]?.reason} ${attention[0]?.message}`, /^StateConflict .* belongs to team.app\/eu1/);
+  await fleet.api.delete({ stacks: ["default.rival"] });
+
+  const large = { ...intent, spec: { ...intent.spec, config: { padding: 100_000 } } };
+  await scheduler.assign([{ ...object, tag: "large", digest: "large", intent: large, binding }]);
+  await eventually(() => assert.rejects(Array.fromAsync(fleet.api.getOutputs({ id: "team.app/eu1" })), /too large/));
 
   // While the hub is away, so that only the comparison on reconnecting can tell it.
   await fleet.main.stop();

@@ -1,0 +1,108 @@
+import { canonicalJson, own } from "../../lib/model/json.ts";
+import { concernOf, conditionOf, isUnsettled } from "../plan/condition.ts";
+import { upstreamId, type Output, type Upstream } from "../plan/dependencies.ts";
+import { ownerOfId } from "../plan/ids.ts";
+import type { Dependency } from "../plan/inputs.ts";
+import type { Site } from "../plan/render.ts";
+import { LANES, type Cause, type Stack } from "../plan/stack.ts";
+import { nextStep } from "../rollout/waves.ts";
+import { progress, sets } from "../store/collections.ts";
+import { currentGeneration } from "../store/fleet-changes.ts";
+import { readOutputs } from "../store/outputs.ts";
+import { readReleases } from "../store/stacks.ts";
+import type { Store } from "../store/store.ts";
+import { readLiveStack } from "../store/subjects.ts";
+import type { SetJob } from "./set-job.ts";
+
+/** What the stack that a site depends on has for it, and whether it may be relied on now. */
+export async function readUpstream(job: SetJob, dependency: Dependency, site: Site): Promise<Upstream> {
+  const { store } = job;
+  const set = (await store.get(sets, dependency.set))?.value;
+  const id = upstreamId(dependency.set, set?.spec.per ?? "cluster", site);
+  if (!set) return { id, unmet: waiting(`${dependency.set}, which has not been applied`) };
+  if (set.sourceError !== undefined && !set.revision) return { id, unmet: stalled(id, hasStalled(set.sourceError)) };
+
+  const { stack, awaited } = await readSettling(job, id, new Set());
+  const outputs = dependency.config && stack?.report && (await sealedOutputs(job, stack));
+  if (awaited !== undefined) return { id, outputs, unmet: waiting(awaited) };
+  if (stack?.lifecycle !== "active") {
+    const fault = `set ${dependency.set} does not select. Make the two sets' selectors agree.`;
+    return { id, outputs, unmet: stalled(id, fault) };
+  }
+  const { phase, message = "" } = conditionOf(stack);
+  if (concernOf(stack) === "stalled") return { id, outputs, unmet: stalled(id, hasStalled(message)) };
+  if (await isPaused(store, stack))
+    return { id, outputs, unmet: stalled(id, `waits for a change that a failure in set ${stack.set} has paused.`) };
+  if (phase !== "Ready" || isUnsettled(stack) || (dependency.config && !outputs))
+    return { id, outputs, unmet: waiting(id) };
+
+  const { withinMs } = dependency;
+  if (withinMs === undefined || (await store.now()).getTime() - Date.parse(stack.succeededAt ?? "") <= withinMs)
+    return { id, outputs };
+  const unmet = waiting(`${id} to run again, since its last success is too old`);
+  return { id, outputs, unmet, staleRun: stack.report?.lastRun?.id ?? "" };
+}
+
+interface Settling {
+  stack?: Stack;
+  /** The stack that may have a change coming which its record does not show yet: itself, or one that it depends on. */
+  awaited?: string;
+}
+
+/** Each thing is read after whatever could cause a change to it. `chain` has the dependents that led here. */
+async function readSettling(job: SetJob, id: string, chain: ReadonlySet<string>): Promise<Settling> {
+  const { store } = job;
+  const readAsOf = async (generation: number): Promise<Settling> => {
+    const planned = (await store.get(progress, ownerOfId(id).set))?.value.planned ?? 0;
+    return { stack: (await readLiveStack(store, id))?.value, awaited: planned < generation ? id : undefined };
+  };
+  const first = await readAsOf(job.generation);
+  const needs = first.stack?.released?.needs?.filter((needed) => !chain.has(needed)) ?? [];
+  if (first.awaited !== undefined || needs.length === 0) return first;
+
+  for (const needed of needs) {
+    const { stack, awaited } = await readSettling(job, needed, new Set([...chain, id]));
+    if (stack && (awaited !== undefined || (await isUnderWay(store, stack))))
+      return { ...first, awaited: awaited ?? needed };
+  }
+  return readAsOf(await currentGeneration(store));
+}
+
+/** One that fails, or is paused, does not hold up the stacks that depend on it only through another. */
+async function isUnderWay(store: Store, stack: Stack): Promise<boolean> {
+  const { phase } = conditionOf(stack);
+  return phase === "Running" || phase === "Waiting" || (isUnsettled(stack) && !(await isPaused(store, stack)));
+}
+
+async function isPaused(store: Store, { set, slots }: Stack): Promise<boolean> {
+  const queued = LANES.filter((lane) => slots[lane]?.state === "pending");
+  if (queued.length === 0) return false;
+  return (await readReleases(store, set)).some(
+    (release) =>
+      queued.includes(release.lane) &&
+      slots[release.lane]?.release === release.id &&
+      nextStep(release).kind === "paused",
+  );
+}
+
+async function sealedOutputs({ blobs, sealer }: SetJob, stack: Stack): Promise<Record<string, Output> | undefined> {
+  const found = await readOutputs(blobs, stack);
+  if (!found) return undefined;
+  const entries = Object.entries(found.revealed).map(([name, value]): [string, Output] => {
+    if (canonicalJson(value) === canonicalJson(own(found.masked, name))) return [name, { plain: value }];
+    return [name, { sealed: sealer.sealText(typeof value === "string" ? value : canonicalJson(value)) }];
+  });
+  return Object.fromEntries(entries);
+}
+
+function waiting(what: string): Cause {
+  return { reason: "AwaitingDependency", message: `Waiting for ${what}.` };
+}
+
+function stalled(id: string, fault: string): Cause {
+  return { reason: "DependencyStalled", message: `It depends on ${id}, which ${fault}` };
+}
+
+function hasStalled(cause: string): string {
+  return `has stalled: ${cause.split("\n")[0] ?? ""}`;
+}
