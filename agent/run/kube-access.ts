@@ -55,14 +55,16 @@ export async function grantKubeAccess(
     await writeFileDurably(tokenFile, token);
     return lifetimeMs;
   };
-  const lifetimeMs = await renew();
-  // A cluster may grant less than was asked for. Four tries fit into a token's life, so one that fails does no harm.
-  void (async () => {
-    while (!signal.aborted)
-      await pause(lifetimeMs / 5, signal)
-        .then(renew)
-        .catch(() => undefined);
-  })();
+  void keepRenewing(renew, await renew(), signal);
+}
+
+/** A cluster may grant less than was asked for. Several tries fit into a token's life, so one that fails does no harm. */
+async function keepRenewing(renew: () => Promise<number>, lifetimeMs: number, signal: AbortSignal): Promise<void> {
+  for (;;) {
+    await pause(lifetimeMs / 5, signal);
+    if (signal.aborted) return;
+    lifetimeMs = await renew().catch(() => lifetimeMs);
+  }
 }
 
 async function requestToken(

@@ -146,17 +146,19 @@ export class PulumiCli {
     const { journal, turns, redactor, signal } = this.#options;
     const streams = { stdout: redactor.stream(), stderr: redactor.stream() };
     const endTurn = await turns.take(this.#state);
-    let opening = "";
+    const isLinked = isService(this.workspace.binding.backend);
+    let opening: string | undefined = "";
     const onOutput: ProcessOptions["onOutput"] = (text, stream) => {
       run.log(withoutPluginNoise(streams[stream].write(text)));
-      if (stream !== "stdout" || opening.length > OPENING_CHARACTERS) return;
+      if (stream !== "stdout" || opening === undefined) return;
       opening += text;
       if (HEADLINE.test(opening)) {
         turns.setOperating(this.#state, true);
         endTurn();
       }
-      const [, permalink] = (isService(this.workspace.binding.backend) && PERMALINK.exec(opening)) || [];
+      const permalink = isLinked ? PERMALINK.exec(opening)?.[1] : undefined;
       if (permalink !== undefined) run.setPermalink(permalink);
+      if (permalink !== undefined || opening.length > OPENING_CHARACTERS) opening = undefined;
     };
     try {
       const options = { cwd, env, signal, graceMs: INTERRUPT_GRACE_MS, onOutput };

@@ -4,6 +4,8 @@ import { StackFailure } from "../schedule/runner.ts";
 
 /** Like Pulumi, this leaves alone what is too short or too common to be told from ordinary text. */
 const UNTELLING = /^(.{0,2}|true|false)$/is;
+/** A long stretch of a value that JSON and Go leave as it is, however often they quote it. */
+const NEVER_ESCAPED = /[^"\\<>&\p{Cc}]{8,}/gu;
 
 /** Takes a text in pieces. What it gives back is safe to show, wherever the pieces were cut. */
 export interface RedactingStream {
@@ -54,15 +56,20 @@ export class Redactor {
   }
 }
 
-/** Pulumi indents and prefixes the lines that it shows, so each line of a value counts on its own. */
+/** Pulumi indents the lines that it shows, and its verbose log escapes what a program has escaped already. */
 function spellingsOf(secret: string): string[] {
   const trimmed = secret.trim().toWellFormed();
   if (UNTELLING.test(trimmed)) return [];
-  const json = JSON.stringify(trimmed).slice(1, -1);
-  const goJson = json.replaceAll(/[<>&]/g, (character) => `\\u00${character.charCodeAt(0).toString(16)}`);
-  const base64 = [secret, trimmed].map((text) => Buffer.from(text).toString("base64"));
-  const lines = trimmed.split(/[\r\n]+/).map((line) => line.trim());
-  const all = new Set([trimmed, json, goJson, encodeURIComponent(trimmed), ...base64, ...lines]);
+  const escape = (text: string): string => JSON.stringify(text).slice(1, -1);
+  const all = new Set([
+    trimmed,
+    escape(trimmed),
+    escape(escape(trimmed)),
+    encodeURIComponent(trimmed),
+    ...[secret, trimmed].map((text) => Buffer.from(text).toString("base64")),
+    ...trimmed.split(/[\r\n]+/).map((line) => line.trim()),
+    ...(trimmed.match(NEVER_ESCAPED) ?? []).map((part) => part.trim()),
+  ]);
   return [...all].filter((spelling) => !UNTELLING.test(spelling));
 }
 

@@ -110,6 +110,9 @@ function parseStackFile(name: string, text: string): Document {
   try {
     if (document.errors[0]) throw document.errors[0];
     if (!isMap(document.contents)) throw new Error("it is not a map");
+    const config = document.get("config");
+    if (isSeq(config) || (typeof config === "string" && !/^(|~|null)$/.test(config)))
+      throw new Error("its config is not a map");
     // This refuses aliases that are unknown, or that multiply without measure.
     JSON.stringify(document.toJS());
   } catch (error) {

@@ -10,7 +10,7 @@ import type { Turns } from "./turns.ts";
 /** A service tells only how long ago an update began, which changes between the question and the answer. */
 const AGE = /, started .*/;
 
-/** Describes the state's locks, or gives "" if it has none. Removes them if `confirmed` is that description. */
+/** Describes the state's locks, or gives "" if it has none. Removes them, and then gives "", if `confirmed` is that. */
 export async function unlock(cli: PulumiCli, turns: Turns, confirmed: string | undefined): Promise<string> {
   const { binding, bareProjectDir } = cli.workspace;
   const endTurn = await turns.take(stateKey(binding));
@@ -23,7 +23,7 @@ export async function unlock(cli: PulumiCli, turns: Turns, confirmed: string | u
     const description = isService(binding.backend) ? await updateInProgress(cli) : locks.map(describe).join(" and ");
     if (description === "" || description.replace(AGE, "") !== confirmed?.replace(AGE, "")) return description;
     await cli.clearLocks(bareProjectDir, locks);
-    return confirmed;
+    return "";
   } finally {
     endTurn();
   }

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
+import { KubeClient } from "../../lib/kube/client.ts";
 import { awaitClusterUid } from "../../lib/kube/cluster-uid.ts";
+import { loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
 import type { Intent } from "../../lib/model/intent.ts";
 import { createLogger } from "../../lib/platform/log.ts";
 import { ensureTools } from "../../lib/tools/tools.ts";
@@ -11,15 +13,23 @@ import { AssignedStack } from "../support/agent-hub.ts";
 import { TestAgent } from "../support/agent.ts";
 import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
 import { TestRepository } from "../support/git.ts";
+import { startRunBench, type RunBench } from "../support/run-bench.ts";
 import { startCluster, type TestCluster } from "../support/services.ts";
+
+let cluster: TestCluster, kubectlFile: string;
+before(async () => {
+  kubectlFile = (await ensureTools(["kubectl"])).executables.kubectl;
+  cluster = await startCluster();
+});
+after(() => cluster.stop());
+
+const kubectl = (...args: string[]) =>
+  execFileSync(kubectlFile, [`--kubeconfig=${cluster.kubeconfig}`, ...args], { encoding: "utf8" });
 
 // One story, in order: each step starts from where the last one ended.
 describe("a TypeScript program on a real cluster", () => {
-  let cluster: TestCluster, agent: TestAgent, repository: TestRepository, stop: () => Promise<void>;
-  let acme: AssignedStack, globex: AssignedStack, intent: Partial<Intent>, kubectlFile: string;
-
-  const kubectl = (...args: string[]) =>
-    execFileSync(kubectlFile, [`--kubeconfig=${cluster.kubeconfig}`, ...args], { encoding: "utf8" });
+  let agent: TestAgent, repository: TestRepository, stop: () => Promise<void>;
+  let acme: AssignedStack, globex: AssignedStack, intent: Partial<Intent>;
 
   /** The UID of each of a customer's ConfigMaps, by name. */
   function objectsOf(customer: string) {
@@ -32,8 +42,6 @@ describe("a TypeScript program on a real cluster", () => {
 
   before(async () => {
     const folder = await makeTemporaryFolder("agent");
-    kubectlFile = (await ensureTools(["kubectl"])).executables.kubectl;
-    cluster = await startCluster();
     agent = await new TestAgent(path.join(folder, "data"), { kubeconfig: cluster.kubeconfig }).start();
     stop = stopper(folder, () => agent.stop());
     repository = new TestRepository(path.join(folder, "repository"));
@@ -41,10 +49,11 @@ describe("a TypeScript program on a real cluster", () => {
     intent = { source: repository.commit({}), spec: { repoDir: "deploy", maxRetries: 0 } };
     [acme, globex] = [new AssignedStack(agent, "acme", intent), new AssignedStack(agent, "globex", intent)];
   });
-  after(() => Promise.all([stop(), cluster.stop()]));
+  after(() => stop());
 
   it("knows the cluster by the UID of kube-system", async () => {
-    const uid = await awaitClusterUid(cluster.kubeconfig, createLogger("agent", "error"), AbortSignal.timeout(120_000));
+    const kube = new KubeClient(await loadKubeconfig(cluster.kubeconfig));
+    const uid = await awaitClusterUid(kube, createLogger("agent", "error"), AbortSignal.timeout(120_000));
     assert.equal(uid, kubectl("get", "namespace", "kube-system", "-o", "jsonpath={.metadata.uid}"));
   });
 
@@ -58,7 +67,11 @@ describe("a TypeScript program on a real cluster", () => {
     assert.equal(logs.match(/^Installing/gm)?.length, 1);
     assert.doesNotMatch(logs, /from \$PATH/);
     assert.equal(logs.match(/^Compiling/gm)?.length, 1);
-    assert.equal(readdirSync(path.join(agent.dataDir, "cache")).length, 3);
+    assert.equal(
+      readdirSync(path.join(agent.dataDir, "cache"), { withFileTypes: true }).filter((entry) => entry.isDirectory())
+        .length,
+      3,
+    );
   });
 
   it("keeps every path and every object on a new commit, and installs nothing", async () => {
@@ -111,5 +124,148 @@ describe("a TypeScript program on a real cluster", () => {
     assert.equal(Object.keys(objectsOf("globex")).length, 2);
     assert.equal(existsSync(path.join(agent.dataDir, "state/.pulumi/stacks/objects/acme.json")), false);
     assert.equal(existsSync(stackFolder), false);
+  });
+});
+
+describe("a spec that refers to its cluster", { concurrency: 2 }, () => {
+  let bench: RunBench;
+  before(async () => {
+    const env = { KUBERNETES_SERVICE_HOST: "127.0.0.1" };
+    bench = await startRunBench(() => ({ kubeconfig: cluster.kubeconfig, env, passEnv: Object.keys(env) }));
+  });
+  after(() => bench.stop());
+
+  it("reads Secrets and ConfigMaps for each run, runs as its account, and is destroyed after its namespace", async () => {
+    const inTeam = (...args: string[]) => kubectl("--namespace=team", ...args);
+    const backend = path.join(bench.folder, "team-state");
+    mkdirSync(backend);
+    kubectl("create", "namespace", "team");
+    inTeam("create", "serviceaccount", "deployer");
+    inTeam(
+      "create",
+      "configmap",
+      "settings",
+      "--from-literal=SIZE=large",
+      '--from-literal=json={"id": 9007199254740993}',
+    );
+    const files = {
+      "Pulumi.yaml": "name: app\nruntime: { name: nodejs, options: { typescript: false } }\n",
+      "index.js": `const pulumi = require("@pulumi/pulumi"), { env } = process;
+        const kubectl = (...args) => String(require("child_process").execFileSync(${JSON.stringify(kubectlFile)}, args));
+        exports.who = kubectl("auth", "whoami", "-o", "jsonpath={.status.userInfo.username}");
+        exports.access = JSON.parse(kubectl("config", "view", "--raw", "-o", "json"));
+        exports.inCluster = env.KUBERNETES_SERVICE_HOST ?? "unknown";
+        const token = require("fs").readFileSync(exports.access.users[0].user.tokenFile, "utf8");
+        const { exp, iat } = JSON.parse(Buffer.from(token.split(".")[1], "base64url"));
+        exports.tokenSeconds = exp - iat;
+        console.log("Using", token, env.PULUMI_CONFIG_PASSPHRASE);
+        const config = new pulumi.Config();
+        exports.seen = pulumi.secret([config.get("size"), config.get("json"), config.get("word"), env.SIZE, env.MY_word]);`,
+    };
+    const stack = bench.stack(
+      "team",
+      files,
+      {
+        serviceAccountName: "deployer",
+        timeout: "20m",
+        config: { size: "overruled" },
+        configRef: { size: { name: "settings", key: "SIZE" }, json: { name: "settings", key: "json", json: true } },
+        secretsRef: { word: { type: "Secret", secret: { name: "words", key: "word" } } },
+        envs: ["settings"],
+        envSecrets: ["access"],
+        workspaceTemplate: { spec: { envFrom: [{ prefix: "MY_", secretRef: { name: "words" } }] } },
+        updateTemplate: { spec: { remove: true } },
+        retryMaxBackoffDurationSeconds: 1,
+      },
+      { namespace: "team" },
+    );
+    await stack.send();
+    assert.match((await stack.reaches("Retrying", "ReferenceUnavailable")).message!, /Secret team\/access does not/);
+    const access = [`PULUMI_BACKEND_URL=file://${backend}`, "PULUMI_CONFIG_PASSPHRASE=canary-passphrase"];
+    inTeam("create", "secret", "generic", "access", ...access.map((pair) => `--from-literal=${pair}`));
+    inTeam("create", "secret", "generic", "words", "--from-literal=word=first");
+
+    const { outputs, binding } = await stack.deploy();
+    type Access = { users: { user: { tokenFile: string } }[]; contexts: { context: { namespace: string } }[] };
+    const { users, contexts } = outputs!.access as unknown as Access;
+    assert.deepEqual(
+      [outputs!.who, outputs!.inCluster, outputs!.tokenSeconds, contexts[0]!.context.namespace, binding!.backend],
+      ["system:serviceaccount:team:deployer", "unknown", 1800, "team", `file://${backend}`],
+    );
+    assert.deepEqual(
+      users.map(({ user }) => Object.keys(user)),
+      [["tokenFile"]],
+    );
+    assert.equal(existsSync(users[0]!.user.tokenFile), false);
+    assert.match(await stack.log(), /Using \[secret\] \[secret\]\n/);
+
+    inTeam("patch", "secret", "words", "--patch", '{"stringData": {"word": "second"}}');
+    await stack.request("rotated");
+    await stack.reaches("Ready");
+    assert.deepEqual((await stack.revealed()).seen, ["large", '{"id":9007199254740993}', "second", "large", "second"]);
+
+    inTeam("delete", "secrets,configmaps", "--all");
+    kubectl("delete", "namespace", "team", "--wait=false");
+    await stack.aim("destroy");
+    await stack.reaches("Deleted");
+    assert.match(await stack.log(), /Secret access is gone/);
+    assert.equal(existsSync(path.join(backend, ".pulumi/stacks/app/team.json")), false);
+  });
+
+  it("updates only its targets, stops at drift if told to, and never destroys as the agent instead", async () => {
+    const inOps = (...args: string[]) => kubectl("--namespace=ops", ...args);
+    const createAccount = () => inOps("create", "serviceaccount", "deployer");
+    kubectl("create", "namespace", "ops");
+    createAccount();
+    inOps("create", "role", "maps", "--verb=*", "--resource=configmaps");
+    inOps("create", "rolebinding", "maps", "--role=maps", "--serviceaccount=ops:deployer");
+    const map = (name: string, ...dependsOn: string[]) => ({
+      type: "kubernetes:core/v1:ConfigMap",
+      properties: { metadata: { name }, data: { word: "${word}" } },
+      options: { dependsOn },
+    });
+    const project = {
+      name: "app",
+      runtime: "yaml",
+      config: { word: { type: "string" } },
+      resources: { a: map("a"), b: map("b", "${a}"), c: map("c") },
+      outputs: { a: "${a.data.word}" },
+    };
+    const words = () => inOps("get", "configmaps", "a", "b", "c", "--ignore-not-found", "-o", "jsonpath={..data.word}");
+    const spec = {
+      serviceAccountName: "deployer",
+      config: { word: "one", "kubernetes:enableConfigMapMutable": true },
+      retryMaxBackoffDurationSeconds: 1,
+    };
+    const stack = bench.stack("ops", { "Pulumi.yaml": JSON.stringify(project) }, spec, { namespace: "ops" });
+    await stack.deploy();
+
+    await stack.edit({
+      config: { ...spec.config, word: "two" },
+      targets: ["urn:pulumi:ops::app::kubernetes:core/v1:ConfigMap::a"],
+      targetDependents: true,
+      refresh: true,
+      expectNoRefreshChanges: true,
+      updateTemplate: { spec: { parallel: 2, continueOnError: true } },
+    });
+    assert.deepEqual((await stack.reaches("Ready")).outputs, { a: "two" });
+    assert.equal(words(), "two two one");
+
+    inOps("delete", "configmap", "c");
+    await stack.edit({ targets: [] });
+    assert.match((await stack.reaches("Stalled", "UpdateFailed")).message!, /changed outside Pulumi/);
+    assert.match(await stack.exported(), /ConfigMap::c"/);
+    await stack.edit({ expectNoRefreshChanges: false });
+    await stack.reaches("Ready");
+    assert.equal(words(), "two two two");
+
+    inOps("delete", "serviceaccount", "deployer");
+    rmSync(stack.repository.folder, { recursive: true });
+    await stack.aim("destroy");
+    assert.match((await stack.reaches("Retrying", "ReferenceUnavailable")).message!, /ops\/deployer does not exist/);
+    assert.equal(words(), "two two two");
+    createAccount();
+    await stack.reaches("Deleted");
+    assert.equal(words(), "");
   });
 });

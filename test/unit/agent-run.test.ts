@@ -2,18 +2,17 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
-import { parse } from "yaml";
-import { resolveBinding } from "../../agent/run/binding.ts";
+import { chooseBackend, splitCredentials } from "../../agent/run/backend.ts";
+import { checkBinding } from "../../agent/run/binding.ts";
 import { readEvents } from "../../agent/run/events.ts";
 import { explainFailure } from "../../agent/run/explain.ts";
+import { operationFlags } from "../../agent/run/flags.ts";
 import { Journal } from "../../agent/run/journal.ts";
 import { locksIn } from "../../agent/run/locks.ts";
-import { renderStackFile } from "../../agent/run/stack-config.ts";
+import { Redactor } from "../../agent/run/redactor.ts";
 import { RunLog } from "../../agent/schedule/run-log.ts";
-import type { Project } from "../../agent/build/project.ts";
 import { kubeconfigText, loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
-import type { Intent } from "../../lib/model/intent.ts";
-import type { JsonObject } from "../../lib/model/json.ts";
+import type { RunSpec } from "../../lib/model/template.ts";
 import { createLogger } from "../../lib/platform/log.ts";
 import { makeTemporaryFolder } from "../support/cleanup.ts";
 import { writeFiles } from "../support/git.ts";
@@ -22,82 +21,90 @@ let folder: string;
 before(async () => (folder = await makeTemporaryFolder("run")));
 after(() => rmSync(folder, { recursive: true }));
 
-function intentWith(spec: Intent["spec"]): Intent {
-  return {
-    set: "base",
-    region: "eu",
-    cluster: "eu1",
-    pulumiStack: "prod",
-    source: { kind: "archive", digest: "" },
-    spec,
-  };
-}
-
-describe("the stack's file", () => {
-  const render = (checkedIn: string, config: JsonObject = {}, hasOwnPassphrase = true) =>
-    renderStackFile({
-      checkedIn,
-      fileName: "Pulumi.prod.yaml",
-      project: "app",
-      intent: intentWith({ config }),
-      hasOwnPassphrase,
-    });
-
-  it("replaces keys however they are spelt, removes those set to null, and leaves the rest as written", () => {
-    const text = render("config:\n  a: 1\n  app:b: 2\n  app:c: 3\n  id: 12345678901234567890\n", {
-      "app:a": { on: "yes" },
-      b: "two\nlines: x",
-      c: null,
-      "stackfleet:set": "forged",
-    });
-    assert.match(text, /id: 12345678901234567890\n/);
-    const { id, ...config } = (parse(text, { version: "1.1" }) as { config: JsonObject }).config;
-    assert.deepEqual(config, {
-      "app:a": { on: "yes" },
-      "app:b": "two\nlines: x",
-      "stackfleet:set": "base",
-      "stackfleet:region": "eu",
-      "stackfleet:cluster": "eu1",
-    });
-  });
-
-  it("keeps checked-in secrets for a passphrase that was given, and explains why not for the agent's own", () => {
-    const checkedIn = "encryptionsalt: v1:abc\nconfig:\n  app:db:\n    password: { secure: v1:def }\n";
-    assert.match(render(checkedIn, {}, false), /encryptionsalt: v1:abc.*secure: v1:def/s);
-    assert.throws(() => render(checkedIn), /Pulumi.prod.yaml holds secrets.*--pass-env/);
-  });
-
-  it("refuses what Pulumi could not read", () => {
-    assert.throws(() => render("- a list"), /Pulumi.prod.yaml cannot be read/);
-    assert.throws(() => render("", { "a:b:c": 1 }), /config key "a:b:c"/);
-  });
-});
-
 describe("a binding", () => {
-  const project = { name: "app", backend: "s3://from-project" } as Project;
-  const held = resolveBinding(intentWith({}), project, "uid");
+  const held = { clusterUid: "uid", backend: "s3://bucket", project: "app", stack: "prod" };
 
-  it("takes the template's backend before the project's", () => {
-    assert.equal(held.backend, "s3://from-project");
-    assert.equal(resolveBinding(intentWith({ backend: "gs://mine" }), project, "uid").backend, "gs://mine");
+  it("takes its backend from a variable, the spec, the agent, the project, a token or the volume, in that order", () => {
+    const choices = {
+      variables: { PULUMI_BACKEND_URL: "azblob://variable", PULUMI_ACCESS_TOKEN: "token" },
+      spec: { backend: "gs://spec" as string | undefined },
+      inherited: { PULUMI_BACKEND_URL: "s3://agent" },
+      projectBackend: "s3://project" as string | undefined,
+    };
+    const removals = [
+      () => (choices.variables.PULUMI_BACKEND_URL = ""),
+      () => (choices.spec.backend = undefined),
+      () => (choices.inherited.PULUMI_BACKEND_URL = ""),
+      () => (choices.projectBackend = undefined),
+      () => (choices.variables.PULUMI_ACCESS_TOKEN = ""),
+    ];
+    assert.deepEqual(
+      [chooseBackend(choices), ...removals.map((remove) => (remove(), chooseBackend(choices)))],
+      ["azblob://variable", "gs://spec", "s3://agent", "s3://project", "https://api.pulumi.com", "agent-volume"],
+    );
+  });
+
+  it("holds none of a backend's credentials", () => {
+    assert.deepEqual(splitCredentials("postgres://ada:p@ss@db:5432/state?sslmode=require&password=other"), {
+      url: "postgres://db:5432/state?sslmode=require",
+      credentials: ["p@ss", "other"],
+    });
+    for (const url of ["s3://b?endpoint=http://h:9000&region=eu", "postgres://ada@db:5432/state", "file:///a:b@c"]) {
+      assert.deepEqual(splitCredentials(url), { url, credentials: [] });
+    }
   });
 
   it("is not changed by another spelling of the same place, but is by another cluster", () => {
-    const backend = "s3://from-project/?region=eu-west-1";
-    assert.equal(resolveBinding(intentWith({ backend }), project, "uid", held).backend, backend);
-    assert.throws(() => resolveBinding(intentWith({}), project, "other", held), { reason: "BindingChanged" });
+    checkBinding({ ...held, backend: "s3://bucket/?region=eu-west-1", stack: "organization/app/prod" }, held);
+    assert.throws(() => checkBinding({ ...held, clusterUid: "other" }, held), { reason: "BindingChanged" });
   });
 
   it("never puts state in a folder that the agent replaces", () => {
     for (const backend of ["file://.", "file://~", "file://state"]) {
-      assert.throws(() => resolveBinding(intentWith({ backend }), project, "uid"), /would be lost/);
+      assert.throws(() => checkBinding({ ...held, backend }), /would be lost/);
     }
+  });
+});
+
+describe("an operation's flags", () => {
+  const flagsOf = (spec: RunSpec) =>
+    (["up", "preview", "destroy"] as const).map((operation) =>
+      operationFlags(operation, spec).join(" ").replace("--yes --skip-preview", "").trim(),
+    );
+
+  it("come from the spec's own fields, of which only runProgram reaches a destroy", () => {
+    const own = "--target=-a --target=b,c --target-dependents --refresh";
+    const spec = { targets: ["-a", "b,c"], targetDependents: true, refresh: true, runProgram: true };
+    assert.deepEqual(flagsOf(spec), [own, own, "--run-program"]);
+    assert.deepEqual(flagsOf({ targetDependents: true }), ["", "", ""]);
+  });
+
+  it("come from updateTemplate first, wherever the operation has such a flag", () => {
+    const update = { target: ["t"], replace: ["r"], targetDependents: true, refresh: true, runProgram: true };
+    const more = { expectNoChanges: true, continueOnError: true, parallel: 3, message: "--yes" };
+    const [shared, last] = ["--target-dependents --refresh --run-program", "--parallel=3 --message=--yes"];
+    assert.deepEqual(flagsOf({ targets: ["overruled"], updateTemplate: { spec: { ...update, ...more } } }), [
+      `--target=t --replace=r ${shared} --expect-no-changes --continue-on-error ${last}`,
+      `--target=t --replace=r ${shared} --expect-no-changes ${last}`,
+      `--target=t ${shared} --continue-on-error ${last}`,
+    ]);
+    const off = { target: [], refresh: false, runProgram: false };
+    assert.deepEqual(flagsOf({ targets: ["a"], refresh: true, runProgram: true, updateTemplate: { spec: off } }), [
+      "",
+      "",
+      "",
+    ]);
   });
 });
 
 describe("an operation's outcome", () => {
   const explain = (errors: { message: string; urn?: string }[], output = "") => {
-    const { kind, message } = explainFailure("UpdateFailed", { errors, output, sourceDir: "/data/source" });
+    const { kind, message } = explainFailure("UpdateFailed", {
+      errors,
+      output,
+      sourceDir: "/data/source",
+      redact: new Redactor(new Set(["hush-hush"])).redact,
+    });
     return [kind, message];
   };
 
@@ -124,6 +131,11 @@ Error: connection refused
     at Module._compile (node:internal/modules/cjs/loader:1:1)
     at run (/data/source/node_modules/@pulumi/pulumi/run.js:1:1)\n`;
     assert.deepEqual(explain([{ message }]), ["own", "Error: connection refused\n    at connect (db.ts:4:9)"]);
+  });
+
+  it("keeps no half of a secret where a long text is cut", () => {
+    assert.doesNotMatch(explain([{ message: `${"x".repeat(16 * 1024 - 6)}hush-hush` }])[1]!, /hush/);
+    assert.doesNotMatch(explain([], `h-hush${"x".repeat(16_000)}\nlast`)[1]!, /hush/);
   });
 
   it("falls back on the CLI's own error, without the noise about plugins", () => {
