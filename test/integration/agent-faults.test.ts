@@ -6,9 +6,11 @@ import path from "node:path";
 import { describe, it, type TestContext } from "node:test";
 import { pathToFileURL } from "node:url";
 import { lockDataDir } from "../../agent/data-lock.ts";
+import { formatDuration } from "../../lib/model/duration.ts";
 import type { Intent } from "../../lib/model/intent.ts";
+import type { OutputsBlob } from "../../lib/model/report.ts";
 import { AssignedStack } from "../support/agent-hub.ts";
-import { TestAgent } from "../support/agent.ts";
+import { TestAgent, type TestAgentOptions } from "../support/agent.ts";
 import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
 import { TestRepository, writeFiles } from "../support/git.ts";
 import { eventually } from "../support/poll.ts";
@@ -23,6 +25,7 @@ const GATED_PROGRAM = {
     if (fs.existsSync(gate)) {
       process.on("SIGINT", () => {});
       require("child_process").spawn("sh", ["-c", "trap '' INT; sleep 600"], { stdio: "ignore" });
+      fs.writeSync(1, "waiting at the gate\\n");
       fs.writeFileSync(gate + ".entered", "");
       for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
     }`,
@@ -30,9 +33,14 @@ const GATED_PROGRAM = {
 
 const onLinux = { skip: process.platform !== "linux" && "it finds processes through /proc" };
 
-async function setUp(t: TestContext, files: Record<string, string>, spec: Intent["spec"] = {}) {
+async function setUp(
+  t: TestContext,
+  files: Record<string, string>,
+  spec: Intent["spec"] = {},
+  options: TestAgentOptions = {},
+) {
   const folder = await makeTemporaryFolder("agent");
-  const agent = await new TestAgent(path.join(folder, "agent's data")).start();
+  const agent = await new TestAgent(path.join(folder, "agent's data"), options).start();
   t.after(stopper(folder, () => agent.stop()));
   const repository = new TestRepository(path.join(folder, "repository"));
   const gate = path.join(folder, "gate");
@@ -88,25 +96,80 @@ describe("faults", { concurrency: 2 }, () => {
     await stack.reaches("Ready");
   });
 
-  it("stops a hung program at its timeout", onLinux, async (t) => {
-    const { agent, stack, gate } = await setUp(t, GATED_PROGRAM, { timeout: "4s", maxRetries: 0 });
+  it("stops a hung program at its timeout, and says what it last did", onLinux, async (t) => {
+    const { agent, stack, gate } = await setUp(t, GATED_PROGRAM);
     writeFileSync(gate, "");
-    await stack.bind();
-    assert.match((await stack.reaches("Stalled", "TimedOut")).message!, /after 4s/);
+    // On a busy machine the time may run out before the program hangs, so it gets more until it does.
+    for (let seconds = 3; !stack.report?.message?.includes("waiting at the gate"); seconds *= 2) {
+      assert.ok(seconds < 200, stack.report?.message);
+      await stack.change({ spec: { ...stack.assignment.intent.spec, timeout: `${seconds}s`, maxRetries: 0 } });
+      if (!stack.assignment.binding) await stack.bind();
+      assert.match(
+        (await stack.reaches("Stalled", "TimedOut")).message!,
+        new RegExp(`after ${formatDuration(seconds * 1000)}`),
+      );
+    }
     await eventually(() => assert.deepEqual(agent.processes(), []));
   });
 
-  it("shows someone else's lock, leaves it alone, and goes on once it is gone", async (t) => {
+  it("cancels a hung program, leaves no process, and runs again on request", onLinux, async (t) => {
+    const { agent, stack, gate, entered } = await setUp(t, GATED_PROGRAM);
+    writeFileSync(gate, "");
+    await stack.bind();
+    await entered();
+    await agent.stacks.cancel(stack.uid);
+    assert.deepEqual([stack.report!.phase, stack.report!.reason], ["Stalled", "Cancelled"]);
+    await eventually(() => assert.deepEqual(agent.processes(), []));
+
+    rmSync(gate);
+    await stack.request("again");
+    await stack.reaches("Ready");
+    assert.deepEqual(
+      (await agent.stacks.history(stack.uid)).map(({ reason }) => reason),
+      [undefined, "Cancelled"],
+    );
+  });
+
+  it("runs a fixing commit at once during a back-off, and bears its 20 MB output and 20 MB log", async (t) => {
+    const broken = { ...GATED_PROGRAM, "index.js": 'throw new Error("not yet");' };
+    const { agent, repository, stack } = await setUp(
+      t,
+      broken,
+      { retryMaxBackoffDurationSeconds: 86_400 },
+      { firstRetryMs: 86_400_000 },
+    );
+    await stack.bind();
+    assert.match((await stack.reaches("Retrying", "UpdateFailed")).message!, /not yet/);
+
+    const source = repository.commit({
+      "index.js": `for (let line = 0; line < 1000; line++) console.log(line + " " + "log ".repeat(5000));
+        exports.large = "output ".repeat(3_000_000);`,
+    });
+    await stack.change({ source });
+    const report = await stack.reaches("Ready");
+    assert.deepEqual([report.commit, report.failures], [source.commit, undefined]);
+    assert.ok(JSON.stringify(report).length < 2000);
+    const { masked } = JSON.parse(Buffer.from((await agent.stacks.outputsBlob(stack.uid))!).toString()) as OutputsBlob;
+    assert.ok(masked.large === "output ".repeat(3_000_000));
+    const log = await stack.log();
+    assert.ok(log.length < 1_500_000 && log.includes("left out") && log.endsWith("Run succeeded.\n"));
+  });
+
+  it("shows someone else's lock, leaves it alone, and goes on once a person has removed it", async (t) => {
     const { agent, stack } = await setUp(t, YAML_PROGRAM, { maxRetries: 0 });
     await stack.deploy();
     const locks = path.join(agent.dataDir, "state/.pulumi/locks/organization/app/acme");
-    const lock = { pid: 7, username: "ada", hostname: "laptop", timestamp: "2026-01-01T10:00:00Z" };
+    const lock = { pid: 7, username: "ada", hostname: "laptop", timestamp: new Date(Date.now() - 30 * 3_600_000) };
     writeFiles(locks, { "theirs.json": JSON.stringify(lock) });
     await stack.change({ region: "us-east-1" });
 
     const { message } = await stack.reaches("Retrying", "StackLocked");
-    assert.match(message!, /ada@laptop \(pid 7\) since 2026-01-01T10:00:00/);
-    rmSync(path.join(locks, "theirs.json"));
+    assert.match(message!, /ada@laptop \(pid 7\) since \S+Z \(30h(\dm)? ago\)/);
+    const unlock = (confirmed?: string) => agent.stacks.unlock(stack.uid, confirmed, AbortSignal.timeout(120_000));
+    const description = await unlock();
+    assert.match(description, /ada@laptop/);
+    assert.ok(readdirSync(locks).includes("theirs.json"));
+    assert.equal(await unlock(description), "");
     await stack.reaches("Ready");
   });
 
@@ -160,10 +223,17 @@ describe("faults", { concurrency: 2 }, () => {
 
     const heir = new AssignedStack(agent, "acme", { ...intent, spec });
     assert.equal((await heir.deploy()).lastRun!.changes!.create, 0);
+    await heir.change({ spec: { ...spec, preview: true } });
+    await heir.reaches("Ready");
     await heir.aim("destroy");
+    await heir.reaches("Deleted");
+
+    const second = new AssignedStack(agent, "acme", { ...intent, spec });
+    assert.equal((await second.deploy()).lastRun!.changes!.create, 0, "Deleting a preview destroys nothing.");
+    await second.aim("destroy");
     const successor = new AssignedStack(agent, "acme", { ...intent, spec });
     assert.equal((await successor.deploy()).lastRun!.changes!.create, 1);
-    assert.equal(heir.report!.phase, "Deleted");
+    assert.equal(second.report!.phase, "Deleted");
   });
 
   it("stalls in plain view on a destroy that cannot finish", async (t) => {
