@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import path from "node:path";
 import { AGENT_VOLUME } from "../../lib/model/intent.ts";
@@ -23,8 +24,11 @@ export async function destroy(session: Session, task: Task): Promise<void> {
   const { binding, history } = task;
   const { spec } = task.intent;
   checkCluster(binding, session.context.clusterUid);
+  const workspace = new Workspace(session.context.dataDir, binding);
   // What is only previewed may be someone else's to deploy.
-  if (spec.preview) return new Workspace(session.context.dataDir, binding).remove();
+  if (spec.preview) return workspace.remove();
+  // An earlier attempt did it all, and with the folder went what stood in for deleted Secrets.
+  if (history.destroy === "emptied" && !existsSync(workspace.root)) return;
 
   const lookingCli = await session.openCli(await session.destinationAsBound(binding));
   const state = await inspectState(lookingCli);
@@ -49,10 +53,10 @@ export async function destroy(session: Session, task: Task): Promise<void> {
   // Nobody else can tidy the agent's volume.
   if (content !== "absent" && !isPartial && (spec.updateTemplate?.spec?.remove ?? binding.backend === AGENT_VOLUME)) {
     // Without --force, this refuses a state that still holds anything.
-    await cli.change(cli.workspace.bareProjectDir, ["stack", "rm", "--yes"], run);
-    await trimHistory(cli.workspace, 0);
+    await cli.change(workspace.bareProjectDir, ["stack", "rm", "--yes"], run);
+    await trimHistory(workspace, 0);
   }
-  await cli.workspace.remove();
+  await workspace.remove();
 }
 
 /** An account that went with its namespace is never replaced by the agent's. A stack may well need neither. */

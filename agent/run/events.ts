@@ -57,10 +57,12 @@ function parseEvent(line: string): EngineEvent {
 
 function maskSecrets(value: Json, onSecret: () => void): Json {
   if (Array.isArray(value)) return value.map((item) => maskSecrets(item, onSecret));
-  if (!isJsonObject(value)) return value;
-  if (value[SIGNATURE_KEY] === SECRET_SIGNATURE) {
+  // The engine blanks secret config inside plain strings too. What is left is not the output's value.
+  const isBlanked = typeof value === "string" && value.includes(SECRET_MASK);
+  if (isBlanked || (isJsonObject(value) && value[SIGNATURE_KEY] === SECRET_SIGNATURE)) {
     onSecret();
     return SECRET_MASK;
   }
+  if (!isJsonObject(value)) return value;
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, maskSecrets(item, onSecret)]));
 }

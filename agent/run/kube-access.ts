@@ -8,6 +8,7 @@ import { pause } from "../../lib/platform/backoff.ts";
 import { readTextIfPresent, writeFileDurably } from "../../lib/platform/files.ts";
 import type { References } from "../references.ts";
 import { StackFailure } from "../schedule/runner.ts";
+import type { Variables } from "./variables.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Kubernetes gives no token for less. */
@@ -23,6 +24,23 @@ export class AccountMissing extends StackFailure {
 
 export function accountOf({ serviceAccountName, workspaceTemplate }: RunSpec): string | undefined {
   return workspaceTemplate?.spec?.serviceAccountName ?? serviceAccountName;
+}
+
+/** A spec may bring another cluster's kubeconfig, as text or in its source, but not trade its account for the agent's. */
+export async function checkOwnKubeconfig(
+  spec: RunSpec,
+  { KUBECONFIG = "" }: Variables,
+  references: References,
+): Promise<void> {
+  if (accountOf(spec) === undefined || /^\s*\{|\n\s*\S/.test(KUBECONFIG)) return;
+  const outside = KUBECONFIG.split(path.delimiter).filter((file) => /^[/~]|(^|\/)\.\.\//.test(file));
+  await Promise.all(outside.map((file) => references.allowedPath(file))).catch((error: unknown) => {
+    if (!(error instanceof StackFailure) || error.reason !== "SpecInvalid") throw error;
+    const message =
+      "With a service account, KUBECONFIG may name only a file in the project's folder or under the agent's --allow-path. " +
+      "Remove the variable to use the account.";
+    throw new StackFailure(error.kind, error.reason, message);
+  });
 }
 
 /**

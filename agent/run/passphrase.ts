@@ -22,10 +22,10 @@ export function givesPassphrase(env: NodeJS.ProcessEnv): boolean {
  */
 export async function ownPassphrase(
   { passphraseFile, binding }: Workspace,
-  { secretsProvider, content }: StateSummary,
+  { secretsProvider }: StateSummary,
   env: NodeJS.ProcessEnv,
 ): Promise<string | undefined> {
-  if (!givesPassphrase(env) && !secretsProvider && content !== "resources" && !isService(binding.backend)) {
+  if (!givesPassphrase(env) && !secretsProvider && !isService(binding.backend)) {
     return readOrMakeKey(passphraseFile);
   }
   const own = await readTextIfPresent(passphraseFile);

@@ -13,7 +13,7 @@ import { checkBinding } from "./binding.ts";
 import { CarryOver } from "./carry-over.ts";
 import { placementEnv, secretsAmong, withoutKubernetesAccess } from "./environment.ts";
 import type { Journal } from "./journal.ts";
-import { accountOf, grantKubeAccess } from "./kube-access.ts";
+import { accountOf, checkOwnKubeconfig, grantKubeAccess } from "./kube-access.ts";
 import { ownPassphrase } from "./passphrase.ts";
 import { PulumiCli } from "./pulumi-cli.ts";
 import { Redactor } from "./redactor.ts";
@@ -156,12 +156,7 @@ export class Session {
   }
 
   async grantKubeAccess({ workspace }: PulumiCli): Promise<void> {
-    const { KUBECONFIG = "" } = await this.variables();
-    // A spec may bring another cluster's kubeconfig, but not trade its account for a file of the agent's.
-    if (accountOf(this.intent.spec) !== undefined && !/^\s*\{|\n/.test(KUBECONFIG)) {
-      const outside = KUBECONFIG.split(path.delimiter).filter((file) => /^[/~]|(^|\/)\.\.\//.test(file));
-      for (const file of outside) await this.references.allowedPath(file);
-    }
+    await checkOwnKubeconfig(this.intent.spec, await this.variables(), this.references);
     await grantKubeAccess(workspace, this.context.kubeconfig, this.intent, this.references, this.#ended.signal);
   }
 

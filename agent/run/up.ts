@@ -25,6 +25,8 @@ export async function up(session: Session, task: Task): Promise<UpResult> {
   const cli = lookingCli.withPassphrase(await session.passphraseFor(lookingCli, state));
   await session.grantKubeAccess(cli);
   const carryOver = await session.carryOverOf(task.binding);
+  const backendUrl = destination.backend === destination.binding.backend ? undefined : destination.backend;
+  await carryOver.update({ objects: session.references.used, backendUrl });
 
   const run = session.guard(task.beginRun(spec.preview ? "preview" : "up"));
   const open: OpenRun = { session, cli, state, carryOver, run };
@@ -32,8 +34,7 @@ export async function up(session: Session, task: Task): Promise<UpResult> {
   await noteIneffective(open);
   const site = await installProgram(open, program);
   const { environment } = await configure(open, program, config);
-  const backendUrl = destination.backend === destination.binding.backend ? undefined : destination.backend;
-  await carryOver.update({ objects: session.references.used, backendUrl, environment });
+  await carryOver.update({ environment });
 
   if (!spec.preview) return { outputs: await update(open, site), fingerprint };
   await checkRefresh(open, site);

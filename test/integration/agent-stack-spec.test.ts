@@ -36,6 +36,7 @@ describe("a stack's spec", { concurrency: 3 }, () => {
         const seen = { ...config, TOKEN, INLINE, PEM, secretKeys: JSON.parse(process.env.PULUMI_CONFIG_SECRET_KEYS).sort() };
         console.log(JSON.stringify(seen), PEM, Buffer.from(TOKEN).toString("base64"));
         exports.seen = pulumi.secret(seen);
+        exports.unmarked = "db://" + config["app:-s"] + "@host";
         exports.made = pulumi.secret("canary-" + "made-by-program");
         if (config["app:fail"]) throw new Error("Saw " + [TOKEN, INLINE, PEM, "canary-" + "made-by-program"]);`),
       "Pulumi.secrets.yaml":
@@ -53,8 +54,9 @@ describe("a stack's spec", { concurrency: 3 }, () => {
       },
       workspaceTemplate: { spec: { env: [{ name: "INLINE", value: "canary-pod" }], pulumiLogLevel: 9 } },
     });
-    await stack.deploy();
-    const { seen } = (await stack.revealed()) as { seen: Record<string, string> };
+    assert.equal((await stack.deploy()).outputs!.unmarked, "[secret]");
+    const { seen, unmarked } = (await stack.revealed()) as { seen: Record<string, string>; unmarked: string };
+    assert.equal(unmarked, "db://canary-inline@host");
     assert.deepEqual(JSON.parse(seen["app:db"]!), {
       host: "checked-in",
       users: [{ name: "ada", "007": "canary-inline" }],
@@ -85,7 +87,9 @@ describe("a stack's spec", { concurrency: 3 }, () => {
       .map((entry) => readFileSync(path.join(entry.parentPath, entry.name), "utf8"));
     // Before it is an output, nothing tells the agent that what the program has made is secret.
     const shown = [firstLog.replaceAll("canary-made-by-program", ""), await stack.log(), JSON.stringify(report)];
-    for (const text of [...shown, ...stack.calls(), await stack.exported(), ...onDisk]) {
+    // The program itself has put this one into the state unmarked.
+    const state = (await stack.exported()).replace(unmarked, "");
+    for (const text of [...shown, ...stack.calls(), state, ...onDisk]) {
       assert.equal(text.match(/.{0,200}(canary|Y2FuYXJ5).{0,200}/g), null);
     }
   });

@@ -6,7 +6,7 @@ import { describe, it } from "node:test";
 import { parse } from "yaml";
 import { References, type ObjectData } from "../../agent/references.ts";
 import { chooseEncryption, type EncryptionChoices } from "../../agent/run/encryption.ts";
-import { grantKubeAccess } from "../../agent/run/kube-access.ts";
+import { checkOwnKubeconfig, grantKubeAccess } from "../../agent/run/kube-access.ts";
 import { applyConfig, readConfig } from "../../agent/run/stack-config.ts";
 import { parseConfigPath, StackFile } from "../../agent/run/stack-file.ts";
 import { readVariables } from "../../agent/run/variables.ts";
@@ -229,6 +229,16 @@ describe("a run's access to Kubernetes", () => {
     user: { token: "agent" },
     namespace: "agent",
   };
+
+  it("is not traded for a file of the agent's through KUBECONFIG", async () => {
+    const check = (KUBECONFIG: string, spec: RunSpec = { serviceAccountName: "a" }) =>
+      checkOwnKubeconfig(spec, { KUBECONFIG }, referencesTo());
+    for (const value of ["/made-up/config", "ours:../../made-up", "~/made-up"]) {
+      await assert.rejects(check(value), /KUBECONFIG may name only/);
+      await check(value, {});
+    }
+    for (const value of ["clusters/prod.yaml", "clusters:\n- server: https://other.test\n"]) await check(value);
+  });
 
   it("is the agent's without an account, and with one a token that is renewed before it ends", async (t) => {
     const folder = await makeTemporaryFolder("access");
