@@ -2,13 +2,15 @@ import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import path from "node:path";
 import { AGENT_VOLUME } from "../../lib/model/intent.ts";
+import type { RunSpec } from "../../lib/model/template.ts";
 import { runtimeEnv } from "../build/builds.ts";
 import { readProject, type Project } from "../build/project.ts";
-import { StackFailure, type Task } from "../schedule/runner.ts";
+import { StackFailure, type ActiveRun, type Task } from "../schedule/runner.ts";
 import { checkCluster, shortStackName } from "./binding.ts";
 import { destroyRunsProgram, targetsOf } from "./flags.ts";
 import { AccountMissing } from "./kube-access.ts";
 import { beginChanges, configure, installProgram, type OpenRun, type Site } from "./lay-out.ts";
+import type { PulumiCli } from "./pulumi-cli.ts";
 import type { Session } from "./session.ts";
 import { readConfig } from "./stack-config.ts";
 import { StackFile } from "./stack-file.ts";
@@ -37,7 +39,9 @@ export async function destroy(session: Session, task: Task): Promise<void> {
   if (history.deployed && content !== "resources" && !isAccountedFor) throw stateMissing(binding, content);
   const isPartial = targetsOf("destroy", spec).length > 0;
   const hasWork = content === "resources" && !(isPartial && history.destroy === "emptied");
-  const cli = hasWork ? lookingCli.withPassphrase(await session.passphraseFor(lookingCli, state)) : lookingCli;
+  const cli = lookingCli.withPassphrase(
+    content === "absent" ? undefined : await session.passphraseFor(lookingCli, state),
+  );
   if (hasWork) await grantWhatIsLeft({ session, cli, state });
   const carryOver = await session.carryOverOf(binding);
 
@@ -49,14 +53,28 @@ export async function destroy(session: Session, task: Task): Promise<void> {
     await beginChanges(open, site, { deployed: true, destroy: "started" });
     await site.cli.operate(site.projectDir, "destroy", spec, run);
   }
-  if (content !== "absent") await run.remember({ destroy: "emptied" });
-  // Nobody else can tidy the agent's volume.
-  if (content !== "absent" && !isPartial && (spec.updateTemplate?.spec?.remove ?? binding.backend === AGENT_VOLUME)) {
-    // Without --force, this refuses a state that still holds anything.
-    await cli.change(workspace.bareProjectDir, ["stack", "rm", "--yes"], run);
-    await trimHistory(workspace, 0);
+  if (content !== "absent") {
+    await run.remember({ destroy: "emptied" });
+    if (!isPartial) await leaveBackend(cli, spec, run);
   }
   await workspace.remove();
+}
+
+async function leaveBackend(cli: PulumiCli, spec: RunSpec, run: ActiveRun): Promise<void> {
+  const { binding, bareProjectDir } = cli.workspace;
+  // Nobody else can tidy the agent's volume.
+  if (spec.updateTemplate?.spec?.remove ?? binding.backend === AGENT_VOLUME) {
+    // Without --force, this refuses a state that still holds anything.
+    await cli.change(bareProjectDir, ["stack", "rm", "--yes"], run);
+    return trimHistory(cli.workspace, 0);
+  }
+  if (!cli.hasOwnPassphrase) return;
+  // An empty state that still asked for this agent's passphrase would keep everyone else from using its name.
+  const { content, isUnsettled, secretsProvider } = await inspectState(cli);
+  if (content !== "empty" || isUnsettled || secretsProvider?.type !== "passphrase") return;
+  const file = path.join(bareProjectDir, "empty-state.json");
+  await replaceFile(file, JSON.stringify({ version: 3, deployment: {} }));
+  await cli.change(bareProjectDir, ["stack", "import", `--file=${file}`], run);
 }
 
 /** An account that went with its namespace is never replaced by the agent's. A stack may well need neither. */

@@ -90,17 +90,30 @@ describe("backends and secrets providers", { concurrency: 3 }, () => {
     assert.deepEqual(stateIn(await stack.exported()).secrets_providers, checkpoint.latest.secrets_providers);
   });
 
-  it("says where a lost passphrase was, and keeps to it when the user brings another", async () => {
-    const stack = bench.stack("lost", SECRET_WORD, { secrets: { word: "hush-hush" } });
+  it("says where a lost passphrase was, keeps to it beside the user's, and lets go of it with a destroy", async () => {
+    mkdirSync(path.join(bench.folder, "shared"));
+    const spec = { backend: pathToFileURL(path.join(bench.folder, "shared")).href, secrets: { word: "hush-hush" } };
+    const stack = bench.stack("lost", SECRET_WORD, spec);
     const { passphraseFile } = new Workspace(bench.agent.dataDir, (await stack.deploy()).binding!);
     renameSync(passphraseFile, `${passphraseFile}.backup`);
     await stack.edit({ envRefs: literals({ PULUMI_CONFIG_PASSPHRASE: "a new one" }) });
     assert.ok((await stack.reaches("Stalled", "PassphraseMissing")).message!.includes(passphraseFile));
 
     renameSync(`${passphraseFile}.backup`, passphraseFile);
-    await stack.request("again");
-    await stack.reaches("Ready");
-    assert.deepEqual(await stack.revealed(), { word: "hush-hush" });
+    await stack.aim("destroy");
+    await stack.reaches("Deleted");
+
+    // As on another cluster's agent.
+    rmSync(passphraseFile);
+    const successor = bench.stack(
+      "successor",
+      SECRET_WORD,
+      { ...spec, useLocalStackOnly: true },
+      { pulumiStack: "lost" },
+    );
+    await successor.deploy();
+    assert.deepEqual(await successor.revealed(), { word: "hush-hush" });
+    assert.equal(stateIn(await successor.exported()).secrets_providers.type, "passphrase");
   });
 
   it("recovers a secrets provider and its key from the state (simulated Vault)", async (t) => {
