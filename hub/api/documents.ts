@@ -88,11 +88,13 @@ function add(
     list.push({ document, value });
     return value.name;
   };
-  const refuseCluster = (cluster: string | undefined): undefined => {
+  const isJoined = (cluster: string | undefined): cluster is string => {
+    if (cluster !== undefined && reading.clusters.includes(cluster)) return true;
     const fault = cluster === undefined ? "a Stack needs a cluster" : `no cluster ${cluster} has joined`;
     const known = reading.clusters.slice(0, 20).join(", ") || "none";
     const message = `${fault}. Give --cluster or the annotation ${CLUSTER_ANNOTATION}. Clusters: ${known}.`;
     wanted.problems.push(problem(document, ["metadata"], message));
+    return false;
   };
   switch (manifest.kind) {
     case "Customer":
@@ -100,7 +102,7 @@ function add(
     case "Program": {
       const annotated = own(manifest.metadata.annotations, CLUSTER_ANNOTATION);
       const cluster = annotated ?? reading.cluster;
-      if (cluster !== undefined && !reading.clusters.includes(cluster)) return refuseCluster(cluster);
+      if (cluster !== undefined && !isJoined(cluster)) return undefined;
       return push(wanted.programs, {
         name: programKey(objectId(manifest.metadata), annotated),
         text: projectFileOf(manifest.metadata.name, manifest.program),
@@ -111,7 +113,7 @@ function add(
     case "Stack": {
       const cluster =
         own(manifest.metadata.annotations, CLUSTER_ANNOTATION) ?? reading.cluster ?? onlyOne(reading.clusters);
-      if (cluster === undefined || !reading.clusters.includes(cluster)) return refuseCluster(cluster);
+      if (!isJoined(cluster)) return undefined;
       return push(wanted.sets, setOfStack(manifest, effective(manifest.spec, ["spec"]), cluster, reading.sealer));
     }
   }

@@ -4,7 +4,7 @@ import { Scope, type Reconciliation, type StackFilter } from "../../proto/gen/st
 import type { Hub } from "../hub.ts";
 import { holdRequest, mustHoldRequest, requestRun } from "../plan/release.ts";
 import type { Stack } from "../plan/stack.ts";
-import { changeFleet, noteSubjects } from "../store/fleet-changes.ts";
+import { replanSubjects } from "../store/fleet-changes.ts";
 import { stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf } from "../store/store.ts";
 import { readOnly } from "./stack-details.ts";
@@ -32,7 +32,7 @@ export async function reconcile(hub: Hub, filter: StackFilter): Promise<Reconcil
   const request = randomUUID();
   const held = runnable.filter(mustHoldRequest);
   // A generation of its own makes the held requests a release of their own.
-  const { generation } = await changeFleet(store, ({ note }) => Promise.resolve(noteSubjects(note, held)));
+  const generation = await replanSubjects(store, held);
   const ask = (stack: Stack): Stack =>
     mustHoldRequest(stack) ? holdRequest(stack, request, generation) : requestRun(stack, request);
   for (const page of pagesOf([...runnable.filter((stack) => !mustHoldRequest(stack)), ...held], STACKS_AT_ONCE)) {

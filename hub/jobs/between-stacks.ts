@@ -4,7 +4,7 @@ import { requestRun } from "../plan/release.ts";
 import { awaitingDependent, LANES, passOnRemoval, subjectOf, withCurrentSecrets, type Stack } from "../plan/stack.ts";
 import { outputsDigest } from "../rollout/reports.ts";
 import { sets } from "../store/collections.ts";
-import { changeFleet, noteSubjects } from "../store/fleet-changes.ts";
+import { replanSubjects } from "../store/fleet-changes.ts";
 import { stacks } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import { readLiveStack, readRevisions, readSites } from "../store/subjects.ts";
@@ -97,8 +97,7 @@ export async function announceOutputs(job: SetJob): Promise<boolean> {
     if (users.flat().length > 0) {
       hasAnnounced = true;
       const changed = page.map(({ value }) => value);
-      const { generation } = await changeFleet(store, ({ note }) => Promise.resolve(noteSubjects(note, changed)));
-      await job.saveProgress({ ...job.progress, announcedIn: generation });
+      await job.saveProgress({ ...job.progress, announcedIn: await replanSubjects(store, changed) });
     }
     const clear = ({ uid, report }: Stack): Promise<void> =>
       job.updateStack(uid, (stack) =>

@@ -58,9 +58,13 @@ export async function changeFleet<T>(
   return outcome;
 }
 
-/** Has every set planned again for the customers or clusters of these stacks. */
-export function noteSubjects(note: FleetChange["note"], stacks: Stack[]): void {
-  for (const stack of stacks) note(stack.customer === undefined ? "cluster" : "customer", subjectOf(stack));
+/** Has every set planned again for the customers or clusters of these stacks, in the generation that it returns. */
+export async function replanSubjects(store: Store, stacks: Stack[]): Promise<number> {
+  const { generation } = await changeFleet(store, ({ note }) => {
+    for (const stack of stacks) note(stack.customer === undefined ? "cluster" : "customer", subjectOf(stack));
+    return Promise.resolve();
+  });
+  return generation;
 }
 
 /** The fleet's generation, all of whose writes are in place. */
