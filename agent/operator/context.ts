@@ -25,4 +25,6 @@ export interface Pass extends Term {
   stack: StackObject;
   slot: Slot;
   secret: BindingSecret;
+  /** Since when it has waited for nothing but its prerequisites' runs. It lasts from pass to pass. */
+  wait: { sinceMs?: number };
 }

@@ -2,6 +2,7 @@ import { resourcePath } from "../../lib/kube/client.ts";
 import type { KubeObject } from "../../lib/kube/mirror.ts";
 import { AGENT_VOLUME, type Binding } from "../../lib/model/intent.ts";
 import { objectId } from "../../lib/model/pulumi-objects.ts";
+import { destroyRunsProgram } from "../run/flags.ts";
 import type { Wanted } from "./assignments.ts";
 import { restorePassphrase } from "./bind.ts";
 import type { Pass } from "./context.ts";
@@ -14,6 +15,7 @@ import { obstacleIn } from "./status.ts";
 import { intentOf } from "./update.ts";
 
 const EMPTY_PROJECT = "empty project";
+const WAY_OUT = "To let the Stack go and leave its resources, set destroyOnFinalize to false.";
 
 /** Works towards the end of a Stack that is being deleted. Undefined once its finalizer may go. */
 export async function finalize(pass: Pass): Promise<Obstacle | undefined> {
@@ -35,7 +37,7 @@ export async function finalize(pass: Pass): Promise<Obstacle | undefined> {
     await slot.pause();
     return planned;
   }
-  const binding = (isInherited ? undefined : bound?.binding) ?? slot.held?.binding ?? slot.report?.binding;
+  const binding = slot.held?.binding ?? (isInherited ? undefined : bound?.binding) ?? slot.report?.binding;
   const deployed = isInherited || bound?.deployed === true;
   if (isInherited && (!binding || isBlindGuess(pass, binding))) {
     // With no binding, this only finds out where the state is.
@@ -82,7 +84,7 @@ function planDestroy(pass: Pass, isInherited: boolean): Wanted | Obstacle {
 function sourceFor(pass: Pass, valid: ValidSpec, isInherited: boolean): FoundSource {
   const { held, report } = pass.slot;
   const last = held && { pinned: held.intent.source, source: held.origin?.source, commit: held.origin?.commit };
-  const runsProgram = valid.spec.updateTemplate?.spec?.runProgram ?? valid.spec.runProgram;
+  const runsProgram = destroyRunsProgram(valid.spec);
   const isSeeking = isInherited && held?.goal !== "destroy";
   if (!runsProgram && !isSeeking) {
     pass.poller.unfollow(pass.stack.metadata.uid);
@@ -116,13 +118,13 @@ function hasHadUpdate({ status: { currentUpdate, lastUpdate } = {} }: StackObjec
 
 /** A namespace that is being deleted takes the Stack's Secrets with it, and lets no new ones be made. */
 async function explainFailure({ kube, stack, slot, signal }: Pass, obstacle: Obstacle): Promise<Obstacle> {
-  if (slot.currentReport?.reason !== "ReferenceUnavailable") return obstacle;
+  const { phase, reason } = slot.currentReport ?? {};
+  if (phase === "Stalled") return { ...obstacle, message: `${obstacle.message}\n${WAY_OUT}` };
+  if (reason !== "ReferenceUnavailable") return obstacle;
   const { namespace } = stack.metadata;
   const path = resourcePath("v1", "namespaces", undefined, namespace);
   const found = await kube.getIfPresent<KubeObject>(path, signal).catch(() => undefined);
   if (!found?.metadata.deletionTimestamp) return obstacle;
-  const message =
-    `Namespace ${namespace} is being deleted, and has lost what the destroy needs. Give that in the spec as a Literal, ` +
-    `or set destroyOnFinalize to false to leave the resources. ${obstacle.message}`;
+  const message = `Namespace ${namespace} is being deleted, and lacks what the destroy needs. ${obstacle.message}\n${WAY_OUT}`;
   return { type: "Stalled", reason: "NamespaceTerminating", message };
 }

@@ -4,7 +4,7 @@ import { SECRET_MASK, type OutputsBlob } from "../../lib/model/report.ts";
 
 /** An object holds 1.5 MiB in all, and each of its watchers gets the whole of it on every change. */
 const MAX_STATUS_BYTES = 128 * 1024;
-/** A Secret's values may total 1 MiB. Its keys count here too, since they are stored twice more. */
+/** A Secret's values may total 1 MiB. A key counts fourfold, so that the list of secret ones fits an annotation. */
 const MAX_SECRET_BYTES = 1000 * 1024;
 const MAX_KEY_LENGTH = 253;
 const NAMES_SHOWN = 10;
@@ -36,7 +36,7 @@ export function layOutOutputs({ masked, revealed }: Pick<OutputsBlob, "masked" |
     (rivals) => rivals.find(({ name, key }) => name === key) ?? rivals[0] ?? [],
   );
   const inStatus = smallestWithin(MAX_STATUS_BYTES, unique, ({ key, shown }) => JSON.stringify([key, shown]));
-  const inSecret = smallestWithin(MAX_SECRET_BYTES, unique, ({ key, text }) => `${key.repeat(3)}"f:":{},"",${text}`);
+  const inSecret = smallestWithin(MAX_SECRET_BYTES, unique, ({ key, text }) => `"${key}",`.repeat(4) + text);
   const warnings = [
     missing(all, unique, "Left out, since another output's name maps to the same key"),
     missing(unique, inStatus, "Too large for the status"),

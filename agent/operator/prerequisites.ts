@@ -16,6 +16,8 @@ export interface Neighbours {
 
 export interface Unmet {
   message: string;
+  /** It takes no more than a run to meet it. */
+  isUnderWay?: boolean;
   /** A prerequisite that lacks only a more recent run. */
   tooOld?: StackObject;
 }
@@ -26,7 +28,7 @@ export function cycleOf(stack: StackObject, named: StackNamed): string[] | undef
   return way && [stack.metadata.name, ...way];
 }
 
-/** Ages are measured from `waitingSinceMs`. Otherwise, two prerequisites could each grow old while the other runs. */
+/** Ages are as of `waitingSinceMs`, or two prerequisites could each grow old while the other runs, for ever. */
 export function unmetPrerequisites(spec: StackSpec, others: Neighbours, waitingSinceMs: number): Unmet[] {
   return (spec.prerequisites ?? []).flatMap(({ name, requirement }): Unmet[] => {
     const other = others.named(name);
@@ -37,10 +39,17 @@ export function unmetPrerequisites(spec: StackSpec, others: Neighbours, waitingS
     const isCurrent =
       lastUpdate?.state === "succeeded" && isAbout(other, lastUpdate) && lastUpdate.lastSuccessfulCommit === commit;
     const readySinceMs = others.readySinceMs(other);
-    if (!isCurrent || readySinceMs === undefined) return [{ message: `Prerequisite ${name} has not succeeded yet.` }];
+    if (!isCurrent || readySinceMs === undefined)
+      return [{ message: `Prerequisite ${name} has not succeeded yet.`, isUnderWay: !isHeldUp(other) }];
     const within = requirement?.succeededWithinDuration;
     if (within === undefined || waitingSinceMs - readySinceMs <= (parseDurationMs(within) ?? 0)) return [];
-    return [{ message: `Prerequisite ${name} has not succeeded within ${within}, and is run again.`, tooOld: other }];
+    return [
+      {
+        message: `Prerequisite ${name} has not succeeded within ${within}, and is run again.`,
+        isUnderWay: true,
+        tooOld: other,
+      },
+    ];
   });
 }
 
@@ -51,6 +60,10 @@ export function dependentsOf(stack: StackObject, others: StackObject[], named: S
     .filter((other) => hasFinalizer(other) && !wayBetween(stack, other.metadata.name, named))
     .map(({ metadata }) => metadata.name)
     .sort();
+}
+
+function isHeldUp({ status }: StackObject): boolean {
+  return status?.conditions?.some(({ type, reason }) => type !== "Ready" && reason !== "StackProcessing") ?? false;
 }
 
 function wayBetween(from: StackObject, to: string, named: StackNamed): string[] | undefined {

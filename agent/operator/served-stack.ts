@@ -5,19 +5,19 @@ import { Slot } from "./assignments.ts";
 import { BindingSecret } from "./binding-secret.ts";
 import type { Pass, Term } from "./context.ts";
 import { finalize, spentBinding } from "./deletion.ts";
-import { FINALIZER, hasFinalizer, pathOf, type Obstacle, type StackObject } from "./objects.ts";
+import { FINALIZER, hasFinalizer, pathOf, processing, type Obstacle, type StackObject } from "./objects.ts";
 import { Publisher } from "./publisher.ts";
 import { update } from "./update.ts";
 
-/** Reconciles one Stack. It remembers only what saves a request, so any agent can go on from any point. */
+/** Reconciles one Stack. Nothing that it remembers is needed, so any agent can go on from any point. */
 export class ServedStack {
   readonly #parts: Omit<Pass, "stack">;
   readonly #publisher = new Publisher();
-  #waitingSinceMs: number | undefined;
 
   constructor(term: Term, stack: StackObject) {
     this.#parts = {
       ...term,
+      wait: {},
       slot: new Slot(term.scheduler, stack.metadata.uid),
       secret: new BindingSecret(term.kube, stack, term.signal),
       log: term.log.child({ stack: objectId(stack.metadata) }),
@@ -40,15 +40,13 @@ export class ServedStack {
   }
 
   async #update(pass: Pass): Promise<Obstacle | undefined> {
-    const sinceMs = this.#waitingSinceMs ?? Date.now();
-    const obstacle = await update(pass, sinceMs);
-    this.#waitingSinceMs = obstacle?.reason === "PrerequisiteNotSatisfied" ? sinceMs : undefined;
+    const obstacle = await update(pass);
     await this.#publisher.publishOutputs(pass);
     return obstacle;
   }
 
   async #release(pass: Pass): Promise<void> {
-    const stack = await this.#publisher.publishStatus(pass, RELEASING);
+    const stack = await this.#publisher.publishStatus(pass, processing("The finalizer is being removed."));
     // In a namespace that is being deleted, the Secret may have gone first.
     pass.secret.refresh();
     await pass.secret.release(spentBinding(pass));
@@ -63,11 +61,9 @@ export class ServedStack {
   }
 }
 
-const RELEASING: Obstacle = { type: "Reconciling", reason: "StackProcessing", message: "The stack is being let go." };
-
 /** The object has changed or gone since it was read, which is no failure. */
 export function isOutdated(error: unknown): boolean {
-  return error instanceof KubeError && error.status === 409;
+  return error instanceof KubeError && (error.status === 409 || error.status === 404);
 }
 
 function retrying(error: unknown): Obstacle {

@@ -12,10 +12,10 @@ import { cycleOf, unmetPrerequisites, type Neighbours } from "./prerequisites.ts
 import { readSpec, type ValidSpec } from "./spec.ts";
 
 /** Gives the scheduler what a living Stack asks for, or says why it cannot. */
-export async function update(pass: Pass, waitingSinceMs: number): Promise<Obstacle | undefined> {
+export async function update(pass: Pass): Promise<Obstacle | undefined> {
   const { stack, slot, secret } = pass;
   if (slot.held?.goal === "orphan" && !(await slot.letGo())) return processing("Waiting for a run to end.");
-  const planned = await plan(pass, waitingSinceMs);
+  const planned = await plan(pass);
   if (!planned.wanted) await slot.pause();
   // Before each run, so that a Secret which was deleted by mistake comes back.
   else if (slot.held && isNewWork(planned.wanted, slot.held)) secret.refresh();
@@ -25,7 +25,7 @@ export async function update(pass: Pass, waitingSinceMs: number): Promise<Obstac
   if (slot.currentReport?.reason === "BindingChanged" && !bound?.isUsed) {
     await slot.letGo();
     await secret.release();
-    return update(pass, waitingSinceMs);
+    return update(pass);
   }
   await slot.assign({ ...planned.wanted, ...(await grantBinding(pass, bound)) });
   return planned.obstacle;
@@ -37,9 +37,11 @@ export function intentOf({ metadata }: StackObject, { spec, source }: ValidSpec,
   return { namespace: metadata.namespace, pulumiStack: spec.stack, source: pinned, spec: runSpec };
 }
 
-async function plan(pass: Pass, waitingSinceMs: number): Promise<{ wanted?: Wanted; obstacle?: Obstacle }> {
-  const { stack, slot, poller } = pass;
+async function plan(pass: Pass): Promise<{ wanted?: Wanted; obstacle?: Obstacle }> {
+  const { stack, slot, poller, wait } = pass;
   const { uid } = stack.metadata;
+  const waitingSinceMs = wait.sinceMs ?? Date.now();
+  wait.sinceMs = undefined;
   const valid = readSpec(stack);
   if (typeof valid === "string") {
     poller.unfollow(uid);
@@ -61,6 +63,7 @@ async function plan(pass: Pass, waitingSinceMs: number): Promise<{ wanted?: Want
   const wanted: Wanted = { uid, id: objectId(stack.metadata), goal: "up", intent, origin, deployed: false };
   const unmet = isNewWork(wanted, slot.held) ? unmetPrerequisites(valid.spec, others, waitingSinceMs) : [];
   if (unmet.length === 0) return { wanted, obstacle };
+  if (unmet.every(({ isUnderWay }) => isUnderWay)) wait.sinceMs = waitingSinceMs;
   for (const { tooOld } of unmet) if (tooOld) await requestRun(pass, tooOld);
   const message = unmet.map((one) => one.message).join(" ");
   return { obstacle: { type: "Reconciling", reason: "PrerequisiteNotSatisfied", message } };
