@@ -11,7 +11,7 @@ const QUOTED_CHARACTERS = 3000;
 /** How npm, pnpm, Yarn, pip, uv, Poetry, Go and NuGet say that the fault is not the project's. */
 const PASSING_FAULT =
   /\b(ENOTFOUND|EAI_AGAIN|ECONN[A-Z]+|E[A-Z_]*TIME[A-Z]*OUT|E[A-Z]+UNREACH|ENOSPC|(E|ERR_PNPM_FETCH_)(429|5\d\d))\b|\b(429 Too Many|50[0234] (Internal|Bad Gateway|Service|Gateway))|(Response Code:|status code does not indicate success:) (429|5\d\d)|too many 5\d\d error|[Cc]onnection (refused|reset|timed out)|i\/o timeout|TLS handshake timeout|Read timed out|no such host|dns error|failure in name resolution|Name or service not known|[Nn]etwork is unreachable|All attempts to connect to|trouble with your network|[Nn]o space left on device/;
-const NOISE = /^(npm (error|ERR!) ?|➤ |go: downloading .*)/gm;
+const NOISE = /^(npm (error|ERR!) ?|➤ |go: downloading .*|warning: using \S+ from \$PATH .*)/gm;
 const NPM_USAGE = /^(Clean install a project|A complete log of this run).*/ms;
 
 export type Progress = (line: string) => void;

@@ -48,11 +48,18 @@ export function compileProgram({ root, programDir, entryPoint, tsconfig, isUnche
   /** Returns the errors of the files that it has written, each of which throws its own when loaded. */
   function compile(rootNames: string[]): string {
     if (rootNames.length === 0) return "";
-    const program = ts.createProgram([...rootNames, ...sources.filter(isDeclaration)], options, host);
+    const programOf = (names: string[]): TypeScript.Program =>
+      ts.createProgram([...names, ...sources.filter(isDeclaration)], options, host);
+    const isToCompile = ({ fileName, isDeclarationFile }: TypeScript.SourceFile): boolean => {
+      const name = path.resolve(fileName);
+      return !isDeclarationFile && name !== compiledName(name) && !compiled.has(name) && isOwn(name, root);
+    };
+    // The compiler emits a file that it has reached through node_modules, as a workspace's are, only if that is a root.
+    const reached = programOf(rootNames).getSourceFiles().filter(isToCompile);
+    const program = programOf(reached.map(({ fileName }) => fileName));
     let allErrors = "";
-    for (const file of program.getSourceFiles()) {
+    for (const file of program.getSourceFiles().filter(isToCompile)) {
       const name = path.resolve(file.fileName);
-      if (file.isDeclarationFile || name === compiledName(name) || compiled.has(name) || !isOwn(name, root)) continue;
       compiled.add(name);
       const typeErrors = options.noCheck || isUnchecked || isTranspileOnly ? [] : program.getSemanticDiagnostics(file);
       const errors = format([...program.getSyntacticDiagnostics(file), ...typeErrors]);

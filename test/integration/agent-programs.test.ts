@@ -12,6 +12,7 @@ import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
 import { blobDigest } from "../../proto/blob-transfer.ts";
 import { AssignedStack } from "../support/agent-hub.ts";
 import { TestAgent } from "../support/agent.ts";
+import { deploy, openBuilds } from "../support/builds.ts";
 import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
 import { TestRepository, writeFiles, type Files } from "../support/git.ts";
 
@@ -124,6 +125,33 @@ describe("programs", { concurrency: 2 }, () => {
       "half.ts": "export const half = 21;",
     });
     assert.deepEqual((await stack.deploy()).outputs, { whole: 42 });
+  });
+
+  it("takes the runtime's tsconfig and nodeargs options", async () => {
+    const options = { tsconfig: "config/lax.json", nodeargs: `--title="two words" --require './first file.js'` };
+    const stack = stackOf("options", {
+      "Pulumi.yaml": JSON.stringify({ name: "app", runtime: { name: "nodejs", options } }),
+      "tsconfig.json": '{ "compilerOptions": { "strict": true } }',
+      "config/lax.json": '{ "compilerOptions": { "strict": false, }, /* as people write it */ }',
+      "first file.js": "globalThis.first = process.title;",
+      "index.ts": "const same = (value) => value;\nexport const first = same((globalThis as any).first);",
+    });
+    assert.deepEqual(await deploy(stack), { first: "two words" });
+  });
+
+  it("compiles nothing with `typescript: false`, and checks no types if told not to", async () => {
+    const build = await openBuilds(path.join(folder, "unchecked"));
+    const wrong = { "index.ts": 'export const count: number = "three";' };
+    const off = await build({
+      ...wrong,
+      "Pulumi.yaml": "name: app\nruntime: { name: nodejs, options: { typescript: false } }",
+    });
+    const unchecked = await build(
+      { ...wrong, ...NODE_PROJECT },
+      { variables: { PULUMI_NODEJS_TRANSPILE_ONLY: "true" } },
+    );
+    assert.equal(existsSync(path.join(off, "index.js")), false);
+    assert.match(readFileSync(path.join(unchecked, "index.js"), "utf8"), /count = "three"/);
   });
 
   it("installs a package that the source holds", async () => {
