@@ -71,7 +71,9 @@ async function unlock(id: string, { context, yes, output }: RunFlags): Promise<v
       (await fleet.unlock({ id, confirmed }, { timeoutMs: AGENT_CALL_TIMEOUT_MS })).description;
     const lock = await locksAfter();
     if (lock === "") return printResult(output, { id, unlocked: false, lock: null }, `${id} is not locked.`);
-    printNote(`${lock}\nUnlock only if no other Pulumi run on this stack is alive: two writers damage its state.`);
+    printNote(
+      `${id} is locked: ${lock}\nUnlock only if no other Pulumi run on this stack is alive: two writers damage its state.`,
+    );
     // Unlike a delete, the command alone does not say what goes: the holder is known only now.
     if (!yes && !canAsk()) throw new FleetError("invalid", "The lock stays. To remove it with no question, add --yes.");
     if (!yes && !(await confirm("Unlock?"))) throw new FleetError("failed", "Not confirmed. The lock stays.");

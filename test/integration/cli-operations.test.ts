@@ -130,7 +130,10 @@ it("shows a lock, and removes it only on a yes", async (t) => {
   const unlock = t.mock.method(fleet.agents.get("eu1")!.scheduler, "unlock");
   const removals = () => unlock.mock.calls.filter(({ arguments: [, confirmed] }) => confirmed !== undefined).length;
 
-  assert.match((await exits(2, `unlock ${id}`)).stderr, /^a simulated lock\n.*\nerror: The lock stays.*--yes/);
+  assert.match(
+    (await exits(2, `unlock ${id}`)).stderr,
+    /is locked: a simulated lock\n.*\nerror: The lock stays.*--yes/,
+  );
   // The two properties that make the CLI ask, on pipes.
   const terminal = "data:text/javascript,process.stdin.isTTY=process.stderr.isTTY=true";
   const answer = (input: string) =>
