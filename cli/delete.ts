@@ -29,7 +29,10 @@ export function registerDelete(program: Command): void {
   const remove = program
     .command("delete")
     .description("Remove sets or customers with their stacks, or Stacks and Programs.")
-    .argument("[objects...]", "set/NAME, customer/NAME, stack/[NAMESPACE.]NAME[/CLUSTER] or program/[NAMESPACE.]NAME")
+    .argument(
+      "[objects...]",
+      "set/NAME, customer/NAME, stack/NAME or program/NAME; the last two also as NAMESPACE.NAME[/CLUSTER]",
+    )
     .addOption(fileOption())
     .addOption(clusterOption())
     .addOption(namespaceOption());

@@ -22,7 +22,7 @@ export interface ObjectFlags {
 }
 
 export function clusterOption(): Option {
-  return new Option("--cluster <name>", "the cluster of each Stack that names none").argParser(readName);
+  return new Option("--cluster <name>", "the cluster of each Stack and Program that names none").argParser(readName);
 }
 
 export function namespaceOption(): Option {

@@ -2,15 +2,20 @@
 import type { SetSpec } from "../../lib/model/manifests.ts";
 import { matchesRegion, selects } from "../../lib/model/selector.ts";
 import { sourcesOf } from "../../lib/model/source.ts";
+import type { Cluster } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Hub } from "./hub.ts";
 
-/** Those of the sets that wait for Flux to make an artifact, or for an agent to connect that has Git credentials. */
+/**
+ * Those of the sets that wait for Flux to make an artifact, or for an agent to connect that has Git credentials.
+ * `clusters` are from before the apply, since an agent may have connected just too late for it.
+ */
 export async function setsWithPendingSources(
-  fleet: Pick<Hub["fleet"], "listSets" | "listClusters">,
+  fleet: Pick<Hub["fleet"], "listSets">,
   unpinned: string[],
+  clusters: Cluster[],
 ): Promise<string[]> {
   if (unpinned.length === 0) return [];
-  const [{ sets }, { clusters }] = await Promise.all([fleet.listSets({ names: unpinned }), fleet.listClusters({})]);
+  const { sets } = await fleet.listSets({ names: unpinned });
   const pending = sets.filter(({ specJson }) => {
     const spec = JSON.parse(specJson) as SetSpec;
     const hasAgent = clusters.some(

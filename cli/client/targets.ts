@@ -39,10 +39,10 @@ function readTarget(text: string, flags: ObjectFlags): Target {
   if ((kind === "stack" || kind === "program") && objectName.safeParse(name).success) {
     const isId = flags.namespace === undefined && name.includes(".");
     const id = isId ? name : objectId({ namespace: flags.namespace ?? "default", name });
-    if (cluster === undefined) return kind === "stack" ? stackOn(flags.cluster, id) : { kind, name: id };
+    if (cluster === undefined) return objectOn(flags.cluster, kind, id);
     // Without a dot it is the id of one of a set's stacks.
-    if (kind === "stack" && name.includes(".")) {
-      if (flags.namespace === undefined && cluster === (flags.cluster ?? cluster)) return stackOn(cluster, id);
+    if (name.includes(".")) {
+      if (flags.namespace === undefined && cluster === (flags.cluster ?? cluster)) return objectOn(cluster, kind, id);
       throw new FleetError("invalid", `${text} names its namespace and cluster. Remove --namespace and --cluster.`);
     }
   }
@@ -52,19 +52,13 @@ function readTarget(text: string, flags: ObjectFlags): Target {
   );
 }
 
-function targetOf(manifest: Manifest, cluster: string | undefined): Target {
-  switch (manifest.kind) {
-    case "Customer":
-      return { kind: "customer", name: manifest.metadata.name };
-    case "StackSet":
-      return { kind: "set", name: manifest.metadata.name };
-    case "Program":
-      return { kind: "program", name: objectId(manifest.metadata) };
-    case "Stack":
-      return stackOn(own(manifest.metadata.annotations, CLUSTER_ANNOTATION) ?? cluster, objectId(manifest.metadata));
-  }
+function targetOf({ kind, metadata }: Manifest, cluster: string | undefined): Target {
+  if (kind === "Customer") return { kind: "customer", name: metadata.name };
+  if (kind === "StackSet") return { kind: "set", name: metadata.name };
+  const annotated = own(metadata.annotations, CLUSTER_ANNOTATION);
+  return objectOn(annotated ?? cluster, kind === "Stack" ? "stack" : "program", objectId(metadata));
 }
 
-function stackOn(cluster: string | undefined, id: string): Target {
-  return { kind: "stack", name: cluster === undefined ? id : `${id}/${cluster}` };
+function objectOn(cluster: string | undefined, kind: "stack" | "program", id: string): Target {
+  return { kind, name: cluster === undefined ? id : `${id}/${cluster}` };
 }

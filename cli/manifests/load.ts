@@ -90,7 +90,7 @@ function claimName(document: InputDocument, firstByName: Map<string, InputDocume
   const [kind, name, path] = [textAt(tree, "kind"), textAt(tree, "metadata", "name"), ["metadata", "name"]];
   if (kind === undefined || name === undefined) return [];
   const namespace = isOperatorKind(kind) && (textAt(tree, "metadata", "namespace") ?? "default");
-  const cluster = kind === "Stack" && textAt(tree, "metadata", "annotations", CLUSTER_ANNOTATION);
+  const cluster = isOperatorKind(kind) && textAt(tree, "metadata", "annotations", CLUSTER_ANNOTATION);
   const key = JSON.stringify([kind, name, namespace, cluster]);
   const first = firstByName.get(key);
   if (!first) firstByName.set(key, document);

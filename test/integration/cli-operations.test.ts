@@ -51,7 +51,10 @@ it("applies and deletes a file of the operator's, and keeps its other kinds from
   assert.match((await exits(0, "get stacks --set team.app@us1")).stdout, /^ID.*\nteam.app\/us1 +us1 +Ready.*$/);
 
   assert.match((await exits(2, "delete -f app.yaml -n team")).stderr, /on several clusters/);
-  assert.deepEqual(await json("delete stack/team.app/us1 --orphan --wait"), { destroyed: 0, orphaned: 1 });
+  assert.deepEqual(await json("delete -f app.yaml -n team --cluster us1 --orphan --wait"), {
+    destroyed: 0,
+    orphaned: 1,
+  });
   assert.deepEqual(await json("delete -f app.yaml -n team --wait"), { destroyed: 1, orphaned: 0 });
   assert.deepEqual([[...fleet.world.deployed.keys()], await fleet.stacks()], [["team.app/us1"], []]);
   assert.match((await exits(2, "delete program/team.hello")).stderr, /there is no program\/team.hello/);

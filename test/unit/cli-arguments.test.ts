@@ -17,11 +17,11 @@ describe("what delete is given", () => {
     ["stack/team.app", {}, "stack team.app"],
     ["stack/team.app/eu1", {}, "stack team.app/eu1"],
     ["stack/my.app", { namespace: "team", cluster: "eu1" }, "stack team.my.app/eu1"],
-    ["program/hello", { cluster: "eu1" }, "program default.hello"],
+    ["program/hello", { cluster: "eu1" }, "program default.hello/eu1"],
     ["stack/team.app/eu1", { cluster: "us1" }, /names its namespace and cluster/],
     ["stack/baseline/eu1", {}, /stop selecting it/],
     ["stack/shop/acme/eu", {}, /stop selecting it/],
-    ["program/team.hello/eu1", {}, /is not set\/NAME/],
+    ["program/team.hello/eu1", {}, "program team.hello/eu1"],
     ["set/shop", { cluster: "eu1" }, /--cluster .* does not limit a set/],
     ["customer/acme", { namespace: "team" }, /--namespace .* does not limit a set or a customer/],
   ];
@@ -40,7 +40,7 @@ describe("what delete is given", () => {
     assert.deepEqual(await targetsOf([], { filename: [folder], cluster: "eu1" }), [
       "stack default.a/us1",
       "stack team.b/eu1",
-      "program default.hello",
+      "program default.hello/eu1",
     ]);
     const filename = [folderWith(t, { "c.yaml": customerYaml("acme") })];
     await assert.rejects(targetsOf([], { filename, cluster: "eu1" }), /does not limit/);
