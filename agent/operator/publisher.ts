@@ -47,7 +47,7 @@ export class Publisher {
       after = await kube.request<StackObject>("PUT", `${pathOf(stack)}/status`, { body: { ...stack, status }, signal });
       for (const event of eventsBetween(before, status)) await tell(pass, event);
     }
-    await this.#warnOfIneffective(pass);
+    if (!stack.metadata.deletionTimestamp) await this.#warnOfIneffective(pass);
     if (outputs && !outputs.isPruned) {
       await pruneOutputSecrets(kube, stack, outputs.update, signal);
       outputs.isPruned = true;

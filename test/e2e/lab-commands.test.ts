@@ -1,8 +1,8 @@
 // The lab's commands, as a person types them. The tests share one lab and run in order.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
-import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { constants, existsSync } from "node:fs";
+import { mkdir, open, readFile, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import path from "node:path";
 import { after, test } from "node:test";
@@ -10,9 +10,11 @@ import { execa } from "execa";
 import { openLab } from "../../lab/state.ts";
 import { inheritedVariables } from "../../lab/variables.ts";
 import { entryPoint } from "../../lib/platform/installation.ts";
+import { endProcess, readPidFile } from "../../lib/platform/process-id.ts";
 import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
 import { processesIn } from "../support/lab-processes.ts";
 import { runCli, startLab } from "../support/lab.ts";
+import { program, stack } from "../support/operator.ts";
 import { eventually } from "../support/poll.ts";
 import { startCluster, startRedis } from "../support/services.ts";
 
@@ -45,6 +47,12 @@ const clusters = async (folder = dir) =>
   JSON.parse(await shell("stackfleet get clusters -o json", folder)) as Cluster[];
 const connected = async (folder = dir) => (await clusters(folder)).filter((c) => c.connected).map((c) => c.name);
 
+async function apply(items: object[]) {
+  const file = path.join(parent, "objects.json");
+  await writeFile(file, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
+  await kubectl(`apply -f ${file}`);
+}
+
 test("up returns with the cluster connected, and env makes it usable", async () => {
   await lab("up --cluster us1=us-east-1 --label us1:tier=gold");
   const [{ name, region, labels, connected }] = (await clusters()) as [Cluster];
@@ -52,6 +60,18 @@ test("up returns with the cluster connected, and env makes it usable", async () 
   assert.equal(await kubectl("get nodes -l stackfleet.dev/simulated -o name"), "node/simulated");
   assert.match(await shell("pulumi version"), /^v3\./);
   assert.equal((await fetch(`${await shell('echo "$STACKFLEET_HTTP"')}/readyz`)).status, 200);
+});
+
+test("a Stack object is served, and the fleet shows it", async () => {
+  const items = [
+    program("hello", { outputs: { a: 1 } }),
+    stack("hello", { stack: "dev", programRef: { name: "hello" } }),
+  ];
+  await apply(items);
+  await kubectl("wait --for=condition=Ready stack/hello --timeout=3m");
+  await eventually(async () => assert.match(await shell("stackfleet get stacks"), /default\.hello\/us1 .*Ready/));
+  await kubectl("delete stack/hello --timeout=3m");
+  await eventually(async () => assert.doesNotMatch(await shell("stackfleet get stacks"), /hello/));
 });
 
 test("no command line holds a password or a token", async () => {
@@ -104,8 +124,20 @@ test("an agent whose data is gone enrols anew", async () => {
 
 test("down leaves no process, and up resumes with the data, moving only a port that was taken", async (t) => {
   const { ports } = (await openLab(dir)).state;
+  // The agent dies alone, and leaves a run that hangs on reading a pipe.
+  const pipe = path.join(parent, "pipe");
+  await execa("mkfifo", [pipe]);
+  await apply([
+    program("hangs", { outputs: { a: { "fn::readFile": pipe } } }),
+    stack("hangs", { stack: "dev", programRef: { name: "hangs" }, maxRetries: 0 }),
+  ]);
+  const writer = await eventually(() => open(pipe, constants.O_WRONLY | constants.O_NONBLOCK));
+  t.after(() => writer.close());
+  await endProcess((await readPidFile(path.join(dir, "run", "agent-us1.pid")))!, 0);
+  assert.match(processesIn(dir).join("\n"), /pulumi-language-yaml/);
   await lab("down");
   assert.deepEqual(processesIn(dir), []);
+  await rm(pipe);
 
   const squatter = createServer().listen(ports["apiserver/us1"], "127.0.0.1");
   t.after(() => squatter.close());

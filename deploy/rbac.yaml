@@ -1,0 +1,81 @@
+# What an agent needs for itself. Programs that act on the cluster need rights of their own: see docs/operator.md.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: stackfleet
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stackfleet-agent
+  namespace: stackfleet
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stackfleet-agent-lease
+  namespace: stackfleet
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stackfleet-agent-lease
+  namespace: stackfleet
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: stackfleet-agent-lease }
+subjects: [{ kind: ServiceAccount, name: stackfleet-agent, namespace: stackfleet }]
+---
+# The UID of kube-system tells one cluster from another.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stackfleet-agent-cluster
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stackfleet-agent-cluster
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stackfleet-agent-cluster }
+subjects: [{ kind: ServiceAccount, name: stackfleet-agent, namespace: stackfleet }]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stackfleet-agent-stacks
+rules:
+  - apiGroups: [pulumi.com]
+    resources: [stacks]
+    verbs: [list, watch, patch]
+  - apiGroups: [pulumi.com]
+    resources: [programs]
+    verbs: [list, watch]
+  - apiGroups: [pulumi.com]
+    resources: [stacks/status, programs/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, update, delete, deletecollection]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events, serviceaccounts/token]
+    verbs: [create]
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: ["*"]
+    verbs: [get]
+---
+# With WATCH_NAMESPACE, a RoleBinding in each of those namespaces can take this one's place.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stackfleet-agent-stacks
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stackfleet-agent-stacks }
+subjects: [{ kind: ServiceAccount, name: stackfleet-agent, namespace: stackfleet }]
