@@ -383,9 +383,9 @@ describe("a person", () => {
     const agent = await ScriptedAgent.start(t);
     const stack = new AssignedStack(agent, "acme");
     agent.script = ({ run, fail, succeed }) => {
-      if (run.history.pendingCreates?.isChecked) return succeed();
       const stall = () => fail(new StackFailure("repairable", "PendingOperations", "urn\n".repeat(5000)));
-      void run.remember({ pendingCreates: { urns: ["urn"], isChecked: false } }).then(stall);
+      if (run.history.pendingCreates?.isChecked) succeed();
+      else void run.remember({ pendingCreates: { urns: ["urn"], isChecked: false } }).then(stall);
     };
     const annotate = (reconcileRequest: string, serial = stack.assignment.serial + 1) =>
       stack.send({
