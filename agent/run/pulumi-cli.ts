@@ -20,8 +20,10 @@ import type { Workspace } from "./workspace.ts";
 
 /** How long an interrupted CLI gets to finish its steps, save the state and unlock it. */
 const INTERRUPT_GRACE_MS = 10_000;
-/** The CLI prints these before anything of the program's, the first as soon as it has the lock. */
-const HEADLINE = /^(Updating|Destroying|Refreshing|Importing|Previewing \w+) \(/m;
+/** The CLI prints its headline once it has the lock. A service is asked only then, and anything after it means yes. */
+const HAS_LOCK = /^(Updating|Destroying|Refreshing|Previewing \w+) \(/m;
+const HAS_SERVICES_LOCK = new RegExp(`${HAS_LOCK.source}.*\\n\\s*\\S`, "m");
+/** It comes before anything of the program's. */
 const PERMALINK = /^View Live: (https?:\/\/\S+)\n/m;
 const OPENING_CHARACTERS = 64 * 1024;
 
@@ -145,18 +147,18 @@ export class PulumiCli {
   async #runInTurn(cwd: string, args: string[], env: NodeJS.ProcessEnv, run: ActiveRun): Promise<ProcessResult> {
     const { journal, turns, redactor, signal } = this.#options;
     const streams = { stdout: redactor.stream(), stderr: redactor.stream() };
-    const endTurn = await turns.take(this.#state);
-    const isLinked = isService(this.workspace.binding.backend);
+    const endTurn = await turns.take(this.#state, signal);
+    const onService = isService(this.workspace.binding.backend);
     let opening: string | undefined = "";
     const onOutput: ProcessOptions["onOutput"] = (text, stream) => {
       run.log(withoutPluginNoise(streams[stream].write(text)));
       if (stream !== "stdout" || opening === undefined) return;
       opening += text;
-      if (HEADLINE.test(opening)) {
+      if ((onService ? HAS_SERVICES_LOCK : HAS_LOCK).test(opening)) {
         turns.setOperating(this.#state, true);
         endTurn();
       }
-      const permalink = isLinked ? PERMALINK.exec(opening)?.[1] : undefined;
+      const permalink = onService ? PERMALINK.exec(opening)?.[1] : undefined;
       if (permalink !== undefined) run.setPermalink(permalink);
       if (permalink !== undefined || opening.length > OPENING_CHARACTERS) opening = undefined;
     };

@@ -86,7 +86,7 @@ export class PulumiRunner implements Runner {
   }
 
   unlock(target: Target, confirmed: string | undefined): Promise<string> {
-    return this.#beside(target, (cli) => unlock(cli, this.#context.turns, confirmed));
+    return this.#beside(target, (cli) => unlock(cli, this.#context.turns, confirmed, target.signal));
   }
 
   #attempt<Result>(task: Task, steps: (session: Session, task: Task) => Promise<Result>): Promise<Result> {

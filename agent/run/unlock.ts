@@ -11,9 +11,14 @@ import type { Turns } from "./turns.ts";
 const AGE = /, started .*/;
 
 /** Describes the state's locks, or gives "" if it has none. Removes them, and then gives "", if `confirmed` is that. */
-export async function unlock(cli: PulumiCli, turns: Turns, confirmed: string | undefined): Promise<string> {
+export async function unlock(
+  cli: PulumiCli,
+  turns: Turns,
+  confirmed: string | undefined,
+  signal: AbortSignal,
+): Promise<string> {
   const { binding, bareProjectDir } = cli.workspace;
-  const endTurn = await turns.take(stateKey(binding));
+  const endTurn = await turns.take(stateKey(binding), signal);
   try {
     if (turns.isOperating(stateKey(binding))) {
       const message = "The lock belongs to the agent's own run, which is under way. Wait for it, or cancel the run.";

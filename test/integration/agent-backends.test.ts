@@ -8,6 +8,7 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { Workspace } from "../../agent/run/workspace.ts";
 import { writeFiles } from "../support/git.ts";
+import { eventually } from "../support/poll.ts";
 import { SECRET_WORD, startRunBench, type RunBench } from "../support/run-bench.ts";
 import { startBucket } from "../support/s3.ts";
 import { simulatePulumiCloud, simulateVault } from "../support/simulated-services.ts";
@@ -160,6 +161,10 @@ describe("backends and secrets providers", { concurrency: 3 }, () => {
     rmSync(stack.repository.folder, { recursive: true });
     await stack.aim("destroy");
     assert.match((await stack.reaches("Retrying", "StackLocked")).message!, /grace's update, started .* ago/);
+    // A retry that the service is about to refuse is not taken for a run that has the lock.
+    await eventually(() => assert.equal(stack.calls().filter((call) => call.startsWith("destroy")).length > 1, true), {
+      intervalMs: 5,
+    });
     assert.equal(await stack.unlock(await stack.unlock()), "");
     await stack.reaches("Deleted");
     const update = { message: "--help me", imports: ["team/base", "team/prod"] };

@@ -51,10 +51,12 @@ export async function startBucket(secretKey: string) {
     await put("created", "yes");
     assert.equal((await fetch(endpoint, { method: "HEAD" })).status < 500, true);
   });
-  await Promise.race([ready, ended.then((tail) => assert.fail(`SeaweedFS ended:\n${tail}`))]).catch(async (error) => {
-    await stop();
-    throw error;
-  });
+  await Promise.race([ready, ended.then((tail) => assert.fail(`SeaweedFS ended:\n${tail}`))]).catch(
+    async (error: unknown) => {
+      await stop();
+      throw error;
+    },
+  );
 
   return {
     url: `s3://state?endpoint=${endpoint}&use_path_style=true&region=us-east-1`,

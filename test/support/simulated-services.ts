@@ -92,7 +92,7 @@ export async function simulatePulumiCloud(token: string) {
     if (route === "GET /api/user") return [200, { githubLogin: "ada", organizations: [{ githubLogin: "acme" }] }];
     if (route === "GET /api/capabilities") return [200, { capabilities: [] }];
     if (route === "POST /api/stacks/acme/app")
-      return ((cloud.deployment = body.state?.["deployment"] ?? {}), [200, {}]);
+      return ((cloud.deployment = (body.state as { deployment: object } | undefined)?.deployment ?? {}), [200, {}]);
     if (route === "POST /api/esc/environments/acme/yaml/open") return ((imports = body.imports!), [200, { id: "id" }]);
     if (route === "GET /api/esc/environments/acme/yaml/open/id") {
       return [200, { properties: { pulumiConfig: { value: { "app:fromEsc": { value: imports.join(" then ") } } } } }];

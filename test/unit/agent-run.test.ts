@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import { chooseBackend, splitCredentials } from "../../agent/run/backend.ts";
 import { checkBinding } from "../../agent/run/binding.ts";
 import { readEvents } from "../../agent/run/events.ts";
@@ -10,6 +11,7 @@ import { operationFlags } from "../../agent/run/flags.ts";
 import { Journal } from "../../agent/run/journal.ts";
 import { locksIn } from "../../agent/run/locks.ts";
 import { Redactor } from "../../agent/run/redactor.ts";
+import { Turns } from "../../agent/run/turns.ts";
 import { RunLog } from "../../agent/schedule/run-log.ts";
 import { kubeconfigText, loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
 import type { RunSpec } from "../../lib/model/template.ts";
@@ -166,6 +168,23 @@ describe("locks", () => {
     for (const change of [{ host: "laptop" }, { pid: 8 }, { takenAtMs: 9000 }, { takenAtMs: 21_000 }]) {
       assert.equal(journal.leftBehind("key", { ...lock, ...change }), false, JSON.stringify(change));
     }
+  });
+});
+
+describe("turns on a state", () => {
+  it("come one at a time and in order, also when someone gives up waiting", async () => {
+    const [turns, impatient, never] = [new Turns(), new AbortController(), new AbortController().signal];
+    const endFirst = await turns.take("state", never);
+    const second = turns.take("state", impatient.signal);
+    let hasThird = false;
+    const third = turns.take("state", never).then(() => (hasThird = true));
+    impatient.abort(new Error("gave up"));
+    await assert.rejects(second, /gave up/);
+    await turns.take("another state", never);
+    await setImmediate();
+    assert.equal(hasThird, false);
+    endFirst();
+    assert.equal(await third, true);
   });
 });
 

@@ -243,7 +243,10 @@ describe("a run's access to Kubernetes", () => {
   it("is the agent's without an account, and with one a token that is renewed before it ends", async (t) => {
     const folder = await makeTemporaryFolder("access");
     const ended = new AbortController();
-    t.after(() => (ended.abort(), rmSync(folder, { recursive: true, maxRetries: 5 })));
+    t.after(() => {
+      ended.abort();
+      rmSync(folder, { recursive: true, maxRetries: 5 });
+    });
     const workspace = new Workspace(folder, { clusterUid: "", backend: "", project: "app", stack: "prod" });
     const urls: string[] = [];
     const request = (_method: string, url: string) =>
