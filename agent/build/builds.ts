@@ -1,6 +1,4 @@
-import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
-import { cp, mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import path from "node:path";
 import { digestOf, own } from "../../lib/model/json.ts";
@@ -11,11 +9,12 @@ import { foldersOnPath } from "../../lib/tools/locate.ts";
 import { cachedFolders, pathWith } from "../../lib/tools/tools.ts";
 import { StackFailure } from "../schedule/runner.ts";
 import type { FolderCache } from "../source/folder-cache.ts";
-import { copyTree, makeFilesReadOnly, shareFolder } from "./copy.ts";
+import { copyTree } from "./copy.ts";
 import { dotnet } from "./dotnet.ts";
 import { go } from "./go.ts";
+import { digestFiles, hasPackages, installApart, providePackages } from "./install.ts";
 import type { Job, Progress } from "./job.ts";
-import type { Install, Language, Plan } from "./language.ts";
+import type { Language, Plan } from "./language.ts";
 import { node } from "./node/node.ts";
 import type { Project } from "./project.ts";
 import { python } from "./python/python.ts";
@@ -31,10 +30,10 @@ const COMPILE_ERRORS = "errors.txt";
 export interface BuildOptions {
   /** The part of the agent's environment that every process of a stack gets, with Pulumi on its PATH. */
   env: NodeJS.ProcessEnv;
-  /** All of it, for HOME, the tools' cache and the settings of package managers. By default the process's own. */
-  agentEnv?: NodeJS.ProcessEnv;
+  /** All of it, for HOME, the tools' cache and the settings of package managers. */
+  agentEnv: NodeJS.ProcessEnv;
   /** The plugin cache that runs share, into which a YAML project's `packages` are installed. */
-  pluginsDir?: string;
+  pluginsDir: string;
   start: typeof runProcess;
 }
 
@@ -61,7 +60,7 @@ export class Builds {
   constructor(cache: FolderCache, options: BuildOptions) {
     this.#cache = cache;
     this.#options = options;
-    this.#agentEnv = options.agentEnv ?? process.env;
+    this.#agentEnv = options.agentEnv;
     this.#toolbox = new Toolbox({ ...this.#agentEnv, PATH: options.env.PATH });
   }
 
@@ -78,14 +77,14 @@ export class Builds {
   ): Promise<string> {
     const order = await this.#prepare(tree, project, progress, signal, variables);
     if (!order) return tree;
-    const { compile } = order.plan;
+    const { install, compile } = order.plan;
     const key = { ...order.key, tree, project: project.dir, compile: compile?.identity, version, packageRoot };
     const folder = await this.#cache.get(key, signal, (folder, signal) =>
       this.#work(order, folder, signal, async (job) => {
         const root = path.join(folder, "source");
         await copyTree(tree, root);
         await fencePackage(folder);
-        await providePackages(root, order, job);
+        if (install) await providePackages(install, root, order.installed, job);
         // The errors are kept, since they would be the same for every stack and every retry.
         await writeFile(path.join(folder, COMPILE_ERRORS), (await compile?.run(root, job)) ?? "");
       }),
@@ -107,7 +106,11 @@ export class Builds {
     variables: NodeJS.ProcessEnv = {},
   ): Promise<void> {
     const order = await this.#prepare(copy, project, progress, signal, variables);
-    if (order) await this.#work(order, path.dirname(copy), signal, (job) => providePackages(copy, order, job));
+    const install = order?.plan.install;
+    if (!order || !install) return;
+    // An install in the source would start afresh, and a registry that is down would then hold the destroy up.
+    if (order.installed === undefined && hasPackages(install, copy)) return;
+    await this.#work(order, path.dirname(copy), signal, (job) => providePackages(install, copy, order.installed, job));
   }
 
   /** Comes before the build even if that is cached: the build only links to its install, which must stay too. */
@@ -132,17 +135,13 @@ export class Builds {
     if (!install?.inputs) return order;
 
     const { inputs, outputs } = install;
-    const dir = path.join(root, install.dir);
-    const digests = await digestFiles(dir, inputs);
-    const installed = await this.#cache.get({ ...key, digests, outputs }, signal, (folder, signal) =>
-      this.#work(order, folder, signal, async (job) => {
-        const target = path.join(folder, "install");
-        await mkdir(target);
-        for (const file of inputs) await cp(path.join(dir, file), path.join(target, file), { dereference: true });
-        await runInstall(install, target, job);
-      }),
+    const digests = await digestFiles(path.join(root, install.dir), inputs);
+    const folder = await this.#cache.get({ ...key, digests, outputs }, signal, (folder, signal) =>
+      this.#work(order, folder, signal, (job) =>
+        installApart(install, inputs, root, path.join(folder, "install"), job),
+      ),
     );
-    return { ...order, installed: path.join(installed, "install") };
+    return { ...order, installed: path.join(folder, "install") };
   }
 
   async #work(
@@ -171,34 +170,6 @@ export class Builds {
       await rm(scratch, { recursive: true, force: true });
     }
   }
-}
-
-async function providePackages(root: string, { plan: { install }, installed }: Order, job: Job): Promise<void> {
-  if (!install) return;
-  const dir = path.join(root, install.dir);
-  for (const output of install.outputs) await rm(path.join(dir, output), { recursive: true, force: true });
-  if (installed === undefined) return runInstall(install, dir, job);
-  for (const output of made(install, installed))
-    await shareFolder(path.join(installed, output), path.join(dir, output));
-}
-
-async function runInstall(install: Install, dir: string, job: Job): Promise<void> {
-  await install.run(dir, job);
-  for (const output of made(install, dir)) await makeFilesReadOnly(path.join(dir, output));
-}
-
-function made({ outputs }: Install, dir: string): string[] {
-  return outputs.filter((output) => existsSync(path.join(dir, output)));
-}
-
-async function digestFiles(dir: string, files: string[]): Promise<Record<string, string>> {
-  const digests: Record<string, string> = {};
-  for (const file of files) {
-    digests[file] = createHash("sha256")
-      .update(await readFile(path.join(dir, file)))
-      .digest("hex");
-  }
-  return digests;
 }
 
 /** The variables to lay over a run's `env`. `projectDir` is the project's folder in the stack's own copy. */

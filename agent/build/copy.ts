@@ -1,4 +1,4 @@
-import { constants, existsSync } from "node:fs";
+import { constants, existsSync, readdirSync } from "node:fs";
 import { chmod, cp, lstat, mkdir, readdir, readlink, rm, symlink } from "node:fs/promises";
 import path from "node:path";
 
@@ -35,6 +35,14 @@ export async function shareFolder(from: string, to: string): Promise<void> {
     return symlink(entry.isSymbolicLink() ? await readlink(source) : source, target);
   });
   await Promise.all(share);
+}
+
+/** Whether `folder` was made by `shareFolder`, and what it shares is still there. */
+export function isStillShared(folder: string): boolean {
+  const entries = readdirSync(folder, { withFileTypes: true });
+  return (
+    entries.some((entry) => entry.isSymbolicLink()) && entries.every(({ name }) => existsSync(path.join(folder, name)))
+  );
 }
 
 /** So that no run changes by mistake what all runs load. Folders stay writable, for the cache to remove them. */

@@ -27,7 +27,7 @@ export const go: Language = {
 
   // To list the program's plugins, the host would download every module into the stack's HOME. Without that list, the
   // engine gets each plugin when a resource first asks for it.
-  runEnv: () => ({ GOPROXY: "off", GOTOOLCHAIN: "local" }),
+  runEnv: (_project, _root, { GOPROXY = "off", GOTOOLCHAIN = "local" }) => ({ GOPROXY, GOTOOLCHAIN }),
 };
 
 async function compile(root: string, project: Project, isVendored: boolean, job: Job): Promise<void> {

@@ -5,12 +5,14 @@ import type { runProcess } from "../../lib/platform/process.ts";
 import type { ToolName } from "../../lib/tools/tools.ts";
 import { StackFailure } from "../schedule/runner.ts";
 import type { FolderCache } from "../source/folder-cache.ts";
-import { hideVariables } from "./variables.ts";
+import { hideVariables, pick } from "./variables.ts";
 
 const QUOTED_CHARACTERS = 3000;
 /** How npm, pnpm, Yarn, pip, uv, Poetry, Go and NuGet say that the fault is not the project's. */
 const PASSING_FAULT =
   /\b(ENOTFOUND|EAI_AGAIN|ECONN[A-Z]+|E[A-Z_]*TIME[A-Z]*OUT|E[A-Z]+UNREACH|ENOSPC|(E|ERR_PNPM_FETCH_)(429|5\d\d))\b|\b(429 Too Many|50[0234] (Internal|Bad Gateway|Service|Gateway))|(Response Code:|status code does not indicate success:) (429|5\d\d)|too many 5\d\d error|[Cc]onnection (refused|reset|timed out)|i\/o timeout|TLS handshake timeout|Read timed out|no such host|dns error|failure in name resolution|Name or service not known|[Nn]etwork is unreachable|All attempts to connect to|trouble with your network|[Nn]o space left on device/;
+/** Among the agent's own settings. */
+const CREDENTIAL = /token|password|secret|auth|credential/i;
 const NOISE = /^(npm (error|ERR!) ?|➤ |go: downloading .*|warning: using \S+ from \$PATH .*)/gm;
 const NPM_USAGE = /^(Clean install a project|A complete log of this run).*/ms;
 
@@ -23,7 +25,7 @@ export interface Job {
   variables: NodeJS.ProcessEnv;
   /** An empty folder that goes when the job ends. */
   scratch: string;
-  pluginsDir: string | undefined;
+  pluginsDir: string;
   cache: FolderCache;
   signal: AbortSignal;
   start: typeof runProcess;
@@ -50,7 +52,8 @@ export async function runCommand(job: Job, command: Command): Promise<void> {
     throw cause instanceof FleetError ? new StackFailure("repairable", reason, cause.message, { cause }) : cause;
   });
   if (exitCode === 0) return;
-  const output = hideVariables(stripVTControlCharacters(tail), job.variables);
+  const hidden = { ...pick(job.env, (name) => CREDENTIAL.test(name)), ...job.variables };
+  const output = hideVariables(stripVTControlCharacters(tail), hidden);
   const lines = output.replaceAll(NOISE, "").replace(NPM_USAGE, "").replaceAll(`${cwd}/`, "").split("\n");
   const said = [...new Set(lines.filter((line) => line.trim() !== ""))].join("\n").trim();
   const message = `${title} failed: ${said.slice(-QUOTED_CHARACTERS) || "it was killed."}`;

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import path from "node:path";
 import { FleetError } from "../../lib/model/errors.ts";
@@ -18,7 +19,7 @@ export class Toolbox {
   /** The path of the tool's first executable. */
   async get(name: ToolName, report: Progress, signal: AbortSignal): Promise<string> {
     const known = this.#found.get(name);
-    if (known !== undefined) return known;
+    if (known !== undefined && existsSync(known)) return known;
     const { executables } = await ensureTools([name], { env: await this.#withBundledHosts(), report, signal }).catch(
       (cause: unknown) => {
         if (!(cause instanceof FleetError)) throw cause;

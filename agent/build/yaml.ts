@@ -44,10 +44,8 @@ async function installPackages(packages: [string, Package][], cwd: string, job: 
   job.progress("Installing the program's packages");
   const home = path.join(job.scratch, "pulumi");
   await mkdir(home);
-  if (job.pluginsDir !== undefined) {
-    await mkdir(job.pluginsDir, { recursive: true });
-    await symlink(job.pluginsDir, path.join(home, "plugins"));
-  }
+  await mkdir(job.pluginsDir, { recursive: true });
+  await symlink(job.pluginsDir, path.join(home, "plugins"));
   const env = {
     PATH: pathWith([path.dirname(await job.tool("pulumi-yaml"))], job.env.PATH),
     USER: "stackfleet",

@@ -55,8 +55,10 @@ export function compileProgram({ root, programDir, entryPoint, tsconfig, isUnche
       return !isDeclarationFile && name !== compiledName(name) && !compiled.has(name) && isOwn(name, root);
     };
     // The compiler emits a file that it has reached through node_modules, as a workspace's are, only if that is a root.
-    const reached = programOf(rootNames).getSourceFiles().filter(isToCompile);
-    const program = programOf(reached.map(({ fileName }) => fileName));
+    const first = programOf(rootNames);
+    const reached = first.getSourceFiles().filter(isToCompile);
+    const isWhole = !reached.some((file) => first.isSourceFileFromExternalLibrary(file));
+    const program = isWhole ? first : programOf(reached.map(({ fileName }) => fileName));
     let allErrors = "";
     for (const file of program.getSourceFiles().filter(isToCompile)) {
       const name = path.resolve(file.fileName);

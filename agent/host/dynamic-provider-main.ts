@@ -1,18 +1,29 @@
 // A program: the `pulumi-resource-pulumi-nodejs` plugin. The SDK has the server, and the state has the providers' code.
 import { existsSync } from "node:fs";
-import { createRequire } from "node:module";
+import { createRequire, Module } from "node:module";
 import path from "node:path";
+import { hasCode } from "../../lib/model/errors.ts";
 import { agentSdk, findInstalled } from "./packages.ts";
 
 // A provider's code loads packages from the working directory.
 const { STACKFLEET_PROGRAM_DIR: programDir } = process.env;
 if (programDir !== undefined && existsSync(programDir)) process.chdir(programDir);
 
-const sdk = findInstalled(process.cwd(), "@pulumi/pulumi");
-if (sdk === undefined) {
-  process.stderr.write(
-    "The program's packages are not on this agent, so its dynamic providers can load only Node's own modules. " +
-      "If one needs more, set runProgram: true, with a source that can be fetched.\n",
-  );
-}
-createRequire(import.meta.url)(path.join(sdk ?? agentSdk(), "cmd", "dynamic-provider"));
+// eslint-disable-next-line @typescript-eslint/unbound-method -- It is called on its module below.
+const load = Module.prototype.require;
+Module.prototype.require = function (this: Module, name: string): unknown {
+  try {
+    return load.call(this, name);
+  } catch (error) {
+    // Code from the state has no file.
+    if (this.filename || !hasCode(error, "MODULE_NOT_FOUND")) throw error;
+    const fix =
+      "Keep it among the program's dependencies. If this agent has never run the program, set runProgram: true.";
+    throw Object.assign(error as Error, {
+      message: `A dynamic provider loads "${name}", which is not installed. ${fix}`,
+    });
+  }
+};
+
+const sdk = findInstalled(process.cwd(), "@pulumi/pulumi") ?? agentSdk();
+createRequire(import.meta.url)(path.join(sdk, "cmd", "dynamic-provider"));

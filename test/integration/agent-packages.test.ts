@@ -1,6 +1,6 @@
 // Node programs with packages, on the real npm, pnpm and Yarn. The private registry is a stand-in.
 import assert from "node:assert/strict";
-import { globSync, readFileSync, realpathSync, rmSync, statSync } from "node:fs";
+import { globSync, readFileSync, realpathSync, renameSync, rmSync, statSync } from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 import type { Intent } from "../../lib/model/intent.ts";
@@ -180,7 +180,7 @@ describe("packages", { concurrency: 2 }, () => {
     const stack = stackOf(
       "dynamic",
       repository.commit(single({ "@acme/marks": "1" }, program)),
-      { config: { file, size: 1 } },
+      { config: { file, size: 1 }, maxRetries: 1 },
       own,
     );
     await deploy(stack);
@@ -189,7 +189,15 @@ describe("packages", { concurrency: 2 }, () => {
 
     await own.stop();
     for (const gone of [repository.folder, path.join(own.dataDir, "cache")]) rmSync(gone, { recursive: true });
+    // Without the stack's own copy too, nothing says which packages there were.
+    const [copy] = globSync("stacks/*/source", { cwd: own.dataDir }).map((name) => path.join(own.dataDir, name));
+    renameSync(copy!, `${copy}.away`);
     await own.start();
+    await stack.aim("destroy");
+    assert.match((await stack.reaches("Stalled", "DestroyFailed")).message!, /loads "@acme\/marks.*runProgram: true/);
+
+    rmSync(copy!, { recursive: true });
+    renameSync(`${copy}.away`, copy!);
     await stack.aim("destroy");
     await stack.reaches("Deleted");
     assert.equal(readFileSync(file, "utf8"), "create:1 update:2 delete:2 ");

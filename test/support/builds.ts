@@ -20,7 +20,12 @@ export interface BuildCall {
 /** Gives a function that builds a new commit of these files, and returns the build's folder. */
 export async function openBuilds(folder: string, agentEnv: NodeJS.ProcessEnv = process.env) {
   const cache = await FolderCache.open(path.join(folder, "cache"));
-  const builds = new Builds(cache, { env: inheritedEnv(agentEnv, []), agentEnv, start: runProcess });
+  const builds = new Builds(cache, {
+    env: inheritedEnv(agentEnv, []),
+    agentEnv,
+    pluginsDir: path.join(folder, "plugins"),
+    start: runProcess,
+  });
   const { signal } = new AbortController();
   let commits = 0;
   return (files: Files, { repoDir, variables, said = [] }: BuildCall = {}): Promise<string> => {

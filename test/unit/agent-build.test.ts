@@ -250,6 +250,13 @@ describe("the spec's variables", () => {
 });
 
 describe("a tool's failure", () => {
+  it("quotes neither the spec's credentials nor the agent's", async () => {
+    const start = () => Promise.resolve({ exitCode: 1, stdout: "", tail: "refused canary-one and canary-two" });
+    const job = { env: { NPM_TOKEN: "canary-one" }, variables: { OURS: "canary-two" }, start } as unknown as Job;
+    const command = { file: "/bin/tool", args: ["install"], cwd: "/a/folder" };
+    await assert.rejects(runCommand(job, command), { message: "tool install failed: refused $NPM_TOKEN and $OURS" });
+  });
+
   for (const [tail, kind] of [
     ["npm error code ECONNREFUSED", "passing"],
     ["ERR_PNPM_FETCH_503  GET https://a/b: Service Unavailable - 503", "passing"],
@@ -258,7 +265,11 @@ describe("a tool's failure", () => {
     ["./main.go:503:2: undefined: connection", "own"],
   ] as const) {
     it(`is ${kind} if it says "${tail}"`, async () => {
-      const job = { variables: {}, start: () => Promise.resolve({ exitCode: 1, stdout: "", tail }) } as unknown as Job;
+      const job = {
+        env: {},
+        variables: {},
+        start: () => Promise.resolve({ exitCode: 1, stdout: "", tail }),
+      } as unknown as Job;
       await assert.rejects(runCommand(job, { file: "tool", args: ["install"], cwd: "/a/folder" }), {
         kind,
         reason: "InstallFailed",
