@@ -37,6 +37,8 @@ export function registerSecret(program: Command): void {
         "openssl rand -hex 32 | stackfleet secret set db-password --from-file - --wait",
       ),
     )
+    // Commander's own message would quote them.
+    .allowExcessArguments()
     .action(setSecret);
   secret
     .command("delete")
@@ -50,7 +52,8 @@ export function registerSecret(program: Command): void {
     });
 }
 
-async function setSecret(name: string, flags: SetFlags): Promise<void> {
+async function setSecret(name: string, flags: SetFlags, { args }: Command): Promise<void> {
+  if (args.length > 1) throw new FleetError("invalid", "Give only a name. The value comes from --from-file.");
   const value = await readSecretValue(flags.fromFile, flags.keepNewline);
   // Such a value may be meant, so it is not changed.
   if (/\r|^[ \t]|[ \t](\n|$)/.test(value)) {

@@ -20,6 +20,7 @@ describe("with no hub", { concurrency: 2 }, () => {
     ["wait --timeout 90", 2, /with its unit/],
     ["delete shop", 2, /not set\/NAME, customer\/NAME, stack\/NAME or program\/NAME/],
     ["prune --destroy --orphan", 2, /cannot be used with/],
+    ["secret set key hunter2 --from-file -", 2, /^error: Give only a name. The value comes from --from-file.$/],
     ["hub --api-port 70000", 2, /from 0 to 65535/],
     ["apply -f - --cluster eu1", 2, /does not limit a set or a customer/, customerYaml("acme")],
     ["apply -f -", 2, /<stdin>:\d+:\d+: metadata.name/, `${customerYaml("acme")}---\n${customerYaml("Globex")}`],
