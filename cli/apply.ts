@@ -47,15 +47,12 @@ async function apply(flags: ApplyFlags): Promise<void> {
   const { readValidManifests, submit } = await import("./client/submit.ts");
   const manifests = await readValidManifests(filename, flags);
   await withHub(context, async (hub) => {
-    const clusters = wait ? (await hub.fleet.listClusters({})).clusters : [];
     const { applied, scope } = await submit(hub, manifests, cluster);
     const revisions = applied.flatMap(({ set, revision }) => (revision === undefined ? [] : { set, revision }));
     await printResult(output, revisions, applied.map(describeApplied).join("\n"));
     if (wait && scope) {
       const { awaitScope } = await import("./client/await-scope.ts");
-      const { setsWithPendingSources } = await import("./client/pending-sources.ts");
-      const pendingSources = await setsWithPendingSources(hub.fleet, scope.unpinned, clusters);
-      return awaitScope(hub.fleet, scope, { timeoutMs: timeout, origin: "change", pendingSources });
+      return awaitScope(hub.fleet, scope, { timeoutMs: timeout, origin: "change" });
     }
     for (const each of applied) {
       if (each.sourceError !== undefined)

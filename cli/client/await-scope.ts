@@ -10,14 +10,12 @@ import { throughOutages, type Hub } from "./hub.ts";
 const POLL_INTERVAL_MS = 200;
 const POLL_TIMEOUT_MS = 10_000;
 
-export type WaitedFleet = Pick<Hub["fleet"], "getProgress" | "listStacks" | "listSets">;
+export type WaitedFleet = Pick<Hub["fleet"], "getProgress" | "listStacks">;
 
 export interface WaitOptions {
   timeoutMs: number;
   /** After a change, the hub has just answered and no stack means no work. With filters, stacks may be yet to come. */
   origin: "change" | "filters";
-  /** The sets of `scope.unpinned` whose source is waited for. The others fail the wait. */
-  pendingSources?: string[];
   display?: ProgressDisplay;
 }
 
@@ -25,10 +23,10 @@ export interface WaitOptions {
 export async function awaitScope(
   fleet: WaitedFleet,
   scope: Scope,
-  { timeoutMs, origin, pendingSources = [], display = createProgressDisplay(process.stderr) }: WaitOptions,
+  { timeoutMs, origin, display = createProgressDisplay(process.stderr) }: WaitOptions,
 ): Promise<void> {
   const startedAt = performance.now();
-  const poll = throughOutages(() => readProgress(fleet, scope, pendingSources), origin === "change");
+  const poll = throughOutages(() => fleet.getProgress(scope, { timeoutMs: POLL_TIMEOUT_MS }), origin === "change");
   let progress: Progress | undefined;
   for (;;) {
     const { value, outage } = await poll();
@@ -47,17 +45,6 @@ export async function awaitScope(
     }
     await pause(POLL_INTERVAL_MS);
   }
-}
-
-/** While a source is pending, the state is `waiting` and the errors say what for. */
-async function readProgress(fleet: WaitedFleet, scope: Scope, pending: string[]): Promise<Progress> {
-  const deadline = { timeoutMs: POLL_TIMEOUT_MS };
-  // The sets are read first: once one is pinned, the progress that follows is that of its new revision.
-  const sets = pending.length > 0 ? (await fleet.listSets({ names: pending }, deadline)).sets : [];
-  const unpinned = scope.unpinned.filter((name) => !pending.includes(name));
-  const progress = await fleet.getProgress({ ...scope, unpinned }, deadline);
-  const errors = sets.flatMap(({ name, sourceError }) => (sourceError ? `Set ${name}: ${sourceError}` : []));
-  return errors.length === 0 || progress.state === "failed" ? progress : { ...progress, state: "waiting", errors };
 }
 
 function headlineOf(progress: Progress | undefined, { deletion }: Scope): string {

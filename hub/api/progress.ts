@@ -54,10 +54,8 @@ export async function progressOf(store: Store, scope: Scope): Promise<Progress> 
   const all = <K extends "tallies" | "stalled" | "notable" | "errors">(key: K): Finding[K][number][] =>
     findings.flatMap<Finding[K][number]>((finding) => finding[key]);
 
-  const sourceErrors = named.flatMap(({ name, sourceError }) =>
-    sourceError && scope.unpinned.includes(name) ? `Set ${name}: ${sourceError}` : [],
-  );
-
+  const unpinned = named.filter(({ name, sourceError }) => sourceError && scope.unpinned.includes(name));
+  const sourceErrors = unpinned.map(({ name, sourceError = "" }) => `Set ${name}: ${sourceError}`);
   const remaining = findings.reduce((sum, finding) => sum + finding.remaining, 0);
   const involved = scope.deletion ? [] : [...new Set([...scope.sets, ...all("tallies").map(({ set }) => set)])].sort();
   const rollouts = await rolloutViews(store, involved);
@@ -71,15 +69,16 @@ export async function progressOf(store: Store, scope: Scope): Promise<Progress> 
   ].flatMap(({ key, value }) =>
     value.rollout?.halt ? `Set ${key}: ${rollouts.find(({ set }) => set === key)?.blockedBy ?? ""}` : [],
   );
-  const errors = [...sourceErrors, ...halts, ...all("errors")];
+  const errors = [...halts, ...all("errors")];
+  const hasFailed = errors.length > 0 || all("stalled").length > 0 || unpinned.some((set) => !set.isSourcePending);
   // A change of outputs may have been announced to their dependents while the stacks were being read.
   const isOutdated = (await lastAnnouncement(store)) > generation;
   return {
-    state: errors.length > 0 || all("stalled").length > 0 ? "failed" : remaining > 0 || isOutdated ? "waiting" : "done",
+    state: hasFailed ? "failed" : remaining + unpinned.length > 0 || isOutdated ? "waiting" : "done",
     regions: regionCounts(all("tallies")),
     rollouts: rollouts.filter(({ set, state }) => state !== "Succeeded" || scope.sets.includes(set)),
     attention: attentionViews(query, [...all("stalled"), ...all("notable")]),
-    errors,
+    errors: [...sourceErrors, ...errors],
     total: total(all("tallies")),
     remaining,
   };

@@ -27,7 +27,7 @@ import { foreseeSites } from "./foresee.ts";
 const LOOK_UP_TIMEOUT_MS = 20_000;
 const AGENTS_TRIED = 3;
 
-export type Pinning = { pins: Pins; error?: undefined } | { error: string };
+export type Pinning = { pins: Pins; error?: undefined } | { error: string; isPending: boolean };
 
 /** What is being applied together with the sets, and so is not stored yet. */
 interface Unstored {
@@ -38,6 +38,9 @@ interface Unstored {
 
 /** Thrown where a look-up needs something that only a cluster holds. */
 class NeedsCluster extends Error {}
+
+/** A look-up that may only be early: Flux has no artifact yet, or no agent has connected. */
+class NotYet extends FleetError {}
 
 /** Pins sources, asking each repository once however many sets use it. */
 export class Pinner {
@@ -60,7 +63,7 @@ export class Pinner {
       });
       return { pins: Object.fromEntries(await Promise.all(pins)) };
     } catch (error) {
-      if (error instanceof FleetError) return { error: error.message };
+      if (error instanceof FleetError) return { error: error.message, isPending: error instanceof NotYet };
       throw error;
     }
   }
@@ -135,7 +138,7 @@ export class Pinner {
         failure = `On cluster ${name}: ${error.message}`;
       }
     }
-    throw new FleetError("unavailable", failure);
+    throw new (able.length === 0 || source.kind === "flux" ? NotYet : FleetError)("unavailable", failure);
   }
 
   /** Those that have one of the set's stacks, or will. A fleet secret goes to no other. */

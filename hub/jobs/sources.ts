@@ -18,7 +18,8 @@ export function writeSet(
   pinning: Pinning,
 ): SetRecord {
   const { name, born, namespace, spec } = wanted;
-  let set: SetRecord = { ...wanted, sourceError: pinning.error };
+  const isSourcePending = (pinning.error !== undefined && pinning.isPending) || undefined;
+  let set: SetRecord = { ...wanted, sourceError: pinning.error, isSourcePending };
   if (
     pinning.error === undefined &&
     digestOf([namespace, spec, pinning.pins]) !== digestOf([newest?.namespace, newest?.spec, newest?.pins])

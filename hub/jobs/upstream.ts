@@ -20,7 +20,8 @@ export async function readUpstream(job: SetJob, dependency: Dependency, site: Si
   const set = (await store.get(sets, dependency.set))?.value;
   const id = upstreamId(dependency.set, set?.spec.per ?? "cluster", site);
   if (!set) return { id, unmet: waiting(`${dependency.set}, which has not been applied`) };
-  if (set.sourceError !== undefined && !set.revision) return { id, unmet: stalled(id, hasStalled(set.sourceError)) };
+  if (set.sourceError !== undefined && !set.revision)
+    return { id, unmet: set.isSourcePending ? waiting(id) : stalled(id, hasStalled(set.sourceError)) };
 
   const { stack, awaited } = await readSettling(job, id, new Set());
   const outputs = dependency.config && stack?.report && (await sealedOutputs(job, stack));

@@ -41,6 +41,8 @@ export interface SetRecord {
   /** The newest revision, and the generation that made it. */
   revision?: { number: number; generation: number };
   sourceError?: string;
+  /** `sourceError` may pass by itself, so it fails nothing that waits for the set. */
+  isSourcePending?: true;
 }
 
 export interface Revision {

@@ -3,14 +3,7 @@ import { describe, it } from "node:test";
 import { awaitScope, type WaitedFleet, type WaitOptions } from "../../cli/client/await-scope.ts";
 import { throughOutages } from "../../cli/client/hub.ts";
 import { FleetError } from "../../lib/model/errors.ts";
-import {
-  Progress,
-  Scope,
-  SetList,
-  StackPage,
-  type DeepPartial,
-  type Stack,
-} from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { Progress, Scope, StackPage, type DeepPartial, type Stack } from "../../proto/gen/stackfleet/v1/fleet.ts";
 
 const AWAY = new FleetError("unavailable", "Cannot reach the hub.");
 const DONE = { state: "done", total: 2 };
@@ -18,24 +11,21 @@ const DONE = { state: "done", total: 2 };
 interface World {
   scope?: DeepPartial<Scope>;
   stacks?: DeepPartial<Stack>[] | Error;
-  /** Of the set `app`, at each poll. */
-  sourceErrors?: (string | undefined)[];
 }
 
 /** Waits on a hub that gives these answers in turn, and returns the headlines that were shown. */
 async function waitThrough(
   answers: (DeepPartial<Progress> | Error)[],
   options: Partial<WaitOptions> = {},
-  { scope = { sets: ["shop"] }, stacks = [], sourceErrors = [] }: World = {},
+  { scope = { sets: ["shop"] }, stacks = [] }: World = {},
 ) {
   const headlines: string[] = [];
   const fleet: WaitedFleet = {
-    getProgress({ unpinned = [] }) {
-      const answer = unpinned.length > 0 ? { state: "failed", errors: unpinned } : answers.shift();
+    getProgress() {
+      const answer = answers.shift();
       if (answer instanceof Error || !answer) return Promise.reject(answer ?? new Error("Polled once too often."));
       return Promise.resolve(Progress.create(answer));
     },
-    listSets: () => Promise.resolve(SetList.create({ sets: [{ name: "app", sourceError: sourceErrors.shift() }] })),
     listStacks({ phases = [] }) {
       if (stacks instanceof Error) throw stacks;
       const matching = stacks.filter(({ phase }) => phases.includes(phase!));
@@ -138,19 +128,13 @@ describe("waiting", { concurrency: true }, () => {
     });
   });
 
-  it("goes on while a source is pending, though the hub sees no stack to wait for", async () => {
-    const scope = { sets: ["app"], unpinned: ["app"] };
-    const wait = (sourceErrors: string[], options: Partial<WaitOptions>) =>
-      waitThrough([{ state: "done" }, DONE], options, { scope, sourceErrors });
-    assert.deepEqual(await wait(["No artifact."], { pendingSources: ["app"] }), [
-      "A source is not pinned yet",
-      "2 of 2 stacks ready",
-    ]);
-    await assert.rejects(wait(["No artifact."], { pendingSources: ["app"], timeoutMs: 0 }), {
+  it("says what a source that is pending waits for", async () => {
+    const pending = { state: "waiting", errors: ["Set app: No artifact."] };
+    assert.deepEqual(await waitThrough([pending, DONE]), ["A source is not pinned yet", "2 of 2 stacks ready"]);
+    await assert.rejects(waitThrough([pending], { timeoutMs: 0 }), {
       code: "timeout",
       message: /not pinned yet.\nSet app: No artifact.$/,
     });
-    await assert.rejects(wait(["No such branch."], {}), { code: "failed" });
   });
 
   it("does not wait for a hub that never answered, or that refuses the token", async () => {

@@ -114,7 +114,7 @@ export interface Progress {
   rollouts: Rollout[];
   /** A few of the stacks that are Stalled, Retrying, Unknown or Waiting with a reason; the Stalled ones first. */
   attention: Stack[];
-  /** Sentences about what has failed apart from `attention`: a source, or a paused release. */
+  /** Sentences about what has failed apart from `attention`: a source, or a paused release. While waiting: pending sources. */
   errors: string[];
   /** The stacks in the scope, and those of them that are not done. For a deletion the two are equal. */
   total: number;
