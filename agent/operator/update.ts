@@ -13,7 +13,7 @@ import { readSpec, type ValidSpec } from "./spec.ts";
 
 /** Gives the scheduler what a living Stack asks for, or says why it cannot. */
 export async function update(pass: Pass): Promise<Obstacle | undefined> {
-  const { stack, slot, secret } = pass;
+  const { slot, secret } = pass;
   if (slot.held?.goal === "orphan" && !(await slot.letGo())) return processing("Waiting for a run to end.");
   const planned = await plan(pass);
   if (!planned.wanted) await slot.pause();

@@ -135,7 +135,9 @@ describe("one agent", { concurrency: true }, () => {
     await shop.shows("web", "Stalled=True SpecInvalid", /BindingChanged: .* from dev to prod/);
     assert.equal((await shop.list("configmaps")).length, 1);
 
-    await shop.kubectl("delete program/web stack/web --timeout=3m");
+    await shop.kubectl("delete program/web");
+    await shop.shows("web", "Stalled=True SourceUnavailable");
+    await shop.kubectl("delete stack/web --timeout=3m");
     assert.deepEqual(await shop.list("configmaps"), []);
     assert.deepEqual(runsOf("shop.web"), ["up", "up", "up", "destroy"]);
     assert.ok(!names(await shop.list("secrets")).includes("web-stack-binding"));
@@ -146,6 +148,7 @@ describe("one agent", { concurrency: true }, () => {
       "Normal StackUpdateDetected 4",
       "Warning FieldsIneffective 2",
       "Warning StackConfigInvalid 1",
+      "Warning StackInitializationFailure 1",
     ]);
     assert.match(
       events.find(({ reason }) => reason === "FieldsIneffective")!.message,
@@ -439,6 +442,24 @@ describe("while the agent is away", () => {
     );
     await away.shows("volume", "Stalled=True WorkspaceFailed", /StateMissing/);
     assert.match(await second.metrics(), /^stacks_active 4\n(.*\n)*programs_active 1$/m);
+  });
+
+  it("an agent that loses the Lease serves nothing until it has it back", async () => {
+    const hold = (holderIdentity: string) => {
+      const spec = JSON.stringify({ spec: { holderIdentity, leaseDurationSeconds: 3600 } });
+      return kubectl(["patch", "lease/stackfleet-agent", "-n", "stackfleet", "-p", spec]);
+    };
+    await hold("another");
+    await soon(async () =>
+      assert.match(await agent.metrics(), /^stackfleet_agent_leading 0\n(.*\n)*stacks_active 0$/m),
+    );
+    const runs = runsOf("away.shared").length;
+    await away.request("shared", "while-following");
+    await hold("");
+    await away.ready("shared");
+    const sinceFollowing = agent.log().slice(agent.log().lastIndexOf('"standing":"following"'));
+    assert.doesNotMatch(sinceFollowing.split('"standing":"leading"')[0]!, /run started/);
+    assert.equal(runsOf("away.shared").length, runs + 1);
   });
 });
 
