@@ -46,7 +46,12 @@ async function setUp(t: TestContext) {
     kubeconfig: cluster.kubeconfig,
     concurrency: 4,
   }).start();
-  t.after(stopper(folder, () => agent.stop()));
+  const end = async () => {
+    await agent.stop();
+    // A test that fails early leaves the other agent's runs waiting.
+    for (const pid of agent.processes()) signalProcess(pid, "SIGKILL");
+  };
+  t.after(stopper(folder, end));
   const repository = new TestRepository(path.join(folder, "repository"));
 
   /** One auto-named ConfigMap, which another `word` replaces. */
