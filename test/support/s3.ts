@@ -1,6 +1,6 @@
 // A real S3 server: SeaweedFS, on loopback, with one account and one bucket.
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { LOOPBACK, reservePort } from "../../lib/platform/ports.ts";
 import { runProcess } from "../../lib/platform/process.ts";
@@ -8,8 +8,9 @@ import { ensureTools } from "../../lib/tools/tools.ts";
 import { makeTemporaryFolder, stopper } from "./cleanup.ts";
 import { eventually } from "./poll.ts";
 
-export type TestBucket = Awaited<ReturnType<typeof startBucket>>;
+const PARTS = ["master", "volume", "filer", "s3"];
 
+/** SeaweedFS holds the first write through S3 back until 15 s after its start. */
 export async function startBucket(secretKey: string) {
   const { weed } = (await ensureTools(["seaweedfs"])).executables;
   const dir = await makeTemporaryFolder("s3");
@@ -29,7 +30,7 @@ export async function startBucket(secretKey: string) {
     "volume.max": 32,
     "volume.minFreeSpace": "16MiB",
   };
-  for (const part of ["master", "volume", "filer", "s3"]) {
+  for (const part of PARTS) {
     for (const flag of [`${part}.port`, `${part}.port.grpc`]) flags[flag] = await reservePort();
   }
   const ending = new AbortController();
@@ -38,7 +39,12 @@ export async function startBucket(secretKey: string) {
     ({ tail }) => tail,
     () => "",
   );
-  const stop = stopper(dir, () => (ending.abort(), ended));
+  const stop = stopper(dir, async () => {
+    ending.abort();
+    await ended;
+    // No flag moves these.
+    for (const part of PARTS) rmSync(`/tmp/seaweedfs-${part}-grpc-${flags[`${part}.port.grpc`]}.sock`, { force: true });
+  });
 
   // The filer holds the bucket's objects as files, and asks for no signature.
   const fileUrl = (key: string) => `http://${LOOPBACK}:${flags["filer.port"]}/buckets/state/${key}`;
