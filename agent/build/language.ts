@@ -27,7 +27,7 @@ export interface Plan {
   settingsTexts?: string[];
   install?: Install;
   /** Once per commit, after the install. Returns the program's errors, if they would be the same on every try. */
-  compile?: { identity?: unknown; run(root: string, job: Job): Promise<string | void> };
+  compile?: { identity?: unknown; run(root: string, job: Job): Promise<string> | Promise<void> };
 }
 
 export interface Install {

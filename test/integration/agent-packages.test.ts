@@ -1,6 +1,6 @@
 // Node programs with packages, on the real npm, pnpm and Yarn. The private registry is a stand-in.
 import assert from "node:assert/strict";
-import { globSync, readFileSync, realpathSync, renameSync, rmSync, statSync } from "node:fs";
+import { existsSync, globSync, readFileSync, realpathSync, renameSync, rmSync, statSync } from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 import type { Intent } from "../../lib/model/intent.ts";
@@ -41,7 +41,8 @@ describe("packages", { concurrency: 2 }, () => {
     folder = await makeTemporaryFolder("packages");
     registry = await new NpmRegistry().start();
     writeFiles(folder, { "user.npmrc": registry.credentials("NPM_TOKEN") });
-    agent = await new TestAgent(path.join(folder, "agent's data")).start();
+    const env = { npm_config_cache: path.join(folder, "npm-cache") };
+    agent = await new TestAgent(path.join(folder, "agent's data"), { env }).start();
     stop = stopper(folder, () => Promise.all([agent.stop(), registry.stop()]));
   });
   after(() => stop());
@@ -142,12 +143,11 @@ describe("packages", { concurrency: 2 }, () => {
     const [installed, ...others] = new Set(outputs.map(({ file }) => realpathSync(file as string)));
     assert.deepEqual([others, statSync(installed!).mode & 0o222], [[], 0]);
 
-    // The lock file would let npm take the package from its own cache, had the first install left it there.
-    const lock = readFileSync(path.join(installed!, "../../../../package-lock.json"), "utf8");
-    const locked = repository.commit({ "package-lock.json": lock });
-    const stranger = stackOf("stranger", locked, { envRefs: {} });
+    // From its own cache, npm would give a package to anyone whose lock file names it.
+    assert.equal(existsSync(path.join(folder, "npm-cache/_cacache")), false);
+    const stranger = stackOf("stranger", source, { envRefs: {} });
     await stranger.bind();
-    assert.match((await stranger.reaches("Stalled", "InstallFailed")).message!, /^npm ci failed: .*E401/s);
+    assert.match((await stranger.reaches("Stalled", "InstallFailed")).message!, /^npm install failed: .*E401/s);
 
     const entry = path.join(installed!, "../../../../..");
     const kept = globSync(["**", "**/.*"], { cwd: entry })
