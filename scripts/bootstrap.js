@@ -20,8 +20,10 @@ export function build() {
 }
 
 export async function installTools() {
-  const { ensureTools, toolNames } = await importSource("lib/tools/tools.ts");
+  const { ensureTools, pathWith, toolNames } = await importSource("lib/tools/tools.ts");
   await ensureTools(toolNames).catch(fail);
+  // Git looks for it there.
+  process.env.PATH = pathWith((await ensureTools(["ssh"])).folders);
 }
 
 /** Continues as `command`, with a new-enough Node and the dependencies' programs on its PATH. */

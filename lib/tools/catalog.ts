@@ -178,6 +178,12 @@ export const catalog = {
     minimum: { version: "8.0.0", args: ["--version"] },
     sources: [condaPackage("dotnet-sdk", { binFolder: "lib/dotnet" })],
   },
+  ssh: {
+    title: "OpenSSH",
+    version: "10.5p1",
+    executables: { ssh: ["ssh"], "ssh-keygen": ["ssh-keygen"] },
+    sources: [condaPackage("openssh")],
+  },
   seaweedfs: {
     title: "SeaweedFS",
     version: "4.18",
