@@ -17,6 +17,8 @@ const NETWORK_FAULT =
 const CLOUD_CONFLICT = /\[409\] Conflict: Another update is currently in progress/;
 
 export interface FailedCommand {
+  /** Null if a signal ended it. */
+  exitCode: number | null;
   /** From the event log, if the command has one. */
   errors: Diagnostic[];
   /** The end of what the CLI printed. */
@@ -28,7 +30,11 @@ export interface FailedCommand {
 }
 
 /** Says why an operation failed, with the program's own error first, and whether trying again is likely to help. */
-export function explainFailure(reason: Reason, { errors, output, sourceDir, redact }: FailedCommand): StackFailure {
+export function explainFailure(reason: Reason, command: FailedCommand): StackFailure {
+  const { exitCode, errors, output, sourceDir, redact } = command;
+  if (exitCode === null) {
+    return new StackFailure("passing", "Interrupted", "The Pulumi CLI was killed, perhaps for lack of memory.");
+  }
   const locks = locksIn(output);
   if (locks.length > 0) return new StackFailure("passing", "StackLocked", describeLocks(locks));
 

@@ -106,8 +106,9 @@ export class PulumiCli {
     }
     if (result.exitCode === 0) return events;
     const reason = operation === "destroy" ? "DestroyFailed" : spec.preview ? "PreviewFailed" : "UpdateFailed";
-    const failed = { ...events, output: result.tail, sourceDir: this.workspace.source, redact: redactor.redact };
-    throw passphraseFailure(result.tail, this.workspace) ?? explainFailure(reason, failed);
+    const { exitCode, tail: output } = result;
+    const failed = { ...events, exitCode, output, sourceDir: this.workspace.source, redact: redactor.redact };
+    throw passphraseFailure(output, this.workspace) ?? explainFailure(reason, failed);
   }
 
   /** Removes these locks of a file backend. Any other backend loses all that it has. */

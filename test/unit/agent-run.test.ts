@@ -100,8 +100,9 @@ describe("an operation's flags", () => {
 });
 
 describe("an operation's outcome", () => {
-  const explain = (errors: { message: string; urn?: string }[], output = "") => {
+  const explain = (errors: { message: string; urn?: string }[], output = "", exitCode: number | null = 255) => {
     const { kind, message } = explainFailure("UpdateFailed", {
+      exitCode,
       errors,
       output,
       sourceDir: "/data/source",
@@ -133,6 +134,11 @@ Error: connection refused
     at Module._compile (node:internal/modules/cjs/loader:1:1)
     at run (/data/source/node_modules/@pulumi/pulumi/run.js:1:1)\n`;
     assert.deepEqual(explain([{ message }]), ["own", "Error: connection refused\n    at connect (db.ts:4:9)"]);
+  });
+
+  it("is not the program's own if the CLI was killed", () => {
+    const killed = explain([], "Updating (prod):\n", null);
+    assert.deepEqual(killed, ["passing", "The Pulumi CLI was killed, perhaps for lack of memory."]);
   });
 
   it("keeps no half of a secret where a long text is cut", () => {
