@@ -39,11 +39,20 @@ export function stateKey({ clusterUid, backend, project, stack }: Binding): stri
   return JSON.stringify([backend === AGENT_VOLUME ? clusterUid : backendLocation(backend), project, name]);
 }
 
+/** The options that choose the place: those of any bucket, of Azure and of PostgreSQL. */
+const PLACE_OPTIONS = ["prefix", "storage_account", "domain", "host", "port", "dbname", "table"];
+
 /** A backend's URL without what does not change the place: credentials, a closing slash, and options such as `?region=`. */
 export function backendLocation(backend: string): string {
   const [place = "", query] = backend.split("?");
-  const endpoint = new URLSearchParams(query).get("endpoint");
-  return place.replace(/\/\/[^/]*@/, "//").replace(/(?<=[^/])\/+$/, "") + (endpoint === null ? "" : ` at ${endpoint}`);
+  const options = new URLSearchParams(query);
+  const endpoint = options.get("endpoint");
+  const kept = PLACE_OPTIONS.filter((name) => options.get(name)).map((name) => `${name}=${options.get(name) ?? ""}`);
+  return [
+    place.replace(/\/\/[^/]*@/, "//").replace(/(?<=[^/])\/+$/, ""),
+    kept.length === 0 ? "" : `?${kept.join("&")}`,
+    endpoint === null ? "" : ` at ${endpoint}`,
+  ].join("");
 }
 
 /** Only an explicit delete or prune gives a goal other than `up`. Nothing follows from an assignment's absence. */

@@ -61,6 +61,21 @@ describe("a binding", () => {
     assert.throws(() => checkBinding({ ...held, clusterUid: "other" }, held), { reason: "BindingChanged" });
   });
 
+  it("is changed by any option that chooses the place, in whatever order they come", () => {
+    const change = (from: string, to: string) => () =>
+      checkBinding({ ...held, backend: to }, { ...held, backend: from });
+    const urls = [
+      "azblob://state?storage_account=",
+      "azblob://state?domain=",
+      "gs://b?prefix=",
+      "postgres://db?table=",
+    ];
+    for (const url of [...urls, "s3://b?endpoint="]) {
+      assert.throws(change(`${url}one`, `${url}two`), /backend from .*one to .*two,/);
+    }
+    change("azblob://c?domain=d&storage_account=a", "azblob://c/?protocol=https&storage_account=a&domain=d")();
+  });
+
   it("never puts state in a folder that the agent replaces", () => {
     for (const backend of ["file://.", "file://~", "file://state"]) {
       assert.throws(() => checkBinding({ ...held, backend }), /would be lost/);
