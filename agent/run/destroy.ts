@@ -36,7 +36,7 @@ export async function destroy(session: Session, task: Task): Promise<void> {
   const state = await inspectState(lookingCli);
   const { content } = state;
   const isAccountedFor = history.destroy === "emptied" || (history.destroy === "started" && content === "empty");
-  if (history.deployed && content !== "resources" && !isAccountedFor) throw stateMissing(binding, content);
+  if (history.deployed && content !== "resources" && !isAccountedFor) throw stateMissing(task, content);
   const isPartial = targetsOf("destroy", spec).length > 0;
   const hasWork = content === "resources" && !(isPartial && history.destroy === "emptied");
   const cli = lookingCli.withPassphrase(

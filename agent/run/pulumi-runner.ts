@@ -103,7 +103,7 @@ export class PulumiRunner implements Runner {
   async #conflict(task: Task, { kind, reason, message }: StackFailure): Promise<StackFailure> {
     const holder = isService(task.binding.backend) ? await this.#beside(task, updateInProgress).catch(() => "") : "";
     const cause = holder
-      ? `The stack is locked by ${holder}. If that is dead, clear it with "stackfleet unlock".`
+      ? `The stack is locked by ${holder}. If that is dead, clear it with "stackfleet unlock" or "pulumi cancel".`
       : message;
     if (task.intent.spec.retryOnUpdateConflict !== false) return new StackFailure(kind, reason, cause);
     return new StackFailure(

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import path from "node:path";
 import { AGENT_VOLUME, type Binding } from "../../lib/model/intent.ts";
 import { readTextIfPresent } from "../../lib/platform/files.ts";
-import { StackFailure } from "../schedule/runner.ts";
+import { StackFailure, type Target } from "../schedule/runner.ts";
 import { describeBackend, shortStackName } from "./binding.ts";
 import { isAdopted, isSpare, isUnread, type Deployment as Resources } from "./pending-plan.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
@@ -56,11 +56,12 @@ export async function exportState(cli: PulumiCli): Promise<string | undefined> {
   throw cli.backendFailure(tail);
 }
 
-export function stateMissing(binding: Binding, content: StateContent): StackFailure {
+export function stateMissing({ binding, intent }: Omit<Target, "signal">, content: StateContent): StackFailure {
+  const way = intent.set === undefined ? "by deleting the Stack with destroyOnFinalize: false" : "with --orphan";
   const message =
     `The stack was deployed, but its state (${describeState(binding)}) is ` +
     `${content === "absent" ? "gone" : "empty"}, so Pulumi no longer knows its resources. ` +
-    "Restore the state, or give the stack up with --orphan.";
+    `Restore the state, or give the stack up ${way}.`;
   return new StackFailure("repairable", "StateMissing", message);
 }
 

@@ -20,7 +20,7 @@ export async function up(session: Session, task: Task): Promise<UpResult> {
   const config = await readConfig(task.intent, session.references);
   const lookingCli = await session.openCli(destination);
   const state = await inspectState(lookingCli);
-  if (task.history.deployed && state.content !== "resources") throw stateMissing(task.binding, state.content);
+  if (task.history.deployed && state.content !== "resources") throw stateMissing(task, state.content);
   if (spec.useLocalStackOnly && state.content === "absent") throw stackNotFound(task.binding);
   const cli = lookingCli.withPassphrase(await session.passphraseFor(lookingCli, state));
   await session.grantKubeAccess(cli);

@@ -11,6 +11,7 @@ import { operationFlags } from "../../agent/run/flags.ts";
 import { Journal } from "../../agent/run/journal.ts";
 import { locksIn } from "../../agent/run/locks.ts";
 import { Redactor } from "../../agent/run/redactor.ts";
+import { stateMissing } from "../../agent/run/state.ts";
 import { Turns } from "../../agent/run/turns.ts";
 import { RunLog } from "../../agent/schedule/run-log.ts";
 import { kubeconfigText, loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
@@ -74,6 +75,13 @@ describe("a binding", () => {
       assert.throws(change(`${url}one`, `${url}two`), /backend from .*one to .*two,/);
     }
     change("azblob://c?domain=d&storage_account=a", "azblob://c/?protocol=https&storage_account=a&domain=d")();
+  });
+
+  it("whose state is gone is given up by a flag in a set, and by a field in a Stack object", () => {
+    const intent = { pulumiStack: "prod", source: { kind: "local", dir: "/app" }, spec: {} } as const;
+    const messageFor = (set?: string) => stateMissing({ binding: held, intent: { ...intent, set } }, "absent").message;
+    assert.match(messageFor("shop"), /up with --orphan\.$/);
+    assert.match(messageFor(), /up by deleting the Stack with destroyOnFinalize: false\.$/);
   });
 
   it("never puts state in a folder that the agent replaces", () => {
