@@ -4,6 +4,8 @@ import { KubeError, resourcePath, type KubeClient } from "../lib/kube/client.ts"
 import { messageOf } from "../lib/model/errors.ts";
 import { own } from "../lib/model/json.ts";
 import type { ResourceRef } from "../lib/model/references.ts";
+import type { GitAccess } from "../lib/model/template.ts";
+import { readGitCredentials, secretsOf, type GitCredentials } from "../lib/platform/git-credentials.ts";
 import { StackFailure } from "./schedule/runner.ts";
 
 export interface ReferenceOptions {
@@ -51,7 +53,7 @@ export class References {
 
   async resolve(ref: ResourceRef): Promise<string> {
     const value = await this.#read(ref);
-    this.secretValues.add(value);
+    this.hide([value]);
     return value;
   }
 
@@ -69,22 +71,29 @@ export class References {
   }
 
   async data(kind: Kind, name: string): Promise<Record<string, string>> {
-    const data = await this.dataIfPresent(kind, name);
-    if (!data) throw unavailable(`${kind} ${this.namespace}/${name} does not exist. Create it.`);
-    this.#use(kind, name, data);
+    const data = await this.#data(kind, name);
+    if (kind === "Secret") this.hide(Object.values(data));
     return data;
   }
 
   async value(kind: Kind, name: string, key: string): Promise<string> {
-    const data = (await this.dataIfPresent(kind, name)) ?? (await this.data(kind, name));
-    const value = own(data, key);
-    if (value === undefined) {
-      throw unavailable(
-        `${kind} ${this.namespace}/${name} has no key "${key}". It has: ${Object.keys(data).join(", ") || "none"}.`,
-      );
-    }
-    this.#use(kind, name, { [key]: value });
+    const value = await this.#value(kind, name, key);
+    if (kind === "Secret") this.hide([value]);
     return value;
+  }
+
+  /** No program gets what is read for these, so a user's name or a host's key need not be hidden. */
+  async gitCredentials(access: GitAccess): Promise<GitCredentials | undefined> {
+    const credentials = await readGitCredentials(access, {
+      resolve: (ref) => this.#read(ref),
+      data: (kind, name) => this.#data(kind, name),
+    });
+    if (credentials) this.hide(secretsOf(credentials));
+    return credentials;
+  }
+
+  hide(secrets: string[]): void {
+    for (const secret of secrets) this.secretValues.add(secret);
   }
 
   /** The real path of a file or folder on the agent, if the agent's flags allow it. */
@@ -102,9 +111,27 @@ export class References {
     return real;
   }
 
+  async #data(kind: Kind, name: string): Promise<Record<string, string>> {
+    const data = await this.dataIfPresent(kind, name);
+    if (!data) throw unavailable(`${kind} ${this.namespace}/${name} does not exist. Create it.`);
+    this.#use(kind, name, data);
+    return data;
+  }
+
+  async #value(kind: Kind, name: string, key: string): Promise<string> {
+    const data = (await this.dataIfPresent(kind, name)) ?? (await this.#data(kind, name));
+    const value = own(data, key);
+    if (value === undefined) {
+      throw unavailable(
+        `${kind} ${this.namespace}/${name} has no key "${key}". It has: ${Object.keys(data).join(", ") || "none"}.`,
+      );
+    }
+    this.#use(kind, name, { [key]: value });
+    return value;
+  }
+
   #use(kind: Kind, name: string, data: Record<string, string>): void {
     this.used[`${kind} ${name}`] = { ...this.used[`${kind} ${name}`], ...data };
-    if (kind === "Secret") for (const value of Object.values(data)) this.secretValues.add(value);
   }
 
   async #read({ type, literal, secret, env, filesystem }: ResourceRef): Promise<string> {
@@ -116,7 +143,7 @@ export class References {
     }
     if (type === "Secret" && secret) {
       if (!secret.namespace || secret.namespace === this.namespace)
-        return this.value("Secret", secret.name, secret.key);
+        return this.#value("Secret", secret.name, secret.key);
       throw invalid(
         `Secret ${secret.namespace}/${secret.name} is outside the stack's namespace, ${this.namespace}. Copy it there.`,
       );

@@ -68,7 +68,7 @@ export async function grantKubeAccess(
   const seconds = Math.min(Math.ceil(timeoutSeconds) + SHORTEST_TOKEN_SECONDS, LONGEST_TOKEN_SECONDS);
   const renew = async (): Promise<number> => {
     const { token, lifetimeMs } = await requestToken(account, seconds, references);
-    references.secretValues.add(token);
+    references.hide([token]);
     signal.throwIfAborted();
     await writeFileDurably(tokenFile, token);
     return lifetimeMs;

@@ -80,12 +80,9 @@ export class Session {
     this.intent = intent;
     this.references = context.referencesFor(intent.namespace, signal);
     this.#redactor = new Redactor(this.references.secretValues);
-    this.hide(secretsAmong(context.inherited));
-    mapSecretValues(intent.spec, (value) => (this.hide([value]), value));
-  }
-
-  hide(secrets: string[]): void {
-    for (const secret of secrets) this.references.secretValues.add(secret);
+    this.references.hide(secretsAmong(context.inherited));
+    // Of Git's credentials, those that are secret are hidden when they are read.
+    mapSecretValues({ ...intent.spec, gitAuth: null }, (value) => (this.references.hide([value]), value));
   }
 
   /** The same run, with a log that hides secrets. */
@@ -129,7 +126,7 @@ export class Session {
 
   async carryOverOf(binding: Binding): Promise<CarryOver> {
     const carryOver = await CarryOver.open(new Workspace(this.context.dataDir, binding));
-    this.hide(carryOver.content.secretOutputs);
+    this.references.hide(carryOver.content.secretOutputs);
     return carryOver;
   }
 
@@ -151,7 +148,7 @@ export class Session {
   /** The agent's own passphrase for the state, if the run is to use that. */
   async passphraseFor(cli: PulumiCli, state: StateSummary): Promise<string | undefined> {
     const passphrase = await ownPassphrase(cli.workspace, state, cli.env);
-    if (passphrase !== undefined) this.hide([passphrase]);
+    if (passphrase !== undefined) this.references.hide([passphrase]);
     return passphrase;
   }
 
@@ -171,7 +168,7 @@ export class Session {
     for (const secret of this.references.secretValues) {
       if (secret.trim() === url) this.references.secretValues.delete(secret);
     }
-    this.hide(credentials);
+    this.references.hide(credentials);
     return url;
   }
 

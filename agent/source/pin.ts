@@ -1,7 +1,6 @@
 import { FleetError } from "../../lib/model/errors.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import { evidentPin, findCommit, type Source } from "../../lib/model/source.ts";
-import { readGitCredentials } from "../../lib/platform/git-credentials.ts";
 import { listRemoteRefs } from "../../lib/platform/git.ts";
 import type { PinSource } from "../link/linked-stacks.ts";
 import type { References, ReferencesFor } from "../references.ts";
@@ -20,7 +19,7 @@ export function createPinner(referencesFor: ReferencesFor, settings: Pick<Source
     if (source.kind !== "git") {
       throw new FleetError("invalid", `An agent cannot look up a source of the kind ${source.kind}.`);
     }
-    const credentials = await readGitCredentials(source.access ?? {}, references);
+    const credentials = await references.gitCredentials(source.access ?? {});
     const refs = await listings.get(digestOf([source.url, credentials]), references.signal, (signal) => {
       const deadline = AbortSignal.any([signal, AbortSignal.timeout(LISTING_TIMEOUT_MS)]);
       return listRemoteRefs(source.url, deadline, credentials, settings.knownHosts);

@@ -6,7 +6,6 @@ import type { Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { PinnedSource } from "../../lib/model/source.ts";
 import { readTextIfPresent, writeFileDurably } from "../../lib/platform/files.ts";
-import { readGitCredentials } from "../../lib/platform/git-credentials.ts";
 import type { References } from "../references.ts";
 import { checkOut } from "./checkout.ts";
 import { asSourceFailure, fetchBlob, type FetchOptions } from "./fetch.ts";
@@ -68,7 +67,7 @@ export class Sources {
     const { signal } = references;
     switch (source.kind) {
       case "git": {
-        const credentials = await readGitCredentials(spec, references);
+        const credentials = await references.gitCredentials(spec);
         const remote = { url: source.url, credentials, knownHostsFile: knownHosts };
         // With the credentials in the key, a commit goes only to those who hold what once fetched it.
         const key = [this.#salt, source, credentials];

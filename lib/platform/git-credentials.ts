@@ -2,6 +2,9 @@ import { FleetError } from "../model/errors.ts";
 import type { GitAuth, ResourceRef } from "../model/references.ts";
 import type { GitAccess } from "../model/template.ts";
 
+/** Some hosts take a token as the user's name, with any password. */
+const SHORTEST_TOKEN = 20;
+
 export interface SshKey {
   kind: "ssh";
   privateKey: string;
@@ -37,6 +40,18 @@ export async function readGitCredentials(
 ): Promise<GitCredentials | undefined> {
   if (gitAuthSecret !== undefined) return fromSecret(gitAuthSecret, await reader.data("Secret", gitAuthSecret));
   return gitAuth && fromReferences(gitAuth, reader);
+}
+
+/** The parts that no log may show. */
+export function secretsOf(credentials: GitCredentials): string[] {
+  switch (credentials.kind) {
+    case "ssh":
+      return [credentials.privateKey, credentials.passphrase ?? ""];
+    case "github-app":
+      return [credentials.privateKey];
+    case "basic":
+      return [credentials.password, ...(credentials.userName.length >= SHORTEST_TOKEN ? [credentials.userName] : [])];
+  }
 }
 
 async function fromReferences(

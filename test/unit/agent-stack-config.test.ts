@@ -222,6 +222,39 @@ describe("a spec's variables", () => {
   });
 });
 
+describe("what is read for Git", () => {
+  const token = "t".repeat(40);
+  const objects = {
+    "Secret login": { username: "git", password: "word\n" },
+    "Secret token": { username: token, password: "x-oauth-basic" },
+    "Secret ssh": { identity: "key", password: "phrase", known_hosts: "github.com ssh-ed25519 AAAA" },
+  };
+  const ref = (name: string, key: string) => ({ type: "Secret", secret: { name, key } }) as const;
+
+  it("is hidden if it is a password, a key or a token, and not if it is a name", async () => {
+    const cases: [RunSpec, string[]][] = [
+      [{ gitAuthSecret: "login" }, ["word"]],
+      [{ gitAuth: { basicAuth: { userName: ref("login", "username"), password: literal("word") } } }, ["word"]],
+      [{ gitAuthSecret: "token" }, ["x-oauth-basic", token]],
+      [
+        { gitAuth: { sshAuth: { sshPrivateKey: ref("ssh", "identity"), password: ref("ssh", "password") } } },
+        ["key\n", "phrase"],
+      ],
+      [
+        {
+          gitAuth: { githubApp: { appID: literal("123"), installationID: literal("456"), privateKey: literal("key") } },
+        },
+        ["key\n"],
+      ],
+    ];
+    for (const [spec, hidden] of cases) {
+      const references = referencesTo(objects);
+      await references.gitCredentials(spec);
+      assert.deepEqual([...references.secretValues], hidden);
+    }
+  });
+});
+
 describe("a run's access to Kubernetes", () => {
   const agent = {
     name: "here",
