@@ -53,6 +53,7 @@ export async function performDuties(options: DutyOptions, signal: AbortSignal): 
     seconds: options.leaseSeconds,
     windDownMs: WIND_DOWN_MS,
     log,
+    onOtherHolder: () => scheduler.dropHubStacks(),
     onChange(standing) {
       log.info({ standing }, "the agent's standing has changed");
       options.onLeading(standing === "leading");

@@ -78,6 +78,17 @@ export class Reconciler {
     else this.#interrupt("The agent lost the cluster's Lease. Whichever agent holds it next goes on.");
   }
 
+  /** Does no more for these stacks, and frees their ids and states. It must not be leading. */
+  async drop(stacks: HeldStack[]): Promise<void> {
+    await Promise.all(stacks.flatMap((stack) => this.#active.get(stack)?.done ?? []));
+    for (const stack of stacks) {
+      for (const waiting of [this.#queued, this.#queuedResyncs, this.#blocked]) waiting.delete(stack);
+      for (const timers of [this.#backingOff, this.#resting]) endTimer(timers, stack);
+      this.#claims.release(stack.record);
+    }
+    this.#advanceBlocked();
+  }
+
   async stop(graceMs: number): Promise<void> {
     this.#isStopping = true;
     for (const timer of [...this.#backingOff.values(), ...this.#resting.values()]) clearTimeout(timer);

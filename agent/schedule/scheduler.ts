@@ -78,9 +78,22 @@ export class Scheduler implements LinkedStacks {
     for (const uid of uids) {
       const stack = this.#stacks.get(uid);
       await stack?.settled();
-      if (stack?.record.report?.phase !== "Deleted") continue;
-      this.#stacks.delete(uid);
-      await this.#store.remove(uid);
+      if (stack?.record.report?.phase === "Deleted") await this.#remove(uid);
+    }
+  }
+
+  /**
+   * For an agent that does not lead, once another has. What it knows may be old: a retry would roll a stack back, or revive
+   * a deleted one. The hub sends those that still exist again. Nothing is reported, and no state is touched.
+   */
+  async dropHubStacks(): Promise<void> {
+    const outdated = [...this.#stacks.values()].filter(
+      ({ record }) => !record.assignment.isFromCluster && !record.ended,
+    );
+    await this.#reconciler.drop(outdated);
+    for (const stack of outdated) {
+      await stack.settled();
+      await this.#remove(stack.uid);
     }
   }
 
@@ -167,6 +180,11 @@ export class Scheduler implements LinkedStacks {
   async stop(graceMs: number): Promise<void> {
     await this.#reconciler.stop(graceMs);
     await Promise.all([...this.#stacks.values()].map((stack) => stack.settled()));
+  }
+
+  #remove(uid: string): Promise<void> {
+    this.#stacks.delete(uid);
+    return this.#store.remove(uid);
   }
 
   #find(uid: string): HeldStack {

@@ -7,9 +7,11 @@ import { KubeError, resourcePath, type KubeClient } from "./client.ts";
 const TRIES_PER_TERM = 20;
 const REQUEST_TIMEOUT_MS = 10_000;
 const RELEASE_TIMEOUT_MS = 2000;
+/** A released Lease has no holder, and this says who it was. */
+const RELEASED_BY = "stackfleet.dev/released-by";
 
 interface LeaseObject {
-  metadata: { name: string; resourceVersion?: string };
+  metadata: { name: string; resourceVersion?: string; annotations?: Record<string, string> };
   spec?: {
     holderIdentity?: string;
     leaseDurationSeconds?: number;
@@ -33,6 +35,8 @@ export interface LeaseOptions {
   /** How long before that the holder steps down, so that its work has ended by then. */
   windDownMs: number;
   onChange: (standing: Standing) => void;
+  /** Called, while following, at each look that finds another candidate as the last holder. Taking the Lease waits for it. */
+  onOtherHolder: () => Promise<void>;
   log: Logger;
 }
 
@@ -75,10 +79,12 @@ export class Lease {
   async #compete(signal: AbortSignal): Promise<void> {
     const { kube, name, seconds, windDownMs } = this.#options;
     const found = await kube.getIfPresent<LeaseObject>(`${this.#path}/${name}`, signal);
-    if (this.#isTaken(found)) {
-      this.#become("following");
-      return;
-    }
+    const isTaken = this.#isTaken(found);
+    const lastHolder = found?.spec?.holderIdentity || found?.metadata.annotations?.[RELEASED_BY];
+    const wasAnothers = !!lastHolder && !this.#isOwnCandidate(lastHolder);
+    if (isTaken || wasAnothers) this.#become("following");
+    if (wasAnothers) await this.#options.onOtherHolder();
+    if (isTaken) return;
     const now = new Date().toISOString().replace("Z", "000Z");
     const { holderIdentity, leaseTransitions = -1 } = found?.spec ?? {};
     const spec = {
@@ -100,9 +106,9 @@ export class Lease {
   }
 
   #isTaken(found: LeaseObject | undefined): boolean {
-    const { candidate, seconds } = this.#options;
+    const { seconds } = this.#options;
     const { holderIdentity: holder, leaseDurationSeconds = seconds } = found?.spec ?? {};
-    const isPredecessor = !this.#hasLed && holder?.startsWith(`${candidate}_`);
+    const isPredecessor = !this.#hasLed && this.#isOwnCandidate(holder);
     // A Lease that was deleted may still have a holder, who has yet to find out.
     if (found ? !holder || holder === this.#identity || isPredecessor : !this.#rival) return false;
     const version = found?.metadata.resourceVersion;
@@ -110,6 +116,10 @@ export class Lease {
       this.#rival = { version, sinceMs: performance.now(), durationMs: leaseDurationSeconds * 1000 };
     }
     return performance.now() - this.#rival.sinceMs < this.#rival.durationMs;
+  }
+
+  #isOwnCandidate(holder = ""): boolean {
+    return holder.startsWith(`${this.#options.candidate}_`);
   }
 
   #become(standing: Standing): void {
@@ -126,7 +136,12 @@ export class Lease {
     for (;;) {
       const found = await kube.getIfPresent<LeaseObject>(`${this.#path}/${name}`, signal);
       if (found?.spec?.holderIdentity !== this.#identity) return;
-      const body = { ...found, spec: { ...found.spec, holderIdentity: "" } };
+      const annotations = { ...found.metadata.annotations, [RELEASED_BY]: this.#identity };
+      const body = {
+        ...found,
+        metadata: { ...found.metadata, annotations },
+        spec: { ...found.spec, holderIdentity: "" },
+      };
       await kube.request("PUT", `${this.#path}/${name}`, { body, signal }).catch((error: unknown) => {
         if (!isRace(error)) throw error;
       });

@@ -26,15 +26,16 @@ class FailingClient extends KubeClient {
 
 function election(t: TestContext, name: string) {
   const changes: string[] = [];
+  const superseded = new Set<string>();
   const shows = (change: string) => eventually(() => assert.ok(changes.includes(change), changes.join()));
   const join = (label: string, seconds: number, candidate = label) => {
     const kube = new FailingClient(kubeconfig);
     const stopping = new AbortController();
     const onChange = (standing: string) => changes.push(`${label} ${standing}`);
     const settings = { namespace: "default", name, candidate, seconds, windDownMs: 1000 };
-    const running = new Lease({ ...settings, kube, onChange, log: createLogger("test", "silent") }).run(
-      stopping.signal,
-    );
+    const onOtherHolder = () => Promise.resolve(void superseded.add(label));
+    const log = createLogger("test", "silent");
+    const running = new Lease({ ...settings, kube, onChange, onOtherHolder, log }).run(stopping.signal);
     const stop = () => (stopping.abort(), running);
     t.after(stop);
     const tries = async (count: number) => {
@@ -43,7 +44,7 @@ function election(t: TestContext, name: string) {
     };
     return { kube, stop, tries };
   };
-  return { changes, shows, join };
+  return { changes, superseded, shows, join };
 }
 
 describe("a Lease", { concurrency: true }, () => {
@@ -56,6 +57,16 @@ describe("a Lease", { concurrency: true }, () => {
     await first.stop();
     await shows("b leading");
     assert.deepEqual(changes, ["a leading", "b following", "b leading"]);
+  });
+
+  it("tells a candidate that another has held it, also if that one has released it", async (t) => {
+    const { superseded, shows, join } = election(t, "handed-on");
+    for (const label of ["a1", "a2", "b1", "a3", "a4"]) {
+      const holder = join(label, 20, label[0]);
+      await shows(`${label} leading`);
+      await holder.stop();
+    }
+    assert.deepEqual([...superseded], ["b1", "a3"]);
   });
 
   it("is given up by a holder that is cut off, before another takes it", async (t) => {

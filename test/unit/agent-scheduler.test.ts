@@ -431,6 +431,30 @@ describe("the lead", () => {
     await stack.reaches("Ready");
     assert.ok(task.signal.aborted, "The end of an attempt lets go of the caches.");
   });
+
+  it("of another agent outdates the hub's stacks, which run no more until they are sent again", async (t) => {
+    const agent = await ScriptedAgent.start(t);
+    const [changed, deleted, object] = ["a", "b", "c"].map((name) => new AssignedStack(agent, name));
+    await object!.send({ isFromCluster: true });
+    await object!.deploy();
+    agent.holdOperations();
+    await Promise.all([changed!.bind(), deleted!.bind()]);
+    await agent.operation(3);
+    agent.stacks.setLeading(false);
+    await agent.stacks.dropHubStacks();
+
+    agent.script = ({ succeed }) => succeed();
+    agent.stacks.setLeading(true);
+    await new AssignedStack(agent, "b", { region: "successor" }).deploy();
+    await agent.restart();
+    assert.deepEqual([changed!.report, deleted!.report, object!.report?.phase], [undefined, undefined, "Ready"]);
+    await changed!.change({ region: "new" });
+    await changed!.reaches("Ready");
+    assert.deepEqual(
+      agent.operations.slice(3).map(({ task }) => task.intent.region),
+      ["successor", "new"],
+    );
+  });
 });
 
 describe("invariant 8: a stack that was bound before the agent lost its records", () => {
