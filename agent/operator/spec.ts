@@ -1,5 +1,5 @@
 import { withoutIneffective } from "../../lib/model/ineffective.ts";
-import { valueAt } from "../../lib/model/json.ts";
+import { valueAt, type JsonObject } from "../../lib/model/json.ts";
 import { formatPath, type Problem } from "../../lib/model/problem.ts";
 import { check } from "../../lib/model/schema.ts";
 import { fleetSecretsOf } from "../../lib/model/secret-fields.ts";
@@ -18,7 +18,7 @@ export interface ValidSpec {
 export function readSpec({ spec: given = {} }: StackObject): ValidSpec | string {
   const { value, problems } = check(stackSpec, given);
   if (problems) return describe(problems);
-  const source = sourceOf(given);
+  const source = sourceOf(value as JsonObject);
   if (typeof source === "string")
     return `spec: ${source.replace(" sourceDir,", "").replace(/ \(in an override.*\)/, "")}`;
   if (fleetSecretsOf(value).length > 0) return "spec: a FleetSecret works only in a stack that is applied to a hub.";

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { parseDurationMs } from "./duration.ts";
+import { isJsonObject, type Json } from "./json.ts";
 import { configMapRef, envFromSource, envVar, gitAuth, objectName, resourceRef, variableName } from "./references.ts";
 import { duration, fields, jsonMap } from "./schema.ts";
 
@@ -165,8 +166,32 @@ export type FilledTemplate = z.infer<typeof filledTemplate>;
 const { sourceDir, ...stackShape } = filledTemplate.shape;
 
 /** The spec of a `pulumi.com` Stack. */
-export const stackSpec = fields({ ...stackShape, stack: templateShape.stack });
+export const stackSpec = z.preprocess(
+  (spec) => asTheOperatorReads(spec as Json, []),
+  fields({ ...stackShape, stack: templateShape.stack }),
+);
 export type StackSpec = z.infer<typeof stackSpec>;
+
+const HOLDERS_OF_SECRETS = ["secrets", "literal", "env"];
+const PERIODS = ["resyncFrequencySeconds", "retryMaxBackoffDurationSeconds"];
+
+/** To the operator a null or a Go zero value is an absent field, and Helm charts and typed clients write many. */
+function asTheOperatorReads(value: Json, path: string[]): Json | undefined {
+  const [name = "", parent = ""] = path.toReversed();
+  // The user's own values may be empty.
+  if (path.length === 2 && parent === "config") return value ?? undefined;
+  // A null beside a secret is more likely the half of it that YAML has split off, and is left to be refused.
+  if (HOLDERS_OF_SECRETS.includes(parent) && name !== "valueFrom")
+    return name === "value" ? (value ?? undefined) : value;
+  if (value === null || value === "") return undefined;
+  if (typeof value === "number" && PERIODS.includes(name))
+    return value > 0 ? Math.min(value, MAX_TIMER_HOURS * 3600) : undefined;
+  if (typeof value === "number" && name === "parallel" && value <= 0) return undefined;
+  if (Array.isArray(value)) return value.map((item) => asTheOperatorReads(item, path) ?? item);
+  if (!isJsonObject(value)) return value;
+  const entries = Object.entries(value).map(([key, item]) => [key, asTheOperatorReads(item, [...path, key])] as const);
+  return Object.fromEntries(entries.filter((entry): entry is [string, Json] => entry[1] !== undefined));
+}
 
 const SHORTEST_RESYNC_SECONDS = 60;
 

@@ -10,6 +10,7 @@ import { finalize } from "../../agent/operator/deletion.ts";
 import { FINALIZER, updateName, type StackObject } from "../../agent/operator/objects.ts";
 import { renderProgram } from "../../agent/operator/programs.ts";
 import { SourcePoller } from "../../agent/operator/source-poller.ts";
+import { readSpec } from "../../agent/operator/spec.ts";
 import { abandonStacks, vetAssignments } from "../../agent/operator/takeover.ts";
 import { update } from "../../agent/operator/update.ts";
 import type { Runner } from "../../agent/schedule/runner.ts";
@@ -222,6 +223,41 @@ describe("an agent that gains the lead", () => {
     await deploy("a", { destroyOnFinalize: true });
     await abandonStacks(scheduler);
     assert.deepEqual([[...scheduler.uids()], runs], [[], ["up a"]]);
+  });
+});
+
+it("a spec's nulls and Go zero values are absent fields, and the user's own empty values stay", () => {
+  const kept = {
+    ...source,
+    stack: "dev",
+    maxRetries: 0,
+    secrets: { none: "" },
+    envRefs: { value: { type: "Literal", literal: { value: "" } } },
+  };
+  const config = { empty: "", zero: 0, nested: { a: null, b: "" } };
+  const texts = ["branch", "backend", "secretsProvider", "gitAuthSecret", "accessTokenSecret", "serviceAccountName"];
+  const spec = {
+    ...kept,
+    ...Object.fromEntries(texts.map((field) => [field, ""])),
+    gitAuth: null,
+    config: { ...config, unset: null },
+    retryMaxBackoffDurationSeconds: 0,
+    resyncFrequencySeconds: 365 * 86_400,
+    workspaceTemplate: {
+      spec: { serviceAccountName: "", image: "", env: [{ name: "A", value: "", valueFrom: null }] },
+    },
+    updateTemplate: { spec: { parallel: 0, message: "" } },
+  };
+  assert.deepEqual(readSpec({ spec } as never), {
+    spec: {
+      ...kept,
+      config,
+      resyncFrequencySeconds: 24 * 86_400,
+      workspaceTemplate: { spec: { env: [{ name: "A", value: "" }] } },
+      updateTemplate: { spec: {} },
+    },
+    source: { kind: "git", url: source.projectRepo, ref: source.commit, follows: false },
+    warning: undefined,
   });
 });
 
