@@ -1,7 +1,10 @@
 import { AGENT_VOLUME, backendLocation, stateKey, type Binding } from "../../lib/model/intent.ts";
 import { StackFailure } from "../schedule/runner.ts";
+import { isService } from "./backend.ts";
 
 const STACK_NAME = /^([^/\s]+\/){0,2}[-\w.]{1,100}$/;
+/** Every other backend has one organization, of this name. */
+const CLOUD_ORGANIZATION = /^(?!organization\/).*\//;
 
 /** Throws if `wanted` cannot be, or leads to another state than `held`, the binding in force. */
 export function checkBinding(wanted: Binding, held?: Binding): void {
@@ -19,6 +22,13 @@ export function checkBinding(wanted: Binding, held?: Binding): void {
   if (!STACK_NAME.test(wanted.stack)) {
     const message = `"${wanted.stack}" is no name for a Pulumi stack. Use letters, digits, hyphens, underscores and dots.`;
     throw new StackFailure("permanent", "ProjectInvalid", message);
+  }
+  // On the agent's volume no CLI is asked before the binding, which would then refuse the token that was forgotten.
+  if (!isService(backend) && CLOUD_ORGANIZATION.test(wanted.stack)) {
+    const message =
+      `"${wanted.stack}" names an organization of Pulumi Cloud, but the backend is ${describeBackend(backend)}. ` +
+      "For Pulumi Cloud, give PULUMI_ACCESS_TOKEN in envRefs and no backend. Otherwise leave the organization out.";
+    throw new StackFailure("repairable", "SpecInvalid", message);
   }
 }
 

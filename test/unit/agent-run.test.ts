@@ -84,6 +84,12 @@ describe("a binding", () => {
     assert.match(messageFor(), /up by deleting the Stack with destroyOnFinalize: false\.$/);
   });
 
+  it("is not made to the volume for a stack of Pulumi Cloud whose token was forgotten", () => {
+    const wanted = { ...held, stack: "acme/prod" };
+    assert.throws(() => checkBinding({ ...wanted, backend: "agent-volume" }), /give PULUMI_ACCESS_TOKEN/);
+    checkBinding({ ...wanted, backend: "https://api.pulumi.com" });
+  });
+
   it("never puts state in a folder that the agent replaces", () => {
     for (const backend of ["file://.", "file://~", "file://state"]) {
       assert.throws(() => checkBinding({ ...held, backend }), /would be lost/);
