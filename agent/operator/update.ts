@@ -22,7 +22,9 @@ export async function update(pass: Pass): Promise<Obstacle | undefined> {
 
   const bound = await recordBinding(pass);
   if (!planned.wanted) return planned.obstacle;
-  if (slot.currentReport?.reason === "BindingChanged" && !bound?.isUsed) {
+  // A binding that no run has used is given up if the spec has left it, or if another stack got to its state first.
+  const { reason } = slot.currentReport ?? {};
+  if (!bound?.isUsed && (reason === "BindingChanged" || (reason === "StateConflict" && bound))) {
     await slot.letGo();
     await secret.release();
     return update(pass);

@@ -46,9 +46,10 @@ async function simulate(t: TestContext) {
   const kube = {
     isRefusing: false,
     getIfPresent: (path: string) => Promise.resolve(stored.get(path.split("/").at(-1)!)),
-    request(_method: string, _path: string, { body }: { body: { metadata: { name: string } } }) {
+    request(method: string, path: string, { body }: { body: { metadata: { name: string } } }) {
       if (kube.isRefusing) return Promise.reject(new Error("forbidden"));
-      stored.set(body.metadata.name, body);
+      if (method === "DELETE") stored.delete(path.split("/").at(-1)!);
+      else stored.set(body.metadata.name, body);
       return Promise.resolve(body);
     },
   };
@@ -131,6 +132,19 @@ describe("a Stack", () => {
     kube.isRefusing = false;
     await update(passOf("a"));
     await reach("a", "Ready");
+  });
+
+  it("that lost the race for a state can still be given another", async (t) => {
+    const { runs, passOf, put, reach, deploy } = await simulate(t);
+    for (const name of ["original", "copy"]) {
+      put(name, { stack: "prod" });
+      await update(passOf(name));
+      await reach(name, "AwaitingHub");
+    }
+    for (const name of ["original", "copy"]) await update(passOf(name));
+    await Promise.all([reach("original", "Ready"), reach("copy", "StateConflict")]);
+    await deploy("copy", { stack: "staging" });
+    assert.deepEqual(runs, ["up prod", "up staging"]);
   });
 
   it("is not resynced on its old spec once that has become invalid", async (t) => {
