@@ -11,6 +11,7 @@ export interface OperatedStacks extends Pick<
 > {
   assignment(uid: string): Assignment | undefined;
   uids(): Iterable<string>;
+  cancelRun(uid: string, runId: string): Promise<void>;
 }
 
 /** An assignment without the fields that follow from the others. */

@@ -10,6 +10,8 @@ import { jsonMap } from "../../lib/model/schema.ts";
 export const API_VERSION = "pulumi.com/v1";
 export const FINALIZER = "finalizer.stack.pulumi.com";
 export const REQUEST_ANNOTATION = "pulumi.com/reconciliation-request";
+/** Its value is an update's name, so one that is left on a Stack stops no later run. */
+export const CANCEL_ANNOTATION = "stackfleet.dev/cancel";
 
 const time = z.iso.datetime();
 

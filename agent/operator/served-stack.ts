@@ -5,7 +5,8 @@ import { Slot } from "./assignments.ts";
 import { BindingSecret } from "./binding-secret.ts";
 import type { Pass, Term } from "./context.ts";
 import { finalize, spentBinding } from "./deletion.ts";
-import { FINALIZER, hasFinalizer, pathOf, processing, type Obstacle, type StackObject } from "./objects.ts";
+import { CANCEL_ANNOTATION, FINALIZER, hasFinalizer, pathOf, processing, updateName } from "./objects.ts";
+import type { Obstacle, StackObject } from "./objects.ts";
 import { Publisher } from "./publisher.ts";
 import { update } from "./update.ts";
 
@@ -30,6 +31,7 @@ export class ServedStack {
     const pass = { ...this.#parts, stack };
     let obstacle: Obstacle | undefined;
     try {
+      await cancelIfAsked(pass);
       obstacle = await (stack.metadata.deletionTimestamp ? finalize(pass) : this.#update(pass));
     } catch (error) {
       if (!isOutdated(error)) await this.#publisher.publishStatus(pass, retrying(error));
@@ -59,6 +61,12 @@ export class ServedStack {
     const finalizers = [...before.filter((name) => name !== FINALIZER), ...(isWanted ? [FINALIZER] : [])];
     return kube.request("PATCH", pathOf(stack), { body: { metadata: { resourceVersion, finalizers } }, signal });
   }
+}
+
+export async function cancelIfAsked({ scheduler, stack, slot }: Pass): Promise<void> {
+  const { uid, annotations } = stack.metadata;
+  const run = slot.report?.lastRun;
+  if (run && annotations?.[CANCEL_ANNOTATION] === updateName(stack, run)) await scheduler.cancelRun(uid, run.id);
 }
 
 /** The object has changed or gone since it was read, which is no failure. */

@@ -21,7 +21,7 @@ export function adviceOn(reason: Reason, { assignment, mayHaveRun }: StackRecord
 
 export function behindOwnRun({ id, isFromCluster }: Assignment, startedAt: string): Status {
   const wayOut = isFromCluster
-    ? "It is stopped if it meets its timeout."
+    ? "To stop that run, set the Stack's annotation stackfleet.dev/cancel to the name in status.currentUpdate."
     : `To stop that run, use "stackfleet cancel ${id}".`;
   const message = `Waiting for its own earlier run, under way since ${startedAt}. ${wayOut}`;
   return { phase: "Waiting", reason: "Queued", message };

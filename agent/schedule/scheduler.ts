@@ -156,6 +156,12 @@ export class Scheduler implements LinkedStacks {
     await stack.save();
   }
 
+  /** Does nothing if that run has ended. */
+  async cancelRun(uid: string, runId: string): Promise<void> {
+    const { id, result } = this.#find(uid).record.lastRun ?? {};
+    if (id === runId && result === "running") await this.cancel(uid);
+  }
+
   /** Interrupted creates hold a stack as a lock does, and are given up by the same question and answer. */
   async unlock(uid: string, confirmed: string | undefined, signal: AbortSignal): Promise<string> {
     const stack = this.#find(uid);

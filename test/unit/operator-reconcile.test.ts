@@ -1,5 +1,6 @@
 // The operator's decisions on a real scheduler. The runner and the cluster are simulated.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { rm } from "node:fs/promises";
 import { describe, it, type TestContext } from "node:test";
 import { setImmediate } from "node:timers/promises";
@@ -9,6 +10,7 @@ import type { Pass } from "../../agent/operator/context.ts";
 import { finalize } from "../../agent/operator/deletion.ts";
 import { FINALIZER, updateName, type StackObject } from "../../agent/operator/objects.ts";
 import { renderProgram } from "../../agent/operator/programs.ts";
+import { cancelIfAsked } from "../../agent/operator/served-stack.ts";
 import { SourcePoller } from "../../agent/operator/source-poller.ts";
 import { readSpec } from "../../agent/operator/spec.ts";
 import { abandonStacks, vetAssignments } from "../../agent/operator/takeover.ts";
@@ -32,6 +34,8 @@ async function simulate(t: TestContext) {
     async up(task) {
       await task.beginRun("up").remember({ touched: true, deployed: true });
       runs.push(`up ${task.intent.pulumiStack}`);
+      if (task.intent.spec.config?.hangs) await once(task.signal, "abort");
+      task.signal.throwIfAborted();
       return {};
     },
     destroy: ({ intent }) => Promise.resolve(void runs.push(`destroy ${intent.pulumiStack}`)),
@@ -145,6 +149,26 @@ describe("a Stack", () => {
     await Promise.all([reach("original", "Ready"), reach("copy", "StateConflict")]);
     await deploy("copy", { stack: "staging" });
     assert.deepEqual(runs, ["up prod", "up staging"]);
+  });
+
+  it("has the run cancelled that its annotation names, and no later one", async (t) => {
+    const { scheduler, objects, runs, passOf, put, reach, deploy } = await simulate(t);
+    const hang = async (count: number, annotations = {}) => {
+      put("a", { config: { hangs: true } }, { annotations });
+      await update(passOf("a"));
+      await eventually(() => assert.equal(runs.length, count));
+    };
+    await deploy("a");
+    await hang(2);
+    const { metadata } = objects.get("a")!;
+    metadata.annotations = { "stackfleet.dev/cancel": updateName({ metadata }, scheduler.report("a")!.lastRun!) };
+    await cancelIfAsked(passOf("a"));
+    await cancelIfAsked(passOf("a"));
+    await reach("a", "Cancelled");
+
+    await hang(3, metadata.annotations);
+    await cancelIfAsked(passOf("a"));
+    assert.equal(scheduler.report("a")!.phase, "Running");
   });
 
   it("is not resynced on its old spec once that has become invalid", async (t) => {
