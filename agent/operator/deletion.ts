@@ -35,7 +35,7 @@ export async function finalize(pass: Pass): Promise<Obstacle | undefined> {
   const planned = planDestroy(pass, isInherited);
   if ("reason" in planned) {
     await slot.pause();
-    return planned;
+    return planned.type === "Stalled" ? withWayOut(planned) : planned;
   }
   const binding = slot.held?.binding ?? (isInherited ? undefined : bound?.binding) ?? slot.report?.binding;
   const deployed = isInherited || bound?.deployed === true;
@@ -119,12 +119,16 @@ function hasHadUpdate({ status: { currentUpdate, lastUpdate } = {} }: StackObjec
 /** A namespace that is being deleted takes the Stack's Secrets with it, and lets no new ones be made. */
 async function explainFailure({ kube, stack, slot, signal }: Pass, obstacle: Obstacle): Promise<Obstacle> {
   const { phase, reason } = slot.currentReport ?? {};
-  if (phase === "Stalled") return { ...obstacle, message: `${obstacle.message}\n${WAY_OUT}` };
+  if (phase === "Stalled") return withWayOut(obstacle);
   if (reason !== "ReferenceUnavailable") return obstacle;
   const { namespace } = stack.metadata;
   const path = resourcePath("v1", "namespaces", undefined, namespace);
   const found = await kube.getIfPresent<KubeObject>(path, signal).catch(() => undefined);
   if (!found?.metadata.deletionTimestamp) return obstacle;
-  const message = `Namespace ${namespace} is being deleted, and lacks what the destroy needs. ${obstacle.message}\n${WAY_OUT}`;
-  return { type: "Stalled", reason: "NamespaceTerminating", message };
+  const message = `Namespace ${namespace} is being deleted, and lacks what the destroy needs. ${obstacle.message}`;
+  return withWayOut({ type: "Stalled", reason: "NamespaceTerminating", message });
+}
+
+function withWayOut(obstacle: Obstacle): Obstacle {
+  return { ...obstacle, message: `${obstacle.message}\n${WAY_OUT}` };
 }

@@ -27,6 +27,21 @@ export function behindOwnRun({ id, isFromCluster }: Assignment, startedAt: strin
   return { phase: "Waiting", reason: "Queued", message };
 }
 
+/** The status of a stack whose id or state is held by `rival`. */
+export function behindRival(own: Assignment, rival: Assignment): Status {
+  const name = `${rival.id} (uid ${rival.uid})`;
+  if (rival.goal !== "up")
+    return { phase: "Waiting", reason: "AwaitingPredecessor", message: `Waiting until ${name} is deleted.` };
+  // Deleting the holder as it stands could destroy the resources of both.
+  const message =
+    own.isFromCluster || rival.isFromCluster
+      ? `This agent already runs ${name} on the same Pulumi state, which not even a preview may share. ` +
+        'Give this one another "stack" or "backend", or delete one of the two without destroying its resources.'
+      : `This agent already runs ${name}, which has the same id or the same Pulumi state. ` +
+        "Delete one of the two. If the hub does not know that uid, it has lost its data: restore its Redis.";
+  return { phase: "Stalled", reason: "StateConflict", message };
+}
+
 /** What `unlock` asks a person to confirm. */
 export function describeCreates(urns: string[]): string {
   const heading = "The stack is held by interrupted creates. Unlocking forgets them, and leaks any that did happen:";

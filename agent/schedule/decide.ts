@@ -1,5 +1,6 @@
 import type { Binding } from "../../lib/model/intent.ts";
 import type { Report } from "../../lib/model/report.ts";
+import { behindRival } from "./advice.ts";
 import { resyncWaitMs } from "./applied.ts";
 import type { Failure, StackRecord } from "./record.ts";
 
@@ -28,12 +29,12 @@ export function decide(record: StackRecord, rival: StackRecord | undefined, nowM
   if (goal === "orphan" || record.ended === "destroy") return { action: "end" };
   const hasLeftSomething = assignment.intent.spec.preview ? record.lastRun : history.touched || history.deployed;
   if (goal === "destroy" && !hasLeftSomething) return { action: "end" };
-  if (rival) return { action: "rest", status: conflictWith(rival), blocked: true };
+  if (rival) return { action: "rest", status: behindRival(assignment, rival.assignment), blocked: true };
   if (failure && failure.retryAfterMs === undefined) return { action: "rest", status: statusOf(failure) };
 
   if (goal === "destroy") {
     if (granted) return { action: "work", work: { kind: "destroy", binding: granted } };
-    const message = "The stack was deployed, but neither the hub nor the agent knows where its state is.";
+    const message = "The stack was deployed, but there is no record of where its state is.";
     return { action: "rest", status: { phase: "Stalled", reason: "StateMissing", message } };
   }
   if (!granted || !assignment.binding) {
@@ -51,17 +52,4 @@ export function decide(record: StackRecord, rival: StackRecord | undefined, nowM
 
 export function statusOf({ stalled, reason, message }: Failure): Status {
   return { phase: stalled ? "Stalled" : "Retrying", reason, message };
-}
-
-function conflictWith({ assignment: { id, uid, goal } }: StackRecord): Status {
-  if (goal !== "up") {
-    return { phase: "Waiting", reason: "AwaitingPredecessor", message: `Waiting until ${id} (uid ${uid}) is deleted.` };
-  }
-  return {
-    phase: "Stalled",
-    reason: "StateConflict",
-    message:
-      `This agent already runs ${id} (uid ${uid}), which has the same id or the same Pulumi state. ` +
-      "Delete one of the two. If the hub does not know that uid, it has lost its data: restore its Redis.",
-  };
 }

@@ -79,7 +79,7 @@ function parseRecord(file: string, text: string): StackRecord {
     stored = JSON.parse(text) as typeof stored;
   } catch {
     // The parser's message would quote the file, which may hold a passphrase.
-    throw new FleetError("failed", `${file} is damaged. Remove its folder, and the hub will send the stack again.`);
+    throw new FleetError("failed", `${file} is damaged. Remove its folder, and the stack is taken up afresh.`);
   }
   if (stored.format !== FORMAT) {
     const found = String(stored.format);

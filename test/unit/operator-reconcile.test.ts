@@ -147,6 +147,7 @@ describe("a Stack", () => {
     }
     for (const name of ["original", "copy"]) await update(passOf(name));
     await Promise.all([reach("original", "Ready"), reach("copy", "StateConflict")]);
+    assert.doesNotMatch(passOf("copy").slot.report!.message!, /hub|Redis/);
     await deploy("copy", { stack: "staging" });
     assert.deepEqual(runs, ["up prod", "up staging"]);
   });
@@ -215,6 +216,13 @@ describe("a Stack", () => {
     objects.delete("other");
     await update(passOf("app"));
     assert.match((await update(passOf("app")))!.message, /base has not succeeded within 1h/);
+  });
+
+  it("that cannot be destroyed for want of a good spec says how to let it go", async (t) => {
+    const { objects, passOf, put } = await simulate(t);
+    put("a", { timeout: "soon", destroyOnFinalize: true }, { deletionTimestamp: "now" });
+    objects.get("a")!.status = { lastUpdate: { name: "a-1", type: "up", state: "succeeded" } };
+    assert.match((await finalize(passOf("a")))!.message, /^spec.timeout: .*\n.*set destroyOnFinalize to false/);
   });
 
   it("is destroyed on its last good spec if its present one is invalid", async (t) => {
