@@ -44,6 +44,10 @@ export interface Command {
   reason?: "InstallFailed" | "CompileFailed";
 }
 
+export function killed(title: string, reason: NonNullable<Command["reason"]>): StackFailure {
+  return new StackFailure("passing", reason, `${title} was killed, perhaps for lack of memory.`);
+}
+
 /** Runs a package manager or a compiler, and throws what it said if it fails. */
 export async function runCommand(job: Job, command: Command): Promise<void> {
   const { file, args, cwd, title = `${path.basename(file)} ${args[0] ?? ""}`, reason = "InstallFailed" } = command;
@@ -52,10 +56,11 @@ export async function runCommand(job: Job, command: Command): Promise<void> {
     throw cause instanceof FleetError ? new StackFailure("repairable", reason, cause.message, { cause }) : cause;
   });
   if (exitCode === 0) return;
+  if (exitCode === null) throw killed(title, reason);
   const hidden = { ...pick(job.env, (name) => CREDENTIAL.test(name)), ...job.variables };
   const output = hideVariables(stripVTControlCharacters(tail), hidden);
   const lines = output.replaceAll(NOISE, "").replace(NPM_USAGE, "").replaceAll(`${cwd}/`, "").split("\n");
   const said = [...new Set(lines.filter((line) => line.trim() !== ""))].join("\n").trim();
-  const message = `${title} failed: ${said.slice(-QUOTED_CHARACTERS) || "it was killed."}`;
+  const message = `${title} failed: ${said.slice(-QUOTED_CHARACTERS) || `it exited with code ${exitCode}.`}`;
   throw new StackFailure(PASSING_FAULT.test(tail) ? "passing" : "own", reason, message);
 }

@@ -257,6 +257,15 @@ describe("a tool's failure", () => {
     await assert.rejects(runCommand(job, command), { message: "tool install failed: refused $NPM_TOKEN and $OURS" });
   });
 
+  it("passes if the tool was killed, whatever it had said", async () => {
+    const start = () => Promise.resolve({ exitCode: null, stdout: "", tail: "added 12 packages" });
+    const job = { env: {}, variables: {}, start } as unknown as Job;
+    await assert.rejects(runCommand(job, { file: "tool", args: ["install"], cwd: "/a/folder" }), {
+      kind: "passing",
+      message: "tool install was killed, perhaps for lack of memory.",
+    });
+  });
+
   for (const [tail, kind] of [
     ["npm error code ECONNREFUSED", "passing"],
     ["ERR_PNPM_FETCH_503  GET https://a/b: Service Unavailable - 503", "passing"],

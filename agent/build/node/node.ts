@@ -5,7 +5,7 @@ import type { CompileRequest } from "../../host/compile.ts";
 import { agentSdk } from "../../host/packages.ts";
 import { StackFailure } from "../../schedule/runner.ts";
 import { shareFolder } from "../copy.ts";
-import type { Job } from "../job.ts";
+import { killed, type Job } from "../job.ts";
 import type { Install, Language, Plan } from "../language.ts";
 import type { Project } from "../project.ts";
 import { chooseManager, installPackages } from "./managers.ts";
@@ -86,5 +86,6 @@ async function compile(root: string, project: Project, isUnchecked: boolean, job
     signal: job.signal,
   });
   if (exitCode === 0) return stdout.replaceAll(`${root}/`, "");
-  throw new StackFailure("own", "CompileFailed", `The compiler stopped: ${tail.trim() || "it was killed."}`);
+  if (exitCode === null) throw killed("The compiler", "CompileFailed");
+  throw new StackFailure("own", "CompileFailed", `The compiler stopped: ${tail.trim()}`);
 }
