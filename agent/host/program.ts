@@ -48,6 +48,7 @@ export async function runProgram(call: ProgramCall, { env, isBuilt, start }: Pro
     ...(isBuilt && usesOwnPackage(programDir)
       ? [`--import=${pathToFileURL(entryPoint("agent/host/own-packages-hook")).href}`]
       : []),
+    `--require=${entryPoint("agent/host/plain-errors-hook")}`,
     ...(typeof nodeargs === "string" ? splitArguments(nodeargs) : []),
     path.join(sdk, "cmd", "run", "index.js"),
     `--monitor=${request.getMonitorAddress()}`,

@@ -188,9 +188,13 @@ describe("programs", { concurrency: 2 }, () => {
   });
 
   it("puts a program's own error first, with its line in the TypeScript source", async () => {
-    const stack = stackOf("throws", { "index.ts": 'type Unused = 1;\n\nthrow new Error("no plan for acme");' });
+    // Node 24 spends a minute on colouring a trace through the SDK. This error tells whether it is asked to.
+    const program = `const error = new Error("no plan for acme");
+      const inspect = (_depth: number, { colors }: { colors: boolean }): unknown => (colors ? "in colour" : error.stack);
+      throw Object.assign(error, { [Symbol.for("nodejs.util.inspect.custom")]: inspect });`;
+    const stack = stackOf("throws", { "index.ts": `type Unused = 1;\n\n${program}` });
     const message = await stall(stack, "UpdateFailed");
-    assert.match(message, /^Error: no plan for acme\n +at .*\(index\.ts:3:7\)$/);
+    assert.match(message, /^Error: no plan for acme\n +at .*\(index\.ts:3:15\)$/);
     assert.equal(stack.report!.deployed, true);
     assert.match(await stack.log(), /Run failed \(UpdateFailed\)/);
   });
