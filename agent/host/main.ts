@@ -1,13 +1,13 @@
 // A program: the `pulumi-language-nodejs` plugin, for a plain `pulumi up`. The CLI starts it and reads its port.
 import { runProcess } from "../../lib/platform/process.ts";
 import { startProbeRelay } from "./probe-relay.ts";
-import { startLanguageHost } from "./server.ts";
+import { startLanguageHost, type Launch } from "./server.ts";
 
 const PARENT_CHECK_MS = 1000;
 
 const stopping = new AbortController();
-const options = { engineAddress: process.argv.at(-1), env: process.env, isBuilt: false, start: runProcess };
-const host = await startLanguageHost(options, stopping.signal);
+const launch = (): Promise<Launch> => Promise.resolve({ engineAddress: process.argv.at(-1) ?? "", env: process.env });
+const host = await startLanguageHost({ launch, env: {}, isBuilt: false, start: runProcess }, stopping.signal);
 
 function stop(): void {
   stopping.abort();

@@ -9,9 +9,16 @@ import { EngineOutput } from "./engine-output.ts";
 import { findRequiredPackages, type RequiredPackage } from "./packages.ts";
 import { runProgram, type ProgramOptions, type ProgramOutcome } from "./program.ts";
 
+/** What a CLI gives to a host that it starts. */
+export interface Launch {
+  engineAddress: string;
+  /** Laid over the program's. */
+  env: NodeJS.ProcessEnv;
+}
+
 export interface HostOptions extends ProgramOptions {
-  /** A CLI that starts its host gives it as an argument, and one that attaches to a host gives it in the handshake. */
-  engineAddress?: string;
+  /** Absent if the CLI attaches to the host, and gives its address in the handshake. */
+  launch?: () => Promise<Launch>;
 }
 
 export interface LanguageHost {
@@ -23,11 +30,12 @@ export interface LanguageHost {
 /** Serves Pulumi's LanguageRuntime for Node on loopback, to one CLI. `signal` interrupts the program. */
 export async function startLanguageHost(options: HostOptions, signal: AbortSignal): Promise<LanguageHost> {
   const programs = new Map<AbortController, Promise<ProgramOutcome>>();
-  let { engineAddress = "" } = options;
+  let handshake: Launch = { engineAddress: "", env: {} };
+  const { launch = () => Promise.resolve(handshake) } = options;
 
   async function run(request: language.RunRequest): Promise<language.RunResponse> {
     const cancel = new AbortController();
-    const running = superviseProgram(request, engineAddress, options, AbortSignal.any([signal, cancel.signal]));
+    const running = superviseProgram(request, { ...options, launch }, AbortSignal.any([signal, cancel.signal]));
     programs.set(cancel, running);
     const { error = "", bail = false } = await running;
     programs.delete(cancel);
@@ -38,7 +46,7 @@ export async function startLanguageHost(options: HostOptions, signal: AbortSigna
   // The methods left out answer Unimplemented, which the engine takes for an older host.
   server.addService(languageService.LanguageRuntimeService, {
     handshake: unary((request: language.LanguageHandshakeRequest) => {
-      engineAddress = request.getEngineAddress();
+      handshake = { engineAddress: request.getEngineAddress(), env: {} };
       return new language.LanguageHandshakeResponse();
     }),
     getPluginInfo: unary(() => new plugin.PluginInfo().setVersion(version)),
@@ -66,15 +74,18 @@ export async function startLanguageHost(options: HostOptions, signal: AbortSigna
 
 async function superviseProgram(
   request: language.RunRequest,
-  engineAddress: string,
-  options: ProgramOptions,
+  options: Required<HostOptions>,
   signal: AbortSignal,
 ): Promise<ProgramOutcome> {
   let output: EngineOutput | undefined;
-  const onOutput = (text: string, stream: "stdout" | "stderr"): void =>
-    (output ??= new EngineOutput(engineAddress)).write(text, stream);
   try {
-    return await runProgram({ request, engineAddress, signal, onOutput }, options);
+    const { engineAddress, env } = await options.launch();
+    const onOutput = (text: string, stream: "stdout" | "stderr"): void =>
+      (output ??= new EngineOutput(engineAddress)).write(text, stream);
+    return await runProgram(
+      { request, engineAddress, signal, onOutput },
+      { ...options, env: { ...options.env, ...env } },
+    );
   } catch (error) {
     return signal.aborted ? { bail: true } : { error: `Cannot start the program: ${messageOf(error)}` };
   } finally {

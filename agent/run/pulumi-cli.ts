@@ -12,6 +12,7 @@ import { cliError, explainFailure, withoutPluginNoise } from "./explain.ts";
 import { operationFlags, type Operation } from "./flags.ts";
 import type { Journal } from "./journal.ts";
 import { describeLocks, locksIn, type StateLock } from "./locks.ts";
+import { startNodeHost } from "./node-host.ts";
 import { passphraseFailure } from "./passphrase.ts";
 import type { Redactor } from "./redactor.ts";
 import type { Turns } from "./turns.ts";
@@ -85,17 +86,15 @@ export class PulumiCli {
 
   /** Runs an operation with the spec's flags, and Node programs under the agent's own host. */
   async operate(cwd: string, operation: Operation, spec: RunSpec, run: ActiveRun): Promise<OperationEvents> {
-    const { journal, env, redactor, signal } = this.#options;
+    const { workspace, journal, env, redactor, signal } = this.#options;
     const eventLog = path.join(this.workspace.temporary, "events.jsonl");
     const args = [operation, ...operationFlags(operation, spec), "--suppress-progress", `--event-log=${eventLog}`];
-    // Its stubs take some megabytes, which an agent that has run nothing need not hold.
-    const { startLanguageHost } = await import("../host/server.ts");
-    const host = await startLanguageHost({ env, isBuilt: true, start: journal.start }, signal);
-    const hostEnv = { ...this.#env(), PULUMI_DEBUG_COMMANDS: "true", PULUMI_DEBUG_LANGUAGES: `nodejs:${host.port}` };
+    const cliEnv = { ...this.#env(), PULUMI_DEBUG_COMMANDS: "true" };
+    const host = await startNodeHost({ workspace, programEnv: env, cliEnv, start: journal.start }, signal);
     let result: ProcessResult;
     let events: OperationEvents;
     try {
-      result = await this.#runLocking(cwd, args, hostEnv, run);
+      result = await this.#runLocking(cwd, args, host.cliEnv, run);
     } finally {
       await host.stop();
       // An operation that was interrupted may have made changes too.

@@ -136,6 +136,28 @@ describe("backends and secrets providers", { concurrency: 3 }, () => {
     assert.deepEqual([type, state.url, vault.counts.keysWrapped], ["cloud", "hashivault://k", 1]);
   });
 
+  it("gives a Node program the variables of its ESC environments, and hides the secret ones (simulated)", async (t) => {
+    const cloud = await simulatePulumiCloud("pul-token");
+    t.after(cloud.stop);
+    const files = {
+      "Pulumi.yaml": "name: app\nruntime: { name: nodejs, options: { typescript: false } }\n",
+      "index.js": `const { REGION, ESC_KEY, PULUMI_DEBUG_COMMANDS = "withheld" } = process.env;
+        console.log("Using", ESC_KEY);
+        exports.seen = [REGION, ESC_KEY?.length ?? 0, PULUMI_DEBUG_COMMANDS];`,
+    };
+    const envRefs = literals({
+      PULUMI_ACCESS_TOKEN: "pul-token",
+      PULUMI_CONSOLE_DOMAIN: "127.0.0.1:1",
+      REGION: "overruled",
+    });
+    const spec = { backend: cloud.url, envRefs, environment: ["team/prod"] };
+    const stack = bench.stack("esc", files, spec, { pulumiStack: "acme/app/prod" });
+    assert.deepEqual((await stack.deploy()).outputs, { seen: ["from-esc", "canary-of-esc".length, "withheld"] });
+    assert.match(await stack.log(), /Using \[secret\]\n/);
+    await stack.aim("destroy");
+    await stack.reaches("Deleted");
+  });
+
   it("runs on Pulumi Cloud by token: permalink, ESC, a conflict, unlock and removal (simulated)", async (t) => {
     const cloud = await simulatePulumiCloud("pul-token");
     t.after(cloud.stop);

@@ -46,7 +46,7 @@ export async function simulateVault(token: string) {
   return { ...server, counts };
 }
 
-/** Pulumi Cloud, with one stack, `acme/app/prod`, and ESC environments that all set the config key `app:fromEsc`. */
+/** Pulumi Cloud, with one stack, `acme/app/prod`, and ESC environments that all set `app:fromEsc` and two variables. */
 export async function simulatePulumiCloud(token: string) {
   const { encrypt, decrypt } = keeper();
   const cloud = {
@@ -95,7 +95,9 @@ export async function simulatePulumiCloud(token: string) {
       return ((cloud.deployment = (body.state as { deployment: object } | undefined)?.deployment ?? {}), [200, {}]);
     if (route === "POST /api/esc/environments/acme/yaml/open") return ((imports = body.imports!), [200, { id: "id" }]);
     if (route === "GET /api/esc/environments/acme/yaml/open/id") {
-      return [200, { properties: { pulumiConfig: { value: { "app:fromEsc": { value: imports.join(" then ") } } } } }];
+      const pulumiConfig = { value: { "app:fromEsc": { value: imports.join(" then ") } } };
+      const variables = { REGION: { value: "from-esc" }, ESC_KEY: { value: "canary-of-esc", secret: true } };
+      return [200, { properties: { pulumiConfig, environmentVariables: { value: variables } } }];
     }
     const inStack = route.replace("/api/stacks/acme/app/prod", "");
     return inStack === route ? refusal(404, "Not Found") : answerForStack(inStack, body);
