@@ -185,6 +185,21 @@ describe("one agent", { concurrency: true }, () => {
     assert.deepEqual(runsOf("git.app"), ["up", "up", "up"]);
   });
 
+  it("runs a Stack with a typed client's zero values, and cancels its hung run when asked", async () => {
+    const hung = await namespace("hung");
+    const repository = new TestRepository(path.join(dir, "hung"));
+    repository.commit({
+      "Pulumi.yaml": JSON.stringify({ name: "hung", runtime: "nodejs" }),
+      "index.js": "setInterval(() => {}, 1000);",
+    });
+    const zeros = { commit: "", backend: "", retryMaxBackoffDurationSeconds: 0 };
+    await hung.apply(stack("app", { ...zeros, stack: "dev", projectRepo: repository.url, branch: "main" }));
+    const update = await soon(async () => (await hung.read("app")).status?.currentUpdate?.name ?? assert.fail());
+    await hung.kubectl(`annotate stack/app stackfleet.dev/cancel=${update}`);
+    const { lastUpdate } = (await hung.shows("app", "Stalled=True UpdateFailed", /^Cancelled: /)).status;
+    assert.deepEqual([lastUpdate.name, lastUpdate.state], [update, "failed"]);
+  });
+
   it("follows a Flux source (simulated: a CRD of the same name, and a file server)", async (t) => {
     const flux = await namespace("flux");
     const folder = path.join(dir, "flux");
