@@ -32,6 +32,8 @@ if (isUnit) {
   // Before any test, so that no test's deadline has to allow for a build of Pulumi.
   build();
   await installTools();
-  // One file at a time: an end-to-end test keeps two cores busy.
-  await runWithNode("node", ["--test-concurrency=1", ...runner, ...files]);
+  // The tests start the CLI and the daemons from source, hundreds of times.
+  process.env.NODE_COMPILE_CACHE ??= path.join(root, "node_modules", ".cache", "node");
+  // While one file waits, the other can work. More would only slow both down on two cores.
+  await runWithNode("node", ["--test-concurrency=2", ...runner, ...files]);
 }

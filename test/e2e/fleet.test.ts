@@ -1,16 +1,18 @@
 // The main job on real parts: Redis, a hub, three API servers with their agents, Pulumi and its Kubernetes provider.
-// The tests share one lab and run in order. What is in a cluster is always read from that cluster's API.
+// The tests share the lab that the demo leaves, and run in order. What is in a cluster is always read from that cluster's API.
 import assert from "node:assert/strict";
 import { cp, readdir, readFile } from "node:fs/promises";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 import { packageRoot } from "../../lib/platform/installation.ts";
+import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
 import { TestRepository } from "../support/git.ts";
-import { startLab, type TestLab } from "../support/lab.ts";
+import { processesIn } from "../support/lab-processes.ts";
+import { labIn, runDemo } from "../support/lab.ts";
 import { customer, stackSet } from "../support/manifests.ts";
 import { eventually } from "../support/poll.ts";
 
-const CLUSTERS = { us1: "us-east-1", eu1: "eu-west-1", ap1: "ap-southeast-1" };
+const CLUSTERS = ["us1", "eu1", "ap1"];
 const EXAMPLE = path.join(packageRoot, "examples/saas");
 
 interface StackJson {
@@ -34,22 +36,23 @@ interface KubeObject {
     annotations?: Record<string, string>;
   };
   data?: Record<string, string>;
+  spec?: { template?: { spec: { containers: { image: string }[] } } };
   status?: { readyReplicas?: number };
 }
 
-let lab: TestLab;
+const tmp = await makeTemporaryFolder("demo");
+const lab = labIn(path.join(tmp, "my lab"));
 let repository: TestRepository;
 
 before(async () => {
-  lab = await startLab({ clusters: CLUSTERS });
-  repository = new TestRepository(path.join(lab.dir, "repository"));
+  repository = new TestRepository(path.join(tmp, "repository"));
   await cp(path.join(packageRoot, "test/fixtures/fleet-program"), repository.folder, { recursive: true });
   // With the example's lock file, each agent installs once for both programs.
   for (const file of ["package.json", "package-lock.json", "tsconfig.json"]) {
     await cp(path.join(EXAMPLE, "shop", file), path.join(repository.folder, file));
   }
 });
-after(() => lab.stop());
+after(stopper(tmp, () => lab.stackfleet(["lab", "down", "--dir", lab.dir])));
 
 async function succeed(...args: string[]) {
   const result = await lab.stackfleet(args);
@@ -79,7 +82,7 @@ async function runIds() {
 /** Every Deployment, Service and ConfigMap in the three clusters that Kubernetes did not make itself. */
 async function objects() {
   const found: Record<string, KubeObject> = {};
-  for (const cluster of Object.keys(CLUSTERS)) {
+  for (const cluster of CLUSTERS) {
     for (const kind of ["apis/apps/v1/deployments", "api/v1/services", "api/v1/configmaps"]) {
       for (const item of (await lab.kube<{ items: KubeObject[] }>(cluster, `/${kind}`)).items) {
         const { name, namespace = "" } = item.metadata;
@@ -103,12 +106,35 @@ function shopOf(cluster: string, name: string) {
 }
 
 describe("the example fleet", () => {
-  it("puts every customer's objects in the right clusters and no others", async () => {
-    await succeed("apply", "-f", path.join(EXAMPLE, "fleet"), "--wait");
+  it("is deployed and changed by the demo, which leaves the checkout alone", async () => {
+    const checkout = async () => [
+      await readdir(EXAMPLE, { recursive: true }),
+      await readFile(path.join(EXAMPLE, "fleet/shop.yaml")),
+    ];
+    const untouched = await checkout();
+    const { exitCode, stdout, stderr } = await runDemo(tmp, "--dir", "my lab", "--keep");
+    assert.equal(exitCode, 0, stderr);
+    assert.match(stdout, /\$ stackfleet apply -f fleet --wait.*\[secret\].*\$ stackfleet status/s);
+    assert.deepEqual(await checkout(), untouched);
 
+    await eventually(async () => {
+      const shops = Object.entries(await objects()).flatMap(([key, { spec, status }]) =>
+        spec?.template
+          ? `${key.split(" ", 2).join(" ")} ${status?.readyReplicas} ${spec.template.spec.containers[0]!.image}`
+          : [],
+      );
+      const expected = ["us1 acme 1", "us1 initech 1", "eu1 acme 3", "eu1 globex 1", "ap1 globex 1"];
+      assert.deepEqual(
+        shops,
+        expected.map((shop) => `${shop} nginx:1.28`),
+      );
+    });
+  });
+
+  it("puts every customer's objects in the right clusters and no others", async () => {
     const found = await objects();
     const expected = [
-      ...Object.keys(CLUSTERS).map((cluster) => `${cluster} platform configmaps/cluster-info`),
+      ...CLUSTERS.map((cluster) => `${cluster} platform configmaps/cluster-info`),
       ...[shopOf("us1", "acme"), shopOf("eu1", "acme"), shopOf("eu1", "globex"), shopOf("ap1", "globex")].flat(),
       ...shopOf("us1", "initech"),
     ];
@@ -119,8 +145,6 @@ describe("the example fleet", () => {
       SHOP_PLAN: "free",
       SHOP_REGION: "us-east-1",
     });
-    assert.equal(found["eu1 acme deployments/shop"]?.status?.readyReplicas, 3);
-    assert.equal(found["us1 acme deployments/shop"]?.status?.readyReplicas, 1);
   });
 
   it("went one region after another", async () => {
@@ -164,7 +188,7 @@ describe("the example fleet", () => {
 
   it("runs nothing on a second apply", async () => {
     const [runs, versions] = [await runIds(), await fingerprints()];
-    assert.deepEqual(await lab.json(["apply", "-f", path.join(EXAMPLE, "fleet"), "--wait"]), []);
+    assert.deepEqual(await lab.json(["apply", "-f", path.join(lab.dir, "saas/fleet"), "--wait"]), []);
     assert.deepEqual(await runIds(), runs);
     assert.deepEqual(await fingerprints(), versions);
   });
@@ -194,7 +218,7 @@ describe("the example fleet", () => {
     await lab.start("hub");
 
     // A log comes through a live connection, and the heartbeat after it follows the comparison of the two sides.
-    for (const cluster of Object.keys(CLUSTERS)) await eventually(() => succeed("logs", `baseline/${cluster}`));
+    for (const cluster of CLUSTERS) await eventually(() => succeed("logs", `baseline/${cluster}`));
     const reconnected = await seen();
     await eventually(
       async () => {
@@ -317,4 +341,9 @@ describe("a program from Git, with paths in its state", () => {
     assert.deepEqual(await fingerprints(), Object.fromEntries(others));
     assert.deepEqual(await stacks("--set", "notes"), {});
   });
+});
+
+it("leaves no process when the lab is stopped", async () => {
+  await succeed("lab", "down", "--dir", lab.dir);
+  assert.deepEqual(processesIn(tmp), []);
 });

@@ -4,7 +4,7 @@ import type { RequestOptions } from "node:https";
 import path from "node:path";
 import { get } from "../../lab/http.ts";
 import { inheritedVariables } from "../../lab/variables.ts";
-import { entryPoint } from "../../lib/platform/installation.ts";
+import { entryPoint, packageRoot } from "../../lib/platform/installation.ts";
 import { makeTemporaryFolder, stopper } from "./cleanup.ts";
 import { startClusters, startRedis, usesDocker } from "./services.ts";
 
@@ -61,9 +61,14 @@ export async function runCli(args: string[], { input = "", cwd, env }: CommandOp
   return { exitCode: exitCode ?? -1, stdout, stderr };
 }
 
-export async function startLab(options: TestLabOptions): Promise<TestLab> {
-  const { clusters, labels = {}, concurrency, processesOnly } = options;
-  const dir = await makeTemporaryFolder("lab");
+/** Runs the built command, as `npm run demo` does, in a folder that also takes its temporary files. */
+export function runDemo(folder: string, ...args: string[]) {
+  const bin = path.join(packageRoot, "bin", "stackfleet.js");
+  return execa(process.execPath, [bin, "demo", ...args], { cwd: folder, env: { TMPDIR: folder }, reject: false });
+}
+
+/** The lab in `dir`, whoever has started it. */
+export function labIn(dir: string): Omit<TestLab, "stop"> & { succeed: (args: string[]) => Promise<string> } {
   const kubeconfig = (cluster: string) => path.join(dir, "clusters", cluster, "kubeconfig");
   const stackfleet: TestLab["stackfleet"] = (args, { env, ...rest } = {}) =>
     runCli(args, { ...rest, env: { STACKFLEET_CONFIG: path.join(dir, "config.yaml"), ...env } });
@@ -75,11 +80,26 @@ export async function startLab(options: TestLabOptions): Promise<TestLab> {
   const onPart = async (verb: string, part: string) => {
     await succeed(["lab", verb, part, "--dir", dir]);
   };
+  return {
+    dir,
+    stackfleet,
+    succeed,
+    kubeconfig,
+    json: async (args) => JSON.parse(await succeed([...args, "-o", "json"])) as never,
+    kube: (cluster, apiPath) => kubeGet(kubeconfig(cluster), apiPath),
+    kill: (part) => onPart("kill", part),
+    start: (part) => onPart("start", part),
+  };
+}
 
+export async function startLab(options: TestLabOptions): Promise<TestLab> {
+  const { clusters, labels = {}, concurrency, processesOnly } = options;
+  const lab = labIn(await makeTemporaryFolder("lab"));
+  const { dir } = lab;
   const outside =
     !processesOnly && (await usesDocker()) ? await startOutsideServices(Object.keys(clusters)) : undefined;
   const stop = stopper(dir, async () => {
-    await stackfleet(["lab", "down", "--dir", dir]);
+    await lab.stackfleet(["lab", "down", "--dir", dir]);
     await outside?.stop();
   });
   const flags = [
@@ -90,21 +110,11 @@ export async function startLab(options: TestLabOptions): Promise<TestLab> {
     ...(concurrency === undefined ? [] : [`--concurrency=${concurrency}`]),
     ...(outside?.flags ?? []),
   ];
-  await succeed(["lab", "up", "--dir", dir, ...flags]).catch(async (error: unknown) => {
+  await lab.succeed(["lab", "up", "--dir", dir, ...flags]).catch(async (error: unknown) => {
     await stop();
     throw error;
   });
-
-  return {
-    dir,
-    stackfleet,
-    kubeconfig,
-    stop,
-    json: async (args) => JSON.parse(await succeed([...args, "-o", "json"])) as never,
-    kube: (cluster, apiPath) => kubeGet(kubeconfig(cluster), apiPath),
-    kill: (part) => onPart("kill", part),
-    start: (part) => onPart("start", part),
-  };
+  return { ...lab, stop };
 }
 
 /** GETs a path of the API of the cluster in a kubeconfig file. */
