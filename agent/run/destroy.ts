@@ -126,7 +126,8 @@ async function layOutBareProject(open: OpenRun): Promise<Site> {
   const file = new StackFile(name, JSON.stringify({ environment: carryOver.content.environment }), binding.project);
   file.addEnvironments(environment);
   await replaceFile(path.join(projectDir, name), file.toString());
-  return { projectDir, cli: project ? cli.withVariables(runtimeEnv(project, projectDir, cli.env)) : cli };
+  const bare = project ?? readProject(source, undefined);
+  return { projectDir, cli: cli.withVariables(runtimeEnv(bare, projectDir, cli.env)) };
 }
 
 /** The next attempt reads the project from this. */

@@ -180,7 +180,7 @@ describe("packages", { concurrency: 2 }, () => {
     const stack = stackOf(
       "dynamic",
       repository.commit(single({ "@acme/marks": "1" }, program)),
-      { config: { file, size: 1 }, maxRetries: 1 },
+      { config: { file, size: 1 }, maxRetries: 0 },
       own,
     );
     await deploy(stack);
