@@ -34,8 +34,8 @@ export interface Binding {
 
 /** Equal for two bindings, or two backends' URLs, that lead to one Pulumi state. */
 export function stateKey({ clusterUid, backend, project, stack }: Binding): string {
-  // A self-managed backend has one organization, which a name may or may not spell out.
-  const name = stack.replace(/^organization\/([^/]+\/)?/, "");
+  // A name may or may not spell out its project, and the one organization of a self-managed backend.
+  const name = stack.replace(/\/[^/]+\//, "/").replace(/^organization\//, "");
   return JSON.stringify([backend === AGENT_VOLUME ? clusterUid : backendLocation(backend), project, name]);
 }
 

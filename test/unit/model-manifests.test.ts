@@ -46,6 +46,8 @@ describe("valid manifests", () => {
     }),
     "an override that removes a field": override({ backend: null, config: { a: null } }),
     "an override that swaps the source": override({ projectRepo: null, branch: null, sourceDir: "./next" }),
+    "an Azure DevOps URL": template({ projectRepo: "https://acme@dev.azure.com/acme/shop/_git/shop" }),
+    "a Bitbucket URL": template({ projectRepo: "https://ann@bitbucket.org/acme/shop.git" }),
     "an scp-style URL": template({ projectRepo: "git@git.example.com:team/shop.git" }),
     "an ssh URL with a user and a port": template({ projectRepo: "ssh://git@git.example.com:2222/shop.git" }),
   };
@@ -94,6 +96,7 @@ describe("one mistake gives one problem", () => {
     [template({ sourceDir: "." }), /^spec.template: sourceDir cannot go with/],
     [template({ branch: "${customer}" }), /^spec.template.branch: .*takes no placeholder/],
     [template({ branch: "-x" }), /^spec.template.branch: expected the name of a branch/],
+    [template({ projectRepo: "https://token@dev.azure.com/acme/shop" }), /projectRepo: the URL holds credentials/],
     [template({ projectRepo: "git.example.com/shop" }), /^spec.template.projectRepo: expected a Git URL/],
     [
       template({ projectRepo: "https://me:pw@git.example.com/a" }),

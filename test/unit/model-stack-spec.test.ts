@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { withoutIneffective } from "../../lib/model/ineffective.ts";
+import { stateKey } from "../../lib/model/intent.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
 import { parseManifest } from "../../lib/model/manifests.ts";
 import { formatPath, type Problem } from "../../lib/model/problem.ts";
@@ -234,4 +235,12 @@ describe("references", () => {
       ...inline("H"),
     });
   });
+});
+
+it("knows the spellings of a Pulumi stack's name for one state", () => {
+  const count = (...names: string[]) =>
+    new Set(names.map((stack) => stateKey({ clusterUid: "c", backend: "https://cloud", project: "app", stack }))).size;
+  assert.equal(count("acme/dev", "acme/app/dev"), 1);
+  assert.equal(count("dev", "organization/dev", "organization/app/dev"), 1);
+  assert.equal(count("acme/dev", "globex/dev", "acme/app/prod"), 3);
 });
