@@ -44,7 +44,7 @@ interface Order {
   /** Those of the spec that the install reads. */
   variables: NodeJS.ProcessEnv;
   /** What is in the key of all that is made for it. */
-  key: object;
+  key: { runtime: string };
   /** The cache's folder of the install, if that is shared between commits. */
   installed?: string;
   progress: Progress;
@@ -145,27 +145,32 @@ export class Builds {
   }
 
   async #work(
-    { language, variables, progress }: Order,
+    { language, variables, key, progress }: Order,
     folder: string,
     signal: AbortSignal,
     work: (job: Job) => Promise<void>,
   ): Promise<void> {
     const { env: inherited, pluginsDir, start } = this.#options;
     const scratch = path.join(folder, "scratch");
-    const env = {
-      ...inherited,
-      ...pick(this.#agentEnv, (name) => language.settings.test(name)),
-      HOME: this.#agentEnv.HOME ?? homedir(),
-      // Install scripts run on the Node that will load what they build.
-      PATH: pathWith([path.dirname(process.execPath)], inherited.PATH),
-      ...variables,
-      // What one stack's credentials have fetched must not be found by another in the package manager's own cache.
-      ...(Object.keys(variables).length > 0 && language.downloadsIn(path.join(scratch, "downloads"))),
-    };
     const tool: Job["tool"] = (name) => this.#toolbox.get(name, progress, signal);
+    const workWith = (downloads: string, isPrivate: boolean): Promise<void> => {
+      const env = {
+        ...inherited,
+        ...language.downloadsIn(downloads),
+        ...pick(this.#agentEnv, (name) => language.settings.test(name)),
+        HOME: this.#agentEnv.HOME ?? homedir(),
+        // Install scripts run on the Node that will load what they build.
+        PATH: pathWith([path.dirname(process.execPath)], inherited.PATH),
+        ...variables,
+        ...(isPrivate && language.downloadsIn(downloads)),
+      };
+      return work({ env, variables, scratch, pluginsDir, cache: this.#cache, signal, start, progress, tool });
+    };
     await mkdir(scratch, { recursive: true });
     try {
-      await work({ env, variables, scratch, pluginsDir, cache: this.#cache, signal, start, progress, tool });
+      // What one stack's credentials have fetched must not be found by another in the package manager's cache.
+      if (Object.keys(variables).length > 0) await workWith(path.join(scratch, "downloads"), true);
+      else await this.#cache.withSharedFolder({ downloads: key.runtime }, (downloads) => workWith(downloads, false));
     } finally {
       await rm(scratch, { recursive: true, force: true });
     }

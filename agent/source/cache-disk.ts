@@ -1,6 +1,6 @@
 // How a FolderCache lies on disk: each entry is a folder, with a note beside it whose time is that of its last use.
 import { randomBytes } from "node:crypto";
-import { existsSync, renameSync, rmSync, utimesSync } from "node:fs";
+import { existsSync, renameSync, rmSync, utimesSync, type Stats } from "node:fs";
 import { chmod, lstat, mkdir, mkdtemp, open, readdir, readFile, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { hasCode } from "../../lib/model/errors.ts";
@@ -54,6 +54,15 @@ export async function makeEntry(
   }
 }
 
+/** For an entry whose files have changed. */
+export async function measureAgain(entry: Entry): Promise<void> {
+  let bytes = 0;
+  for (const file of await listTree(entry.folder, [])) bytes += await lstat(file).then(roomOf, () => 0);
+  entry.bytes = bytes;
+  const { folder, ...note } = entry;
+  await writeFileDurably(noteOf(folder), JSON.stringify(note));
+}
+
 export function markUsed({ folder }: Entry): void {
   const nowSeconds = (performance.timeOrigin + performance.now()) / 1000;
   try {
@@ -95,8 +104,8 @@ async function flushTree(root: string): Promise<number> {
       const handle = await open(file, "r");
       try {
         await handle.sync();
-        const { size, blocks } = await handle.stat();
-        bytes += Math.max(size, blocks * 512);
+        const stats = await handle.stat();
+        bytes += roomOf(stats);
       } finally {
         await handle.close();
       }
@@ -104,6 +113,10 @@ async function flushTree(root: string): Promise<number> {
   };
   await Promise.all(Array.from({ length: FLUSHES_AT_ONCE }, flushNext));
   return bytes;
+}
+
+function roomOf({ size, blocks }: Stats): number {
+  return Math.max(size, blocks * 512);
 }
 
 /** A folder and all under it but links, which readdir's own recursion follows in some versions of Node. */

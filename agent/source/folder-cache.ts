@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { existsSync } from "node:fs";
 import path from "node:path";
 import { digestOf } from "../../lib/model/json.ts";
-import { loadEntries, makeEntry, markUsed, removeEntry, type Entry } from "./cache-disk.ts";
+import { loadEntries, makeEntry, markUsed, measureAgain, removeEntry, type Entry } from "./cache-disk.ts";
 import { SharedWork } from "./shared-work.ts";
 
 /** Fills an empty folder. `signal` aborts when nobody waits for it any more. */
@@ -60,6 +60,18 @@ export class FolderCache {
     return this.#take(name);
   }
 
+  /** Lends a folder that `work` may change, as may others at the same time. Between uses it may be removed. */
+  async withSharedFolder(key: unknown, work: (folder: string) => Promise<void>): Promise<void> {
+    const use = new AbortController();
+    try {
+      // No entry that is being filled may come to depend on it.
+      const folder = await this.#outerFill.exit(() => this.get(key, use.signal, () => Promise.resolve()));
+      await work(folder).finally(() => this.#measure(path.basename(folder)));
+    } finally {
+      use.abort();
+    }
+  }
+
   /** The folder of the entry with this label that was used last, which is then pinned as by `get`. */
   lastUsed(label: string, signal: AbortSignal): string | undefined {
     signal.throwIfAborted();
@@ -78,6 +90,12 @@ export class FolderCache {
     });
     this.#entries.set(name, entry);
     await this.#trim();
+  }
+
+  async #measure(name: string): Promise<void> {
+    const entry = this.#entries.get(name);
+    // It fails if another user removes a folder just then, and that one measures again.
+    if (entry) await measureAgain(entry).catch(() => undefined);
   }
 
   /** Someone may have cleared a folder by hand. */

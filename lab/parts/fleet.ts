@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm, symlink } from "node:fs/promises";
+import { homedir } from "node:os";
 import path from "node:path";
 import { FleetError } from "../../lib/model/errors.ts";
 import { readHubContext, writeClientConfig } from "../../lib/platform/client-config.ts";
@@ -100,6 +101,8 @@ export function agent(lab: Lab, cluster: string, spec: ClusterSpec): Part {
         env: {
           ...pulumiVariables(),
           PATH: pathWith(folders),
+          // The user's own, so that a package is not downloaded again by each agent of each lab.
+          npm_config_cache: process.env.npm_config_cache ?? path.join(homedir(), ".npm"),
           STACKFLEET_PASS_ENV: [process.env.STACKFLEET_PASS_ENV, PART_VARIABLE].filter(Boolean).join(","),
           STACKFLEET_JOIN_TOKEN: isEnrolled() ? undefined : await createJoinToken(lab, cluster, spec),
         },

@@ -35,6 +35,24 @@ describe("the folder cache", () => {
     assert.equal(readFileSync(path.join(folders[0], "file"), "utf8"), "whole");
   });
 
+  it("counts what was written to a shared folder, and removes that once it is free, without its user's entry", async (t) => {
+    const root = await folderWith(t);
+    const cache = await FolderCache.open(root, 100_000);
+    let downloads = "";
+    const download = (name: string) =>
+      cache.get(name, never, (folder, signal) =>
+        cache.withSharedFolder("downloads", async (shared) => {
+          await writeFile(path.join((downloads = shared), name), Buffer.alloc(50_000, 1));
+          await fill(folder, signal);
+        }),
+      );
+    const first = await download("first");
+    assert.deepEqual(readdirSync(downloads), ["first"]);
+    const second = await download("second");
+    await eventually(() => assert.deepEqual([downloads, first, second].map(existsSync), [false, true, true]));
+    assert.equal(await cache.get("first", never, () => assert.fail("filled again")), first);
+  });
+
   it("does not follow a link that leads in a circle", async (t) => {
     const cache = await FolderCache.open(await folderWith(t));
     const folder = await cache.get("key", never, (folder) => symlink(".", `${folder}/again`));
