@@ -47,15 +47,17 @@ export async function progressOf(store: Store, scope: Scope): Promise<Progress> 
     await lastAnnouncement(store),
     ...revised,
   );
-  if (!(await isPlanned(store, generation))) return Progress.fromPartial({ state: "waiting" });
+  const unpinned = named.filter(({ name, sourceError }) => sourceError && scope.unpinned.includes(name));
+  const sourceErrors = unpinned.map(({ name, sourceError = "" }) => `Set ${name}: ${sourceError}`);
+  const lacksSource = unpinned.some(({ isSourcePending }) => !isSourcePending);
+  if (!(await isPlanned(store, generation)))
+    return Progress.fromPartial({ state: lacksSource ? "failed" : "waiting", errors: sourceErrors });
 
   const query = await StackQuery.open(store);
   const findings = scope.deletion ? [await inspectDeletion(query, scope.filters)] : await inspect(store, query, scope);
   const all = <K extends "tallies" | "stalled" | "notable" | "errors">(key: K): Finding[K][number][] =>
     findings.flatMap<Finding[K][number]>((finding) => finding[key]);
 
-  const unpinned = named.filter(({ name, sourceError }) => sourceError && scope.unpinned.includes(name));
-  const sourceErrors = unpinned.map(({ name, sourceError = "" }) => `Set ${name}: ${sourceError}`);
   const remaining = findings.reduce((sum, finding) => sum + finding.remaining, 0);
   const involved = scope.deletion ? [] : [...new Set([...scope.sets, ...all("tallies").map(({ set }) => set)])].sort();
   const rollouts = await rolloutViews(store, involved);
@@ -70,7 +72,7 @@ export async function progressOf(store: Store, scope: Scope): Promise<Progress> 
     value.rollout?.halt ? `Set ${key}: ${rollouts.find(({ set }) => set === key)?.blockedBy ?? ""}` : [],
   );
   const errors = [...halts, ...all("errors")];
-  const hasFailed = errors.length > 0 || all("stalled").length > 0 || unpinned.some((set) => !set.isSourcePending);
+  const hasFailed = errors.length > 0 || all("stalled").length > 0 || lacksSource;
   // A change of outputs may have been announced to their dependents while the stacks were being read.
   const isOutdated = (await lastAnnouncement(store)) > generation;
   return {

@@ -67,11 +67,9 @@ describe("a TypeScript program on a real cluster", () => {
     assert.equal(logs.match(/^Installing/gm)?.length, 1);
     assert.doesNotMatch(logs, /from \$PATH/);
     assert.equal(logs.match(/^Compiling/gm)?.length, 1);
-    assert.equal(
-      readdirSync(path.join(agent.dataDir, "cache"), { withFileTypes: true }).filter((entry) => entry.isDirectory())
-        .length,
-      3,
-    );
+    const entries = readdirSync(path.join(agent.dataDir, "cache"), { withFileTypes: true });
+    // The source, npm's downloads, the install and the build.
+    assert.equal(entries.filter((entry) => entry.isDirectory()).length, 4);
   });
 
   it("keeps every path and every object on a new commit, and installs nothing", async () => {
