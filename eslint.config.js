@@ -5,7 +5,7 @@ import tseslint from "typescript-eslint";
 import { layers } from "./scripts/eslint-layers.js";
 
 export default defineConfig(
-  { ignores: ["dist/", "proto/gen/", "**/node_modules/"] },
+  { ignores: ["dist/", "sdk/dist/", "proto/gen/", "**/node_modules/"] },
   { languageOptions: { globals: globals.node } },
   js.configs.recommended,
   {
@@ -40,7 +40,7 @@ export default defineConfig(
     extends: [tseslint.configs.disableTypeChecked],
   },
   {
-    files: ["{agent,cli,hub,lab,lib,proto}/**/*.ts"],
+    files: ["{agent,cli,hub,lab,lib,proto,sdk}/**/*.ts"],
     plugins: { stackfleet: { rules: { layers } } },
     rules: { "stackfleet/layers": "error" },
   },

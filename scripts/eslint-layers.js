@@ -5,6 +5,8 @@ const root = path.dirname(import.meta.dirname);
 
 // The first row whose folder holds a file applies to it. `packages` limits a pure folder to those that do no I/O.
 const rows = [
+  { folder: "sdk/naming/", imports: [], packages: ["node:crypto"] },
+  { folder: "sdk/", imports: [] },
   { folder: "lib/model/", imports: [], packages: ["zod", "node:crypto"] },
   { folder: "lib/", imports: [] },
   { folder: "proto/", imports: ["lib/model/"] },

@@ -15,6 +15,8 @@ const cases: [file: string, code: string, isAllowed: boolean][] = [
   ["lib/model/a.js", 'import "../platform/files.ts"', false],
   ["lib/tools/a.js", 'import "../../proto/errors.ts"', false],
   ["proto/a.js", 'import "../lib/platform/log.ts"', false],
+  ["sdk/a.js", 'import "../lib/model/intent.ts"', false],
+  ["sdk/naming/a.js", 'import "../placement.ts"', false],
   ["lab/a.js", 'import "../cli/main.ts"', false],
   ["cli/a.js", 'import "../hub/main.ts"', false],
   ["cli/a.js", 'await import("../hub/main.ts")', true],

@@ -1,0 +1,4 @@
+export { regionalName, type NameOptions, type NameRule } from "./naming/index.ts";
+export { placement, type Placement } from "./placement.ts";
+export type { Region, RegionsOptions } from "./regions/declaration.ts";
+export { forEachRegion, type RegionScope } from "./regions/for-each-region.ts";

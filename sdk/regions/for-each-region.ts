@@ -1,0 +1,58 @@
+import * as pulumi from "@pulumi/pulumi";
+import { regionalName, type NameOptions } from "../naming/index.ts";
+import { placement } from "../placement.ts";
+import { currentRegion, runInRegion } from "./current.ts";
+import { checkDeclaration, refuse, type Region, type RegionsOptions } from "./declaration.ts";
+import { watchForEscapes } from "./escapes.ts";
+import { claimFormerUrns } from "./home.ts";
+import { ClusterClaims, kubernetesAmong, providersOf } from "./providers.ts";
+
+export interface RegionScope<Id extends string = string> {
+  region: Id;
+  /** The region's Kubernetes provider, if it has one. */
+  provider: pulumi.ProviderResource | undefined;
+  /** The default parent in the body. It carries all of the region's providers. */
+  parent: pulumi.ComponentResource;
+  /** `regionalName` for this region and the stack's customer: for what is named outside the cluster. */
+  name: (base: string, options?: NameOptions) => string;
+}
+
+/** A URN holds the types of a resource's ancestors, and not their names. So the type is what tells regions apart. */
+const scopeTypeOf = (id: string): string => `stackfleet:region/${id}:Scope`;
+
+/** Runs single-cluster code once for each region, and returns what it returned, by region. */
+export function forEachRegion<Id extends string, Result>(
+  regions: Record<Id, Region>,
+  options: RegionsOptions<NoInfer<Id>>,
+  body: (scope: RegionScope<Id>) => Result,
+): Record<Id, Result> {
+  checkDeclaration(regions, options);
+  if (currentRegion()) refuse("it was called in the body of another. Call them one after the other.");
+  const stack = pulumi.runtime.getStackResource() ?? refuse("it must be called in a Pulumi program.");
+  const { home, name: callName = "regions" } = options;
+  const declared = Object.entries(regions) as [Id, Region][];
+  const { customer } = placement();
+
+  const clusters = new ClusterClaims();
+  for (const [id, region] of declared) clusters.addDeclared(id, region);
+  const hasClusters = declared.some(([, region]) => region.kubeconfig || kubernetesAmong(region.providers));
+  watchForEscapes(stack, hasClusters);
+
+  const results = declared.map(([id, region]) => {
+    const type = scopeTypeOf(id);
+    const providers = providersOf(callName, id, region);
+    const claims = id === home ? claimFormerUrns(type, (resource) => resource === parent) : {};
+    const opts: pulumi.ComponentResourceOptions = {
+      providers,
+      aliases: region.aliases?.map((former) => ({ type: scopeTypeOf(former) })),
+      transformations: [clusters.watchBody(id), ...(claims.transformations ?? [])],
+      transforms: claims.transforms,
+    };
+    // The name is the same in every region: under a renamed parent, the engine would look for renamed children.
+    const parent: pulumi.ComponentResource = new pulumi.ComponentResource(type, callName, {}, opts);
+    const current = { region: id, parent, provider: kubernetesAmong(providers) };
+    const name: RegionScope["name"] = (base, rules) => regionalName(base, { customer, region: id }, rules);
+    return [id, runInRegion(current, () => body({ ...current, name }))];
+  });
+  return Object.fromEntries(results) as Record<Id, Result>;
+}

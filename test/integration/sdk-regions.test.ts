@@ -1,0 +1,198 @@
+// The packed library under plain `pulumi up`: the real CLI, the real provider and two API servers.
+import assert from "node:assert/strict";
+import { cp, mkdir, readdir, writeFile } from "node:fs/promises";
+import path from "node:path";
+import { after, before, describe, it } from "node:test";
+import { execa } from "execa";
+import { quote } from "../../lab/quote.ts";
+import { inheritedVariables, pulumiVariables } from "../../lab/variables.ts";
+import { entryPoint, packageRoot } from "../../lib/platform/installation.ts";
+import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
+import { regionalName } from "../../sdk/naming/index.ts";
+import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
+import { startClusters, type TestCluster } from "../support/services.ts";
+
+const NAMES = [
+  ...["after-await", "auto-named", "chart-v3", "chart-v4", "file-v1", "file-v2", "full-name", "group-file-v1"],
+  ...["group-v1", "group-v2", "in-apply", "in-component", "kustomized", "nested-v2", "plain", "release", "renamed"],
+  "unparented-in-component",
+];
+
+const folder = await makeTemporaryFolder("sdk");
+const project = path.join(folder, "project");
+let clusters: TestCluster[] = [];
+let us: { kubeconfig: string }, eu: { kubeconfig: string };
+let env: NodeJS.ProcessEnv, kubectl: string;
+
+async function installProject() {
+  await cp(path.join(packageRoot, "test/fixtures/regions"), project, { recursive: true });
+  for (const file of ["package.json", "package-lock.json"])
+    await cp(path.join(packageRoot, "examples/saas/shop", file), path.join(project, file));
+  await execa("npm", ["pack", "./sdk", "--pack-destination", folder], { cwd: packageRoot });
+  const tarball = (await readdir(folder)).find((file) => file.endsWith(".tgz"))!;
+  const flags = ["--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"];
+  await execa("npm", ["install", ...flags, path.join(folder, tarball)], { cwd: project });
+}
+
+before(async () => {
+  const { folders, executables } = await ensureTools(["pulumi", "pulumi-kubernetes", "kubectl"]);
+  kubectl = executables.kubectl;
+  const installed = installProject();
+  installed.catch(() => undefined);
+  clusters = await startClusters(2);
+  await installed;
+  us = { kubeconfig: clusters[0]!.kubeconfig };
+  eu = { kubeconfig: clusters[1]!.kubeconfig };
+
+  const bin = path.join(folder, "bin");
+  await mkdir(bin);
+  const host = `#!/bin/sh\nexec ${quote(process.execPath)} ${quote(entryPoint("agent/host/main"))} "$@"\n`;
+  await writeFile(path.join(bin, "pulumi-language-nodejs"), host, { mode: 0o755 });
+  env = {
+    ...inheritedVariables(),
+    ...pulumiVariables({}),
+    PATH: pathWith([bin, ...folders]),
+    HOME: folder,
+    PULUMI_HOME: path.join(folder, "pulumi"),
+    PULUMI_BACKEND_URL: `file://${folder}`,
+    PULUMI_CONFIG_PASSPHRASE: "test",
+    NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE ?? path.join(folder, "compiled"),
+    KUBECONFIG: us.kubeconfig,
+    STACKFLEET_CLUSTER: "from-variable",
+  };
+});
+after(stopper(folder, () => Promise.all(clusters.map((cluster) => cluster.stop()))));
+
+async function newStack(name: string) {
+  const pulumi = async (args: string[], program?: object) => {
+    const options = { cwd: project, env: { ...env, PROGRAM: JSON.stringify(program) }, extendEnv: false };
+    return (await execa("pulumi", [...args, "--stack", name], { ...options, timeout: 240_000 })).stdout;
+  };
+  await pulumi(["stack", "init"]);
+  return {
+    pulumi,
+    up: (program: object) => pulumi(["up", "--yes", "--skip-preview"], program),
+    preview: (program: object) => pulumi(["preview"], program),
+    expectNoChanges: (program: object) => pulumi(["preview", "--expect-no-changes"], program),
+  };
+}
+
+const resultIn = (output: string) => JSON.parse(/RESULT (.*)/.exec(output)![1]!) as Record<string, unknown>;
+
+/** The ConfigMaps that programs made, by name. */
+async function objectsIn({ kubeconfig }: { kubeconfig: string }, namespace = "default") {
+  const args = ["--kubeconfig", kubeconfig, "get", "--raw", `/api/v1/namespaces/${namespace}/configmaps`];
+  const { items } = JSON.parse((await execa(kubectl, args)).stdout) as {
+    items: { metadata: { name: string; uid: string; labels?: Record<string, string> } }[];
+  };
+  return items
+    .map(({ metadata: { name, uid, labels } }) => ({ name, uid, labels }))
+    .filter(({ name }) => name !== "kube-root-ca.crt");
+}
+
+const withoutChance = (objects: Awaited<ReturnType<typeof objectsIn>>) =>
+  objects.map(({ name, labels }) => ({ name: name.replace(/^(auto-named)-.*/, "$1"), labels }));
+
+describe("the packed library", { concurrency: 2 }, () => {
+  describe("a program on the default provider", { concurrency: 1 }, () => {
+    let stack: Awaited<ReturnType<typeof newStack>>;
+    let inUs: Awaited<ReturnType<typeof objectsIn>>, inEu: typeof inUs;
+    const inRegions = (regions: object, home: string | null = "us") => ({ program: "regions", regions, home });
+
+    before(async () => {
+      stack = await newStack("default-provider");
+      await stack.up({ program: "single" });
+      inUs = await objectsIn(us);
+      assert.deepEqual(
+        withoutChance(inUs).map(({ name }) => name),
+        NAMES,
+      );
+    });
+
+    it("goes from one cluster to two regions, with the same names in both and nothing recreated", async () => {
+      // The home region is not the first, so that the order cannot be what decides.
+      await stack.up(inRegions({ eu, us }));
+      inEu = await objectsIn(eu);
+      assert.deepEqual(await objectsIn(us), inUs);
+      assert.deepEqual(withoutChance(inEu), withoutChance(inUs));
+      await stack.expectNoChanges(inRegions({ eu, us }));
+    });
+
+    it("changes nothing when the regions are reordered", async () => {
+      await stack.pulumi(["up", "--yes", "--skip-preview", "--expect-no-changes"], inRegions({ us, eu }));
+      assert.deepEqual([await objectsIn(us), await objectsIn(eu)], [inUs, inEu]);
+    });
+
+    it("removes one region and renames the other", async () => {
+      const program = inRegions({ europe: { ...eu, aliases: ["eu"] } }, null);
+      await stack.up(program);
+      assert.deepEqual([await objectsIn(us), await objectsIn(eu)], [[], inEu]);
+      await stack.expectNoChanges(program);
+    });
+
+    it("adds a region", async () => {
+      const program = inRegions({ america: us, europe: eu }, null);
+      await stack.up(program);
+      assert.deepEqual(await objectsIn(eu), inEu);
+      assert.deepEqual(withoutChance(await objectsIn(us)), withoutChance(inUs));
+      await stack.expectNoChanges(program);
+    });
+  });
+
+  describe("other programs", { concurrency: 1 }, () => {
+    const inBoth = (program: string) => ({ program, regions: { us, eu }, home: "us" });
+
+    it("is needed: without it, one chart in two clusters has one URN", async () => {
+      const stack = await newStack("naive");
+      await assert.rejects(stack.preview(inBoth("naive")), /Duplicate resource URN '[^']*ConfigMap::default\/redis'/);
+    });
+
+    it("takes over from an explicit provider, with the user's providers and then with kubeconfigs", async () => {
+      const objects = () => Promise.all([us, eu].map((cluster) => objectsIn(cluster, "kube-public")));
+      const stack = await newStack("explicit-provider");
+      await stack.pulumi(["config", "set", "stackfleet:customer", "acme"]);
+      await stack.up(inBoth("explicit"));
+      const [inUs] = await objects();
+      assert.deepEqual(
+        inUs!.map(({ name }) => name),
+        ["queue", "redis"],
+      );
+
+      const { names, placement } = resultIn(await stack.up(inBoth("ownProviders")));
+      const migrated = await objects();
+      assert.deepEqual(migrated[0], inUs);
+      assert.deepEqual(withoutChance(migrated[1]!), withoutChance(inUs!));
+      await stack.expectNoChanges(inBoth("ownProviders"));
+      assert.deepEqual(placement, { customer: "acme", cluster: "from-variable" });
+      const nameIn = (region: string) => regionalName("bucket", { customer: "acme", region });
+      assert.deepEqual(names, { us: nameIn("us"), eu: nameIn("eu") });
+
+      await stack.up(inBoth("kubeconfigs"));
+      assert.deepEqual(await objects(), migrated);
+    });
+
+    it("refuses what escapes its region, and is one instance for require and import", async () => {
+      const result = resultIn(await (await newStack("mistakes")).preview(inBoth("mistakes")));
+      assert.match(String(result.parent), /ConfigMap "a" escapes region "us": its parent was made outside/);
+      assert.match(String(result.provider), /ConfigMap "b" escapes region "us": its provider is not the region's/);
+      assert.match(String(result.lost), /ConfigMap "c" is in no region and has no provider/);
+      assert.equal(result.found, "accepted");
+      assert.match(String(result.madeProvider), /regions "us" and "eu" have the same kubeconfig/);
+      assert.match(String(result.sameCluster), /regions "a" and "b" have the same kubeconfig/);
+      assert.match(String(result.nested), /called in the body of another/);
+      assert.equal(result.isOneInstance, true);
+    });
+
+    it("has types for CommonJS and for ES modules", async () => {
+      const source = `import { forEachRegion } from "@stackfleet/sdk";
+        const regions = { us: { kubeconfig: "" } };
+        export const name: string = forEachRegion(regions, { home: "us" }, (scope) => scope.name("a")).us;
+        // @ts-expect-error
+        forEachRegion(regions, { home: "eu" }, () => {});`;
+      const files = ["typed.cts", "typed.mts"];
+      for (const file of files) await writeFile(path.join(project, file), source);
+      const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "node16"];
+      await execa(process.execPath, ["node_modules/typescript/bin/tsc", ...flags, ...files], { cwd: project });
+    });
+  });
+});
