@@ -10,6 +10,8 @@ export interface Region {
   providers?: pulumi.ProviderResource[];
   /** The ids that this region had before. */
   aliases?: string[];
+  /** The `resourcePrefix` that this region's resources were deployed with. Charts keep it in their release names. */
+  formerPrefix?: string;
 }
 
 export interface RegionsOptions<Id extends string = string> {
@@ -44,6 +46,10 @@ export function checkDeclaration(regions: Record<string, Region | undefined>, op
     refuse("`home` is missing. Name the region that owns what was deployed before, or give null if nothing was.");
   if (home !== null && !ids.includes(home))
     refuse(`home "${home}" is not among the regions (${ids.join(", ")}). Name the one that holds the earlier objects.`);
+
+  const prefixes = Object.values(regions).flatMap((region) => region?.formerPrefix ?? []);
+  if (prefixes.includes("")) refuse("a formerPrefix is empty. Leave it out for a region that had none.");
+  if (new Set(prefixes).size < prefixes.length) refuse("two regions have the same formerPrefix. Only one can own it.");
 
   for (const [id, region] of Object.entries(regions)) checkProviders(id, region ?? {});
 }

@@ -4,6 +4,7 @@ import { placement } from "../placement.ts";
 import { currentRegion, runInRegion } from "./current.ts";
 import { checkDeclaration, refuse, type Region, type RegionsOptions } from "./declaration.ts";
 import { watchForEscapes } from "./escapes.ts";
+import { claimPrefixedUrns } from "./former-prefix.ts";
 import { claimFormerUrns } from "./home.ts";
 import { ClusterClaims, kubernetesAmong, providersOf } from "./providers.ts";
 
@@ -35,18 +36,21 @@ export function forEachRegion<Id extends string, Result>(
 
   const clusters = new ClusterClaims();
   for (const [id, region] of declared) clusters.addDeclared(id, region);
-  const hasClusters = declared.some(([, region]) => region.kubeconfig || kubernetesAmong(region.providers));
+  const hasClusters = declared.some(([, region]) => !!region.kubeconfig || !!kubernetesAmong(region.providers));
   watchForEscapes(stack, hasClusters);
 
   const results = declared.map(([id, region]) => {
     const type = scopeTypeOf(id);
     const providers = providersOf(callName, id, region);
-    const claims = id === home ? claimFormerUrns(type, (resource) => resource === parent) : {};
+    const claims = [
+      id === home ? claimFormerUrns(type, (resource) => resource === parent) : {},
+      region.formerPrefix ? claimPrefixedUrns(type, region.formerPrefix) : {},
+    ];
     const opts: pulumi.ComponentResourceOptions = {
       providers,
       aliases: region.aliases?.map((former) => ({ type: scopeTypeOf(former) })),
-      transformations: [clusters.watchBody(id), ...(claims.transformations ?? [])],
-      transforms: claims.transforms,
+      transformations: [clusters.watchBody(id), ...claims.flatMap(({ transformations = [] }) => transformations)],
+      transforms: claims.flatMap(({ transforms = [] }) => transforms),
     };
     // The name is the same in every region: under a renamed parent, the engine would look for renamed children.
     const parent: pulumi.ComponentResource = new pulumi.ComponentResource(type, callName, {}, opts);

@@ -1,4 +1,4 @@
-// Every use of the Pulumi SDK's private parts is in this file.
+// Every use of the Pulumi SDKs' private parts is in this file.
 import { createRequire } from "node:module";
 import path from "node:path";
 import type * as pulumi from "@pulumi/pulumi";
@@ -8,10 +8,12 @@ interface StateModule {
 }
 
 interface ResourceInternals {
+  __pulumiType: string;
   __parentResource?: pulumi.Resource;
   __childResources?: Set<pulumi.Resource>;
   __transformations?: pulumi.ResourceTransformation[];
   getPackage: () => string;
+  parseChart?: (config: unknown, releaseName: string, opts: unknown) => unknown;
 }
 
 const STATE_MODULE = path.join(path.sep, "@pulumi", "pulumi", "runtime", "state.js");
@@ -38,6 +40,21 @@ export function redirectDefaultParent(currentParent: () => pulumi.Resource | und
 
 export function isWithin(resource: pulumi.Resource | undefined, ancestor: pulumi.Resource): boolean {
   return !!resource && (resource === ancestor || isWithin(internalsOf(resource).__parentResource, ancestor));
+}
+
+/** The types from below the ancestor of that type down to the resource's own. */
+export function typesBetween(ancestorType: string, resource: pulumi.Resource | undefined): string[] {
+  if (!resource) return [];
+  const { __pulumiType: type, __parentResource: parent } = internalsOf(resource);
+  return type === ancestorType ? [] : [...typesBetween(ancestorType, parent), type];
+}
+
+/** Parts a `helm.v3.Chart`'s release name from its logical name, while it is constructed. False if it cannot. */
+export function setReleaseName(chart: pulumi.Resource, releaseName: string): boolean {
+  const internals = internalsOf(chart);
+  const parse = internals.parseChart?.bind(chart);
+  if (parse) internals.parseChart = (config, _name, opts) => parse(config, releaseName, opts);
+  return !!parse;
 }
 
 /** Unlike a stack transformation, this also reaches the later children of resources that exist already. */

@@ -171,6 +171,40 @@ describe("the packed library", { concurrency: 2 }, () => {
       assert.deepEqual(await objects(), migrated);
     });
 
+    for (const [what, usPrefix] of [
+      ["one region", undefined],
+      ["both regions", "us"],
+    ] as const) {
+      it(`drops the resourcePrefix of ${what}, and keeps the names that it gave`, async () => {
+        const objects = () => Promise.all([us, eu].map((cluster) => objectsIn(cluster, "kube-node-lease")));
+        const regions = { us: { ...us, formerPrefix: usPrefix }, eu: { ...eu, formerPrefix: "eu" } };
+        const stack = await newStack(`prefix-${usPrefix ?? "none"}`);
+        await stack.up({ program: "prefixed", regions });
+        const deployed = await objects();
+        assert.deepEqual(
+          deployed[1]!.map(({ name }) => name),
+          [
+            "chart-v4",
+            "eu-redis",
+            "file-v1",
+            "file-v2",
+            "full-name",
+            "group-file-v1",
+            "group-v1",
+            "group-v2",
+            "kustomized",
+            "plain",
+          ],
+        );
+
+        const program = { program: "prefixDropped", regions, home: "us" };
+        await stack.up(program);
+        assert.deepEqual(await objects(), deployed);
+        await stack.expectNoChanges(program);
+        await stack.pulumi(["destroy", "--yes", "--skip-preview"]);
+      });
+    }
+
     it("refuses what escapes its region, and is one instance for require and import", async () => {
       const result = resultIn(await (await newStack("mistakes")).preview(inBoth("mistakes")));
       assert.match(String(result.parent), /ConfigMap "a" escapes region "us": its parent was made outside/);
@@ -180,6 +214,7 @@ describe("the packed library", { concurrency: 2 }, () => {
       assert.match(String(result.madeProvider), /regions "us" and "eu" have the same kubeconfig/);
       assert.match(String(result.sameCluster), /regions "a" and "b" have the same kubeconfig/);
       assert.match(String(result.nested), /called in the body of another/);
+      assert.match(String(result.twoPrefixes), /has a resourcePrefix in a region with a formerPrefix/);
       assert.equal(result.isOneInstance, true);
     });
 

@@ -13,6 +13,8 @@ const cases: [what: string, regions: Record<string, Region>, options: object, me
   ["an empty id", { "": us }, { home: null }, /"" is not a region id/],
   ["a bad former id", { us: { ...us, aliases: ["a b"] } }, { home: null }, /"a b" is not a region id/],
   ["a former id that is in use", { us, eu: { ...us, aliases: ["us"] } }, { home: null }, /"us" is claimed twice/],
+  ["an empty prefix", { us: { ...us, formerPrefix: "" } }, { home: null }, /formerPrefix is empty/],
+  ["one prefix twice", { a: { formerPrefix: "p" }, b: { formerPrefix: "p" } }, { home: null }, /same formerPrefix/],
   ["an unset kubeconfig", { us: { kubeconfig: undefined } }, { home: "us" }, /"us" has no kubeconfig/],
   ["an empty kubeconfig", { us: { kubeconfig: "" } }, { home: "us" }, /"us" has no kubeconfig/],
 ];
