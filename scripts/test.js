@@ -1,8 +1,7 @@
 // Runs the tests: node scripts/test.js [--unit] [--test-name-pattern=...] [FILE|FOLDER...]
-import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, statSync } from "node:fs";
 import path from "node:path";
-import { build, installDependencies, installTools, root, runWithNode } from "./bootstrap.js";
+import { build, installTools, root, runWithNode } from "./bootstrap.js";
 
 const args = process.argv.slice(2);
 const isUnit = args.includes("--unit");
@@ -22,18 +21,14 @@ function testsIn(place) {
 
 const files = (named.length > 0 ? named : kinds.map((kind) => path.join(root, "test", kind))).flatMap(testsIn);
 // BullMQ can leave a reconnection's timer behind when its Redis stops, which would keep a finished file from ending.
-const runner = ["--test", "--test-force-exit", "--test-reporter=spec", ...flags];
+const runner = ["--test", "--test-force-exit", "--test-reporter=spec"];
 
-if (isUnit) {
-  installDependencies();
-  const loader = process.features.typescript ? [] : ["--import", import.meta.resolve("tsx")];
-  process.exitCode = spawnSync(process.execPath, [...loader, ...runner, ...files], { stdio: "inherit" }).status ?? 1;
-} else {
-  // Before any test, so that no test's deadline has to allow for a build of Pulumi.
+// Before any test, so that no test's deadline has to allow for a build of Pulumi.
+if (!isUnit) {
   build();
   await installTools();
-  // The tests start the CLI and the daemons from source, hundreds of times.
-  process.env.NODE_COMPILE_CACHE ??= path.join(root, "node_modules", ".cache", "node");
-  // While one file waits, the other can work. More would only slow both down on two cores.
-  await runWithNode("node", ["--test-concurrency=2", ...runner, ...files]);
 }
+// The tests start the CLI and the daemons from source, hundreds of times.
+process.env.NODE_COMPILE_CACHE ??= path.join(root, "node_modules", ".cache", "node");
+// While one file waits, the other can work. More would only slow both down on two cores.
+await runWithNode("node", [...runner, "--test-concurrency=2", ...flags, ...files]);
