@@ -1,7 +1,9 @@
+import { adoptionOf } from "../../lib/model/adoption.ts";
 import { backendLocation, type Intent } from "../../lib/model/intent.ts";
 import { digestOf, mergePatch, own, valueAt, type JsonObject } from "../../lib/model/json.ts";
 import type { Customer, Match } from "../../lib/model/manifests.ts";
 import { defaultPulumiStack, PULUMI_STACK } from "../../lib/model/names.ts";
+import { fillNaming, type Naming } from "../../lib/model/naming.ts";
 import { fillPlaceholders } from "../../lib/model/placeholders.ts";
 import { formatPath, type Path } from "../../lib/model/problem.ts";
 import { check, type Checked } from "../../lib/model/schema.ts";
@@ -35,6 +37,8 @@ interface Rendered {
   template: FilledTemplate;
   source: Source;
   pulumiStack: string;
+  naming?: Naming;
+  adopts?: true;
 }
 
 /** What an intent is made from, besides its revision and its site. */
@@ -59,7 +63,7 @@ export function renderIntent(revision: Revision, site: Site, inputs: RenderInput
     const causes = problems.map(({ path, message }) => `${formatPath(path)}: ${message}`).join(" ");
     return { secrets: [], refusal: { reason: "TemplateInvalid", message: `Revision ${revision.number}, ${causes}` } };
   }
-  const { template, source, pulumiStack } = value;
+  const { template, source, ...identity } = value;
   const unfilled = runSpecOf(template, source);
   const secrets = fleetSecretsOf(unfilled);
   const [missing] = secrets.filter((name) => inputs.secret(name) === undefined);
@@ -86,9 +90,10 @@ export function renderIntent(revision: Revision, site: Site, inputs: RenderInput
     region: site.region,
     cluster: site.cluster.name,
     namespace: revision.namespace,
-    pulumiStack,
+    ...identity,
     source: pinSource(source, revision.pins[sourceKey(source)] ?? ""),
     spec,
+    ...revision.spec.guard,
   };
   const unmet = upstreams.find((upstream) => upstream.unmet)?.unmet;
   const needs = upstreams.map(({ id }) => id);
@@ -156,8 +161,14 @@ function renderTemplate(spec: StoredSpec, site: Site): Checked<Rendered> {
     return { problems: problems.map(({ path, message }) => ({ path: originOf(spec, site, path), message })) };
 
   if (isTooLarge(template)) return { problems: [{ path: originOf(spec, site, ["config"]), message: TOO_LARGE }] };
-  const pulumiStack = template.stack ?? defaultPulumiStack(site.id);
-  if (PULUMI_STACK.test(pulumiStack)) return { value: { template, source, pulumiStack } };
+  const adoption = adoptionOf(site.customer, site.set, site.region);
+  const wanted = adoption?.namespace === undefined ? spec.naming : { ...spec.naming, namespace: adoption.namespace };
+  const naming = wanted && fillNaming(wanted, site);
+  if (naming?.problems) return { problems: naming.problems };
+
+  const pulumiStack = adoption?.stack ?? template.stack ?? defaultPulumiStack(site.id);
+  const more = { ...(naming && { naming: naming.value }), ...(adoption && { adopts: true as const }) };
+  if (PULUMI_STACK.test(pulumiStack)) return { value: { template, source, pulumiStack, ...more } };
   const message = `"${pulumiStack}" is not a Pulumi stack's name. Use at most 100 letters, digits, '-', '_' and '.'.`;
   return { problems: [{ path: originOf(spec, site, ["stack"]), message }] };
 }

@@ -1,3 +1,4 @@
+import type { Naming } from "./naming.ts";
 import type { PinnedSource } from "./source.ts";
 import type { RunSpec } from "./template.ts";
 
@@ -17,7 +18,15 @@ export interface Intent {
   pulumiStack: string;
   source: PinnedSource;
   spec: RunSpec;
+  naming?: Naming;
+  /** Every run is previewed, and stalls if it would delete or replace more resources than this. */
+  maxDeletes?: number;
+  /** Its state exists already, and is someone else's until a preview has shown that nothing would be recreated. */
+  adopts?: true;
 }
+
+/** A request that starts with this lets the changes that a stack has stalled on go ahead. */
+export const ACCEPT_REQUEST = "accept-changes";
 
 /** The backend of a stack whose state is on its agent's volume. */
 export const AGENT_VOLUME = "agent-volume";

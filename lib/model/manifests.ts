@@ -1,11 +1,12 @@
 import { z } from "zod";
+import { adoptionSchema, type Adoption } from "./adoption.ts";
+import { aliasesSchema } from "./aliases.ts";
 import { isJsonObject, own, type JsonObject } from "./json.ts";
 import type { Labels } from "./names.ts";
-
+import { namingSchema } from "./naming.ts";
 import type { Path, Problem } from "./problem.ts";
 import { programManifest, stackManifest, type ProgramManifest, type StackManifest } from "./pulumi-objects.ts";
 import { check, dnsLabel, fields, jsonMap, labels, regionGlobs, selector, type Checked } from "./schema.ts";
-
 import { suggestion } from "./suggest.ts";
 import { setProblems, stackProblems } from "./template-checks.ts";
 
@@ -22,6 +23,8 @@ const customerSpec = fields({
   homeRegion: dnsLabel.optional(),
   config: jsonMap.optional(),
   clusters: z.record(dnsLabel, dnsLabel).optional(),
+  adopt: z.array(adoptionSchema).optional(),
+  aliases: aliasesSchema.optional(),
 });
 
 const matchShape = { customers: selector.optional(), clusters: selector.optional(), regions: regionGlobs.optional() };
@@ -34,6 +37,9 @@ const setSpec = fields({
   overrides: z.array(fields({ match: fields(matchShape), template: jsonMap })).optional(),
   /** `config` gives, for each of the dependent's config keys, the name of an output. */
   dependsOn: z.array(fields({ set: dnsLabel, config: z.record(z.string(), z.string().min(1)).optional() })).optional(),
+  naming: namingSchema.optional(),
+  guard: fields({ maxDeletes: z.int().min(0) }).optional(),
+  aliases: aliasesSchema.optional(),
 });
 
 const customerManifest = fields({
@@ -79,10 +85,12 @@ export interface Customer {
   homeRegion: string;
   config: JsonObject;
   clusters: Record<string, string>;
+  adopt?: Adoption[];
+  aliases?: string[];
 }
 
 export function customerOf({ metadata, spec }: CustomerManifest): Customer {
-  const { regions, homeRegion = regions[0] ?? "", config = {}, clusters = {} } = spec;
+  const { regions, homeRegion = regions[0] ?? "", config = {}, clusters = {}, adopt, aliases } = spec;
   return {
     name: metadata.name,
     labels: metadata.labels ?? {},
@@ -90,6 +98,8 @@ export function customerOf({ metadata, spec }: CustomerManifest): Customer {
     homeRegion,
     config,
     clusters,
+    ...(adopt && { adopt }),
+    ...(aliases && { aliases }),
   };
 }
 

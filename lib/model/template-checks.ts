@@ -1,5 +1,6 @@
 // What the schemas alone cannot tell of a template. The input may be malformed, so that one pass reports everything.
 import { isJsonObject, mergePatch, valueAt, type Json, type JsonObject } from "./json.ts";
+import { namingProblems } from "./naming.ts";
 import { checkPlaceholders, hasPlaceholder } from "./placeholders.ts";
 import type { Path, Problem } from "./problem.ts";
 import { check } from "./schema.ts";
@@ -32,7 +33,7 @@ export function setProblems(spec: JsonObject): Problem[] {
       layer: valueAt(override, ["template"]),
     })),
   ];
-  return layers.flatMap(({ match, matchPath, path, layer }) => {
+  const ofLayers = layers.flatMap(({ match, matchPath, path, layer }) => {
     if (!isJsonObject(layer)) return [];
     const own = [...fieldProblems(template, layer), ...checkPlaceholders(layer, [], hasCustomer)];
     // A misspelt or mistyped field would also read as a missing source.
@@ -49,6 +50,7 @@ export function setProblems(spec: JsonObject): Problem[] {
     }
     return typeof source === "string" ? [...problems, { path, message: source }] : problems;
   });
+  return [...ofLayers, ...namingProblems(spec.naming, hasCustomer)];
 }
 
 /** `layer` is the template itself, or an override of it. */
