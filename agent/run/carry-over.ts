@@ -1,6 +1,7 @@
 import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
 import path from "node:path";
 import { canonicalJson, type Json } from "../../lib/model/json.ts";
+import type { Naming } from "../../lib/model/naming.ts";
 import { readTextIfPresent, writeFileDurably } from "../../lib/platform/files.ts";
 import type { ObjectData } from "../references.ts";
 import { readOrMakeKey } from "./passphrase.ts";
@@ -17,6 +18,16 @@ export interface CarriedOver {
   /** Secret config, by a digest of the value and of what encrypted it. */
   ciphertexts: Record<string, string>;
   secretOutputs: string[];
+  /** Of the last update that succeeded. */
+  baseline?: Baseline;
+}
+
+/** The parts of an intent that decide what its resources are called. An update that changes any is previewed. */
+export interface Baseline extends Naming {
+  /** A digest. */
+  source: string;
+  set?: string;
+  customer?: string;
 }
 
 const NOTHING: CarriedOver = { objects: {}, ciphertexts: {}, secretOutputs: [] };

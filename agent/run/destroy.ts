@@ -5,6 +5,7 @@ import { AGENT_VOLUME } from "../../lib/model/intent.ts";
 import type { RunSpec } from "../../lib/model/template.ts";
 import { runtimeEnv } from "../build/builds.ts";
 import { readProject, type Project } from "../build/project.ts";
+import { isAdopting } from "../checks/adoption.ts";
 import { StackFailure, type ActiveRun, type Task } from "../schedule/runner.ts";
 import { checkCluster, shortStackName } from "./binding.ts";
 import { destroyRunsProgram, targetsOf } from "./flags.ts";
@@ -27,8 +28,8 @@ export async function destroy(session: Session, task: Task): Promise<void> {
   const { spec } = task.intent;
   checkCluster(binding, session.context.clusterUid);
   const workspace = new Workspace(session.context.dataDir, binding);
-  // What is only previewed may be someone else's to deploy.
-  if (spec.preview) return workspace.remove();
+  // What is only previewed, or has not been adopted yet, may be someone else's.
+  if (spec.preview || isAdopting(task)) return workspace.remove();
   // An earlier attempt did it all, and with the folder went what stood in for deleted Secrets.
   if (history.destroy === "emptied" && !existsSync(workspace.root)) return;
 

@@ -2,6 +2,7 @@ import { createReadStream, existsSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { isJsonObject, type Json, type JsonObject } from "../../lib/model/json.ts";
 import { SECRET_MASK, type Changes } from "../../lib/model/report.ts";
+import type { Step } from "./resources.ts";
 
 /** Pulumi marks a secret by this key with this value. */
 const [SIGNATURE_KEY, SECRET_SIGNATURE] = ["4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"];
@@ -10,7 +11,8 @@ const MAX_ERRORS = 20;
 
 interface EngineEvent {
   diagnosticEvent?: { severity: string; message: string; urn?: string };
-  resOutputsEvent?: { metadata: { type: string; new?: { parent?: string; outputs?: JsonObject } | null } };
+  resourcePreEvent?: { metadata: Step };
+  resOutputsEvent?: { metadata: Step };
   summaryEvent?: { resourceChanges?: Record<string, number> | null };
 }
 
@@ -25,16 +27,21 @@ export interface OperationEvents {
   outputs: JsonObject;
   hasSecretOutput: boolean;
   changes?: Changes;
+  /** Those that began, each with its outputs if it ended. Unchanged resources are among them. */
+  steps: Step[];
 }
 
 export async function readEvents(file: string): Promise<OperationEvents> {
-  const events: OperationEvents = { errors: [], outputs: {}, hasSecretOutput: false };
+  const events: OperationEvents = { errors: [], outputs: {}, hasSecretOutput: false, steps: [] };
   if (!existsSync(file)) return events;
+  const steps = new Map<string, Step>();
   for await (const line of createInterface({ input: createReadStream(file) })) {
-    const { diagnosticEvent, resOutputsEvent, summaryEvent } = parseEvent(line);
+    const { diagnosticEvent, resourcePreEvent, resOutputsEvent, summaryEvent } = parseEvent(line);
+    const step = (resourcePreEvent ?? resOutputsEvent)?.metadata;
+    if (step) steps.set(`${step.op} ${step.urn}`, step);
     if (diagnosticEvent?.severity === "error" && events.errors.length < MAX_ERRORS) events.errors.push(diagnosticEvent);
     if (resOutputsEvent?.metadata.type === STACK_TYPE && !resOutputsEvent.metadata.new?.parent) {
-      const outputs = resOutputsEvent.metadata.new?.outputs ?? {};
+      const outputs = (resOutputsEvent.metadata.new?.outputs ?? {}) as JsonObject;
       events.hasSecretOutput = false;
       events.outputs = maskSecrets(outputs, () => (events.hasSecretOutput = true)) as JsonObject;
     }
@@ -43,7 +50,7 @@ export async function readEvents(file: string): Promise<OperationEvents> {
       events.changes = { create, update, replace, delete: deleted, same };
     }
   }
-  return events;
+  return { ...events, steps: [...steps.values()] };
 }
 
 /** A CLI that was killed may have written half a line. */

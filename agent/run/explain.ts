@@ -2,6 +2,7 @@ import type { Reason } from "../../lib/model/report.ts";
 import { StackFailure } from "../schedule/runner.ts";
 import type { Diagnostic } from "./events.ts";
 import { describeLocks, locksIn } from "./locks.ts";
+import { parseUrn } from "./resources.ts";
 
 const UNHANDLED = /^Running program '.*' failed with an unhandled exception:\s*/;
 /** What the engine adds after the error that matters. */
@@ -69,7 +70,6 @@ function describe({ message, urn = "" }: Diagnostic, redact: FailedCommand["reda
     .slice(0, MAX_DIAGNOSTIC_CHARACTERS)
     .replaceAll(FOREIGN_FRAME, "")
     .trim();
-  const [, , types = "", ...name] = urn.split("::");
-  const type = types.slice(types.lastIndexOf("$") + 1);
-  return type === "" || type === "pulumi:pulumi:Stack" ? text : `${type} ${name.join("::")}: ${text}`;
+  const { type, name } = parseUrn(urn);
+  return type === "" || type === "pulumi:pulumi:Stack" ? text : `${type} ${name}: ${text}`;
 }

@@ -59,7 +59,7 @@ export async function grantKubeAccess(
   const tokenFile = path.join(temporary, "kubernetes-token");
   // In the operator's pod, a Stack's objects went to its namespace by default. Only a Stack's set has a dot in its name.
   const isLikePod = account !== undefined || (intent.set?.includes(".") ?? true);
-  const namespace = isLikePod ? references.namespace : agent.namespace;
+  const namespace = intent.naming?.namespace ?? (isLikePod ? references.namespace : agent.namespace);
   const text = kubeconfigText({ ...agent, namespace, ...(account !== undefined && { user: { tokenFile } }) });
   if ((await readTextIfPresent(kubeconfigFile)) !== text) await writeFileDurably(kubeconfigFile, text);
   if (account === undefined) return;

@@ -1,16 +1,9 @@
 import { rm, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { StackFailure, type ActiveRun } from "../schedule/runner.ts";
-import {
-  finishAdoptions,
-  isAdopted,
-  isSpare,
-  isUnread,
-  planSettlement,
-  type Deployment,
-  type StateResource,
-} from "./pending-plan.ts";
+import { finishAdoptions, isAdopted, isSpare, isUnread, planSettlement, type Deployment } from "./pending-plan.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
+import type { StateResource } from "./resources.ts";
 
 const UNATTENDED = ["--yes", "--skip-preview", "--suppress-progress", "--suppress-outputs"];
 

@@ -1,36 +1,9 @@
+import type { StateResource } from "./resources.ts";
+
 /** The parts of Pulumi's state that settling reads. The rest passes through untouched. */
 export interface Deployment {
   resources?: StateResource[] | null;
   pending_operations?: { type: string; resource: StateResource }[] | null;
-}
-
-export interface StateResource {
-  urn: string;
-  type: string;
-  id?: string;
-  parent?: string;
-  /** The provider's URN, two colons and its id. */
-  provider?: string;
-  dependencies?: string[];
-  propertyDependencies?: Record<string, string[] | null>;
-  protect?: boolean;
-  /** It has been deleted, and its replacement is still to be created. */
-  pendingReplacement?: boolean;
-  initErrors?: string[];
-  inputs?: KubernetesFields;
-  outputs?: KubernetesFields;
-}
-
-interface KubernetesFields {
-  kind?: unknown;
-  /** A secret value is an object here, and so no name. */
-  metadata?: {
-    name?: unknown;
-    namespace?: unknown;
-    annotations?: Record<string, unknown>;
-    managedFields?: { manager?: string; operation?: string; fieldsV1?: unknown }[];
-  };
-  __fieldManager?: string;
 }
 
 // These three marks are kept in the state, where they outlive the agent.
@@ -93,7 +66,7 @@ function createsNothing({ type, inputs }: StateResource): boolean {
   return isPatch || type.startsWith("pulumi:providers:");
 }
 
-function objectIdOf(type: string, fields: KubernetesFields | undefined): string | undefined {
+function objectIdOf(type: string, fields: StateResource["outputs"]): string | undefined {
   const { name, namespace = "" } = fields?.metadata ?? {};
   if (!type.startsWith("kubernetes:") || typeof name !== "string" || typeof namespace !== "string") return undefined;
   return namespace === "" ? name : `${namespace}/${name}`;

@@ -5,6 +5,7 @@ import { FleetError } from "../../lib/model/errors.ts";
 import type { Binding, Intent } from "../../lib/model/intent.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import { Builds } from "../build/builds.ts";
+import { checkAdoptable } from "../checks/adoption.ts";
 import type { ReferencesFor } from "../references.ts";
 import { StackFailure, type Proposal, type Runner, type Target, type Task, type UpResult } from "../schedule/runner.ts";
 import type { FetchOptions } from "../source/fetch.ts";
@@ -65,6 +66,7 @@ export class PulumiRunner implements Runner {
       const cli = await session.openScratchCli({ binding, backend });
       const state = await inspectState(cli);
       if (intent.spec.useLocalStackOnly && state.content === "absent") throw stackNotFound(binding);
+      if (intent.adopts && !held) await checkAdoptable(session, cli, state, binding);
       return { binding, passphrase: await session.passphraseFor(cli, state) };
     });
   }

@@ -41,7 +41,8 @@ export class Redactor {
     if (!(error instanceof Error)) return error;
     const message = this.redact(error.message);
     if (message === error.message) return error;
-    if (error instanceof StackFailure) return new StackFailure(error.kind, error.reason, message);
+    if (error instanceof StackFailure)
+      return new StackFailure(error.kind, error.reason, message, { objection: error.objection });
     return error instanceof FleetError ? new FleetError(error.code, message) : new Error(message);
   }
 

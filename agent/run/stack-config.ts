@@ -36,6 +36,8 @@ export async function readConfig(intent: Intent, references: References): Promis
   for (const [key, value] of placementOf(intent)) {
     entries.push({ path: [`stackfleet:${key}`], json: JSON.stringify(value) });
   }
+  const pattern = intent.naming?.pattern;
+  if (pattern !== undefined) entries.push({ path: ["pulumi:autonaming", "pattern"], json: JSON.stringify(pattern) });
   return entries;
 }
 

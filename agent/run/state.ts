@@ -6,6 +6,7 @@ import { StackFailure, type Target } from "../schedule/runner.ts";
 import { describeBackend, shortStackName } from "./binding.ts";
 import { isAdopted, isSpare, isUnread, type Deployment as Resources } from "./pending-plan.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
+import type { StateResource } from "./resources.ts";
 
 export type StateContent = "absent" | "empty" | "resources";
 
@@ -18,6 +19,8 @@ export interface SecretsProvider {
 /** What a run needs to know of a state before it starts. */
 export interface StateSummary {
   content: StateContent;
+  /** With their secrets encrypted. */
+  resources: StateResource[];
   /** It has pending operations, or the settling of some was itself interrupted. */
   isUnsettled: boolean;
   /** The packages of its resources' types: `kubernetes`, `aws`, `pulumi-nodejs`. */
@@ -77,10 +80,11 @@ export function describeState({ backend, project, stack }: Binding): string {
 }
 
 function summarize(deployment: Deployment | null | undefined | "absent"): StateSummary {
-  if (deployment === "absent") return { content: "absent", isUnsettled: false, packages: new Set() };
+  if (deployment === "absent") return { content: "absent", resources: [], isUnsettled: false, packages: new Set() };
   const resources = deployment?.resources ?? [];
   return {
     content: resources.length > 0 ? "resources" : "empty",
+    resources,
     isUnsettled:
       Boolean(deployment?.pending_operations?.length) ||
       [isUnread, isAdopted, isSpare].some((isMarked) => resources.some(isMarked)),

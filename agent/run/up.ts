@@ -1,5 +1,8 @@
 import { digestOf } from "../../lib/model/json.ts";
 import { commitOf, type PinnedSource } from "../../lib/model/source.ts";
+import { checkAdoptable, isAdopting } from "../checks/adoption.ts";
+import { baselineOf, checkUpdate } from "../checks/preview.ts";
+import { ensureNamespace } from "../namespaces/ensure.ts";
 import { StackFailure, type Outputs, type Task, type UpResult } from "../schedule/runner.ts";
 import { refreshesFirst } from "./flags.ts";
 import { beginChanges, configure, installProgram, type OpenRun, type Site } from "./lay-out.ts";
@@ -24,6 +27,7 @@ export async function up(session: Session, task: Task): Promise<UpResult> {
   if (spec.useLocalStackOnly && state.content === "absent") throw stackNotFound(task.binding);
   const cli = lookingCli.withPassphrase(await session.passphraseFor(lookingCli, state));
   await session.grantKubeAccess(cli);
+  if (isAdopting(task)) await checkAdoptable(session, cli, state, task.binding);
   const carryOver = await session.carryOverOf(task.binding);
   const backendUrl = destination.backend === destination.binding.backend ? undefined : destination.backend;
   await carryOver.update({ objects: session.references.used, backendUrl });
@@ -36,16 +40,18 @@ export async function up(session: Session, task: Task): Promise<UpResult> {
   const { environment } = await configure(open, program, config);
   await carryOver.update({ environment });
 
-  if (!spec.preview) return { outputs: await update(open, site), fingerprint };
+  if (!spec.preview) return { outputs: await update(open, site, task), fingerprint };
   await checkRefresh(open, site);
   await site.cli.operate(site.projectDir, "preview", spec, run);
   return { fingerprint };
 }
 
-async function update(open: OpenRun, site: Site): Promise<Outputs> {
+async function update(open: OpenRun, site: Site, task: Task): Promise<Outputs> {
   const { session, state, carryOver, run } = open;
   const { cli, projectDir } = site;
   const isDeployed = state.content === "resources";
+  const plan = await checkUpdate(open, site, task);
+  await ensureNamespace(open, plan);
   await beginChanges(open, site, { ...(isDeployed && { deployed: true }), destroy: undefined });
   await checkRefresh(open, site);
   const events = await cli.operate(projectDir, "up", session.intent.spec, run).catch(async (error: unknown) => {
@@ -56,7 +62,10 @@ async function update(open: OpenRun, site: Site): Promise<Outputs> {
   });
   if (!isDeployed) await run.remember({ deployed: true });
   const revealed = events.hasSecretOutput ? await revealOutputs(projectDir, cli) : undefined;
-  await carryOver.update({ secretOutputs: secretsIn(events.outputs, revealed ?? {}) });
+  await carryOver.update({
+    secretOutputs: secretsIn(events.outputs, revealed ?? {}),
+    baseline: baselineOf(task.intent),
+  });
   return { masked: events.outputs, revealed };
 }
 

@@ -59,6 +59,8 @@ export interface Task extends Target {
   history: StateHistory;
   /** Of the last success, unless a run is due whatever has changed. If it is still the same, `up` begins no run. */
   appliedFingerprint?: string;
+  /** The `objection` of a stall that a person has overruled. */
+  accepted?: string;
   setProject(project: NonNullable<Report["project"]>): void;
   /** Ends the checks: from here on the attempt is a run, with an id and a log. */
   beginRun(operation: Run["operation"]): ActiveRun;
@@ -85,11 +87,14 @@ export type FailureKind = "passing" | "own" | "repairable" | "permanent";
 export class StackFailure extends Error {
   readonly kind: FailureKind;
   readonly reason: Reason;
+  /** Given if a person may overrule it: a digest of the changes that its message lists. */
+  readonly objection?: string;
 
-  constructor(kind: FailureKind, reason: Reason, message: string, options?: ErrorOptions) {
+  constructor(kind: FailureKind, reason: Reason, message: string, options?: ErrorOptions & { objection?: string }) {
     super(message, options);
     this.name = "StackFailure";
     this.kind = kind;
     this.reason = reason;
+    this.objection = options?.objection;
   }
 }

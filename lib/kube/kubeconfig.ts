@@ -43,6 +43,12 @@ export async function loadKubeconfig(file: string | undefined): Promise<Kubeconf
   };
 }
 
+/** The cluster of a parsed kubeconfig that these names choose or, with none, that of its current context. */
+export function clusterIn(config: Json, context?: string, cluster?: string): JsonObject | undefined {
+  const contextName = context ?? (isJsonObject(config) ? config["current-context"] : undefined);
+  return entryOf(config, "cluster", cluster ?? entryOf(config, "context", contextName)?.cluster);
+}
+
 export function kubeconfigText({ name, cluster, user, namespace }: Kubeconfig): string {
   const config = {
     apiVersion: "v1",
