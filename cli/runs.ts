@@ -12,19 +12,26 @@ interface RunFlags extends GlobalFlags {
   output?: DataFormat;
 }
 
+type ReconcileFlags = RunFlags & FilterFlags & WaitFlags & { all?: boolean; acceptChanges?: boolean };
+
 export function registerRuns(program: Command): void {
   const reconcileCommand = program
     .command("reconcile")
     .description("Run stacks now, on their current intent, even if they are Ready or Stalled.")
     .argument("[ids...]", "only these stacks")
     .option("--all", "every stack of the fleet")
+    .option("--accept-changes", "let the deletes and replacements that the stacks have stalled on go ahead")
     .option("--wait", "end when the stacks are Ready again, or one stalls")
     .addOption(timeoutOption().implies({ wait: true }))
     .addOption(outputOption("json", "yaml"));
   addFilters(reconcileCommand, { byPhase: true })
     .addHelpText(
       "after",
-      examples("stackfleet reconcile shop/acme/eu-west-1 --wait", "stackfleet reconcile --set shop --phase Stalled"),
+      examples(
+        "stackfleet reconcile shop/acme/eu-west-1 --wait",
+        "stackfleet reconcile --set shop --phase Stalled",
+        "stackfleet reconcile shop/acme/eu-west-1 --accept-changes",
+      ),
     )
     .action(reconcile);
 
@@ -51,13 +58,16 @@ export function registerRuns(program: Command): void {
     .action(unlock);
 }
 
-async function reconcile(ids: string[], flags: RunFlags & FilterFlags & WaitFlags & { all?: boolean }): Promise<void> {
+async function reconcile(ids: string[], flags: ReconcileFlags): Promise<void> {
   // A script's empty variable must not run the whole fleet.
   if (ids.length === 0 && !flags.all && FILTERS.every((filter) => flags[filter] === undefined)) {
     throw new FleetError("invalid", "Name the stacks to run: by id, by a filter such as --set, or with --all.");
   }
   await withHub(flags.context, async ({ fleet }) => {
-    const { stacks, scope } = await fleet.reconcile(stackFilterOf(flags, ids));
+    const { stacks, scope } = await fleet.reconcile({
+      filter: stackFilterOf(flags, ids),
+      acceptChanges: flags.acceptChanges,
+    });
     await printResult(flags.output, { stacks }, `${countOf(stacks, "stack")} to run`);
     if (!flags.wait || !scope) return;
     const { awaitScope } = await import("./client/await-scope.ts");

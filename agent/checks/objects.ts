@@ -11,6 +11,9 @@ export interface KubeObject {
 }
 
 export const HELM_RELEASE_TYPE = "kubernetes:helm.sh/v3:Release";
+/** Only the API server knows this of every kind. A custom kind that is missed gets a namespace that it does not have. */
+const CLUSTER_WIDE =
+  /^(Cluster.*|Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver|.*Class|.*WebhookConfiguration|.*AdmissionPolicy(Binding)?)$/;
 
 /** A Helm release stands for itself and for its objects. A patch stands for none, nor does a name that is not known yet. */
 export function objectsOf(resource: StateResource): KubeObject[] {
@@ -43,12 +46,14 @@ export function describeObject({ kind, namespace, name }: KubeObject): string {
 function objectsOfRelease({ inputs, outputs }: StateResource): KubeObject[] {
   const name = knownText(outputs?.name) ?? knownText(inputs?.name);
   const namespace = knownText(outputs?.namespace) ?? knownText(inputs?.namespace);
-  // By "Kind.group/version", each as `namespace/name` or `name`.
+  // By `Kind/v1` or `Kind.group/group/version`. An object has a namespace there only if its template gave it one.
   const names = Object.entries(outputs?.resourceNames ?? inputs?.resourceNames ?? {}) as [string, unknown][];
   const parts = names.flatMap(([kindAndVersion, ids]) => {
-    const [, kind = "", apiVersion = ""] = /^([^./]+)[./](.*)$/.exec(kindAndVersion) ?? [];
+    const [, kind = "", apiVersion = ""] = /^([^./]+)[^/]*\/(.*)$/.exec(kindAndVersion) ?? [];
     return (Array.isArray(ids) ? ids : []).flatMap((id) => {
-      const [objectName, objectNamespace] = (knownText(id) ?? "").split("/").reverse();
+      const [objectName, objectNamespace = CLUSTER_WIDE.test(kind) ? undefined : namespace] = (knownText(id) ?? "")
+        .split("/")
+        .reverse();
       return objectName ? { apiVersion, kind, namespace: objectNamespace, name: objectName } : [];
     });
   });

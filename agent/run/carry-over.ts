@@ -1,7 +1,6 @@
 import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
 import path from "node:path";
 import { canonicalJson, type Json } from "../../lib/model/json.ts";
-import type { Naming } from "../../lib/model/naming.ts";
 import { readTextIfPresent, writeFileDurably } from "../../lib/platform/files.ts";
 import type { ObjectData } from "../references.ts";
 import { readOrMakeKey } from "./passphrase.ts";
@@ -23,9 +22,12 @@ export interface CarriedOver {
 }
 
 /** The parts of an intent that decide what its resources are called. An update that changes any is previewed. */
-export interface Baseline extends Naming {
+export interface Baseline {
   /** A digest. */
   source: string;
+  /** Where objects that name no namespace go. */
+  namespace: string;
+  pattern?: string;
   set?: string;
   customer?: string;
 }

@@ -26,6 +26,13 @@ export function accountOf({ serviceAccountName, workspaceTemplate }: RunSpec): s
   return workspaceTemplate?.spec?.serviceAccountName ?? serviceAccountName;
 }
 
+/** Where a run's objects go if they name no namespace. */
+export function defaultNamespaceOf(intent: Intent, agent: Kubeconfig, references: References): string | undefined {
+  // In the operator's pod, a Stack's objects went to its namespace by default. Only a Stack's set has a dot in its name.
+  const isLikePod = accountOf(intent.spec) !== undefined || (intent.set?.includes(".") ?? true);
+  return intent.naming?.namespace ?? (isLikePod ? references.namespace : agent.namespace);
+}
+
 /** A spec may bring another cluster's kubeconfig, as text or in its source, but not trade its account for the agent's. */
 export async function checkOwnKubeconfig(
   spec: RunSpec,
@@ -57,9 +64,7 @@ export async function grantKubeAccess(
   const account = accountOf(intent.spec);
   // The token has a file of its own, so that a program which puts the kubeconfig's text into its state can use it later.
   const tokenFile = path.join(temporary, "kubernetes-token");
-  // In the operator's pod, a Stack's objects went to its namespace by default. Only a Stack's set has a dot in its name.
-  const isLikePod = account !== undefined || (intent.set?.includes(".") ?? true);
-  const namespace = intent.naming?.namespace ?? (isLikePod ? references.namespace : agent.namespace);
+  const namespace = defaultNamespaceOf(intent, agent, references);
   const text = kubeconfigText({ ...agent, namespace, ...(account !== undefined && { user: { tokenFile } }) });
   if ((await readTextIfPresent(kubeconfigFile)) !== text) await writeFileDurably(kubeconfigFile, text);
   if (account === undefined) return;

@@ -15,6 +15,7 @@ import { describeLocks, locksIn, type StateLock } from "./locks.ts";
 import { startNodeHost } from "./node-host.ts";
 import { passphraseFailure } from "./passphrase.ts";
 import type { Redactor } from "./redactor.ts";
+import type { Step } from "./resources.ts";
 import type { Turns } from "./turns.ts";
 import { trimHistory } from "./volume-history.ts";
 import type { Workspace } from "./workspace.ts";
@@ -27,6 +28,16 @@ const HAS_SERVICES_LOCK = new RegExp(`${HAS_LOCK.source}.*\\n\\s*\\S`, "m");
 /** It comes before anything of the program's. */
 const PERMALINK = /^View Live: (https?:\/\/\S+)\n/m;
 const OPENING_CHARACTERS = 64 * 1024;
+
+/** An operation that ran and failed, with the steps that it got to. */
+export class OperationFailure extends StackFailure {
+  readonly steps: Step[];
+
+  constructor({ kind, reason, message }: StackFailure, steps: Step[]) {
+    super(kind, reason, message);
+    this.steps = steps;
+  }
+}
 
 export interface PulumiCliOptions {
   workspace: Workspace;
@@ -107,7 +118,9 @@ export class PulumiCli {
     const reason = operation === "destroy" ? "DestroyFailed" : spec.preview ? "PreviewFailed" : "UpdateFailed";
     const { exitCode, tail: output } = result;
     const failed = { ...events, exitCode, output, sourceDir: this.workspace.source, redact: redactor.redact };
-    throw passphraseFailure(output, this.workspace) ?? explainFailure(reason, failed);
+    throw (
+      passphraseFailure(output, this.workspace) ?? new OperationFailure(explainFailure(reason, failed), events.steps)
+    );
   }
 
   /** Removes these locks of a file backend. Any other backend loses all that it has. */

@@ -6,6 +6,7 @@ import type { Binding, Intent } from "../../lib/model/intent.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import { Builds } from "../build/builds.ts";
 import { checkAdoptable } from "../checks/adoption.ts";
+import { blamePattern } from "../checks/invalid-names.ts";
 import type { ReferencesFor } from "../references.ts";
 import { StackFailure, type Proposal, type Runner, type Target, type Task, type UpResult } from "../schedule/runner.ts";
 import type { FetchOptions } from "../source/fetch.ts";
@@ -94,9 +95,8 @@ export class PulumiRunner implements Runner {
   #attempt<Result>(task: Task, steps: (session: Session, task: Task) => Promise<Result>): Promise<Result> {
     return Session.run(this.#context, task, (session) =>
       steps(session, task).catch(async (error: unknown) => {
-        throw error instanceof StackFailure && error.reason === "StackLocked"
-          ? await this.#conflict(task, error)
-          : error;
+        if (!(error instanceof StackFailure)) throw error;
+        throw error.reason === "StackLocked" ? await this.#conflict(task, error) : blamePattern(error, task.intent);
       }),
     );
   }

@@ -64,7 +64,7 @@ async function update(open: OpenRun, site: Site, task: Task): Promise<Outputs> {
   const revealed = events.hasSecretOutput ? await revealOutputs(projectDir, cli) : undefined;
   await carryOver.update({
     secretOutputs: secretsIn(events.outputs, revealed ?? {}),
-    baseline: baselineOf(task.intent),
+    baseline: baselineOf(session),
   });
   return { masked: events.outputs, revealed };
 }

@@ -1,12 +1,21 @@
-import type { Assignment } from "../../lib/model/intent.ts";
-import type { Reason } from "../../lib/model/report.ts";
+import { ACCEPT_REQUEST, type Assignment } from "../../lib/model/intent.ts";
 import type { Status } from "./decide.ts";
 import { DROP_PENDING_REQUEST, type StackRecord } from "./record.ts";
+import type { StackFailure } from "./runner.ts";
 
 /** What a person can do about a failure, where that depends on whether the stack came from a hub or from an object. */
-export function adviceOn(reason: Reason, { assignment, mayHaveRun }: StackRecord): string | undefined {
+export function adviceOn(
+  { reason, objection }: StackFailure,
+  { assignment, mayHaveRun }: StackRecord,
+): string | undefined {
   const { id, isFromCluster, serial } = assignment;
   const reconcile = isFromCluster ? annotate(`retry-${serial}`) : `run "stackfleet reconcile ${id}"`;
+  if (objection !== undefined) {
+    const accept = isFromCluster
+      ? annotate(`${ACCEPT_REQUEST}-${serial}`)
+      : `run "stackfleet reconcile ${id} --accept-changes"`;
+    return `Correct or revert the edit. If it is meant, ${accept}.`;
+  }
   if (reason === "Cancelled") return `To start it again, ${reconcile}.`;
   if (reason === "StateMissing" && mayHaveRun) {
     return (

@@ -61,7 +61,7 @@ export class Attempt {
       failure &&
       countFailure(record.failure, failure, {
         assignment: this.#assignment,
-        advice: adviceOn(failure.reason, record),
+        advice: adviceOn(failure, record),
         wasRun: this.runLog !== undefined,
         firstRetryMs: this.#context.firstRetryMs,
       });
@@ -94,6 +94,7 @@ export class Attempt {
       const { intent } = this.#assignment;
       const appliedFingerprint = fingerprintToMatch(record, Date.now());
       const { outputs, fingerprint } = await runner.up({ ...this.#taskFor(work.binding), appliedFingerprint });
+      record.accepted = undefined;
       if (outputs) record.result = await this.#storeOutputs(outputs);
       const commit = commitOf(intent.source);
       if (record.result && commit !== undefined && !intent.spec.preview) record.result = { ...record.result, commit };
@@ -112,6 +113,7 @@ export class Attempt {
       intent,
       binding,
       history,
+      accepted: record.accepted,
       signal: this.#abort.signal,
       setProject: (project) => (record.project = project),
       beginRun: (operation) => this.#beginRun(operation),

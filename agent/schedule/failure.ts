@@ -20,7 +20,7 @@ export interface Circumstances {
 
 /** Adds a failed attempt to those before it on the same assignment, and says when the next is due. */
 export function countFailure(before: Failure | undefined, cause: StackFailure, circumstances: Circumstances): Failure {
-  const { kind, reason, message } = cause;
+  const { kind, reason, message, objection } = cause;
   const { spec } = circumstances.assignment.intent;
   const count = (before?.count ?? 0) + 1;
   const ownCount = (before?.ownCount ?? 0) + (kind === "own" ? 1 : 0);
@@ -32,6 +32,7 @@ export function countFailure(before: Failure | undefined, cause: StackFailure, c
     count,
     ownCount,
     stalled,
+    ...(objection && { objection }),
     ...(pace && { retryAfterMs: backoffMs(count, pace) }),
   };
 }

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { AGENT_VOLUME, type Assignment, type Binding } from "../../lib/model/intent.ts";
+import { ACCEPT_REQUEST, AGENT_VOLUME, type Assignment, type Binding } from "../../lib/model/intent.ts";
 import type { Reason, Report, Run } from "../../lib/model/report.ts";
 import type { Proposal, StateHistory } from "./runner.ts";
 
@@ -19,6 +19,8 @@ export interface StackRecord {
   /** Of the present assignment, as is `failure`. */
   proposal?: Proposal;
   failure?: Failure;
+  /** The objection that a person has overruled. It holds until an update succeeds or the intent changes. */
+  accepted?: string;
   /**
    * An earlier record was lost with the volume that held the state, and may have been in its first run. The stack is
    * treated as deployed, but not reported so, until a run finds its state or a request says to start afresh.
@@ -52,6 +54,7 @@ export interface Failure {
   count: number;
   ownCount: number;
   stalled: boolean;
+  objection?: string;
   /** Absent if only a new assignment brings another attempt. */
   retryAfterMs?: number;
 }
@@ -75,11 +78,13 @@ export function isSameRequest(a: Assignment, b: Assignment): boolean {
 
 export function takeAssignment(record: StackRecord, assignment: Assignment): void {
   const request = personsRequest(assignment);
+  if (assignment.digest !== record.assignment.digest) record.accepted = undefined;
   if (request !== undefined && request !== personsRequest(record.assignment)) {
     // Only the answer to a stall counts, so that nobody consents to what they have not been shown.
     const reason = record.failure?.reason;
     if (reason === "StateMissing") record.mayHaveRun = undefined;
     if (reason === "PendingOperations" && request.startsWith(DROP_PENDING_REQUEST)) markCreatesChecked(record);
+    if (request.startsWith(ACCEPT_REQUEST)) record.accepted = record.failure?.objection ?? record.accepted;
   }
   if (!isSameRequest(record.assignment, assignment)) record.failure = record.proposal = undefined;
   if (assignment.deployed) record.history = { ...record.history, deployed: true };

@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { FleetError } from "../../lib/model/errors.ts";
-import { Scope, type Reconciliation, type StackFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { ACCEPT_REQUEST } from "../../lib/model/intent.ts";
+import { OVERRULABLE_REASONS } from "../../lib/model/report.ts";
+import { Scope, type ReconcileRequest, type Reconciliation } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Hub } from "../hub.ts";
 import { holdRequest, mustHoldRequest, requestRun } from "../plan/release.ts";
-import type { Stack } from "../plan/stack.ts";
+import { currentReport, type Stack } from "../plan/stack.ts";
 import { replanSubjects } from "../store/fleet-changes.ts";
 import { stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf } from "../store/store.ts";
@@ -13,11 +15,16 @@ import { StackQuery } from "./stack-query.ts";
 const STACKS_AT_ONCE = 250;
 
 /** Has stacks run their current intent again. It releases no change, so it goes past no pause. */
-export async function reconcile(hub: Hub, filter: StackFilter): Promise<Reconciliation> {
+export async function reconcile(hub: Hub, { filter, acceptChanges }: ReconcileRequest): Promise<Reconciliation> {
+  if (!filter) throw new FleetError("invalid", "The request has no filter. An empty one means every stack.");
   const { store } = hub;
   const query = await StackQuery.open(store);
   for (const id of filter.ids) if ((await query.one(id)).isObserved) throw readOnly(id);
-  const matching = await Array.fromAsync(query.matchingAny([filter]));
+  const found = await Array.fromAsync(query.matchingAny([filter]));
+  const matching = acceptChanges ? found.filter(awaitsConsent) : found;
+  if (acceptChanges && matching.length === 0) {
+    throw new FleetError("not-found", `No stack matches that has stalled as ${OVERRULABLE_REASONS.join(", ")}.`);
+  }
   // The agent of a stack that awaits its dependents' destroys has not heard of its own, and would run an update.
   const runnable = matching.filter(
     ({ lifecycle, released, obstacle }) =>
@@ -29,7 +36,7 @@ export async function reconcile(hub: Hub, filter: StackFilter): Promise<Reconcil
       "No stack matches that can run: none that is Retired, not released yet, or waiting to be destroyed can.",
     );
 
-  const request = randomUUID();
+  const request = acceptChanges ? `${ACCEPT_REQUEST}-${randomUUID()}` : randomUUID();
   const held = runnable.filter(mustHoldRequest);
   // A generation of its own makes the held requests a release of their own.
   const generation = await replanSubjects(store, held);
@@ -51,4 +58,9 @@ export async function reconcile(hub: Hub, filter: StackFilter): Promise<Reconcil
     stacks: runnable.length,
     scope: Scope.fromPartial({ filters: [{ ids: runnable.map(({ id }) => id) }], deletion }),
   };
+}
+
+function awaitsConsent(stack: Stack): boolean {
+  const reason = currentReport(stack)?.reason;
+  return OVERRULABLE_REASONS.some((overrulable) => overrulable === reason);
 }

@@ -41,7 +41,7 @@ export function fleetService(hub: Hub): FleetServiceImplementation {
     readLogs: (request, { signal }) => readLogs(hub, request, signal),
     getHistory: (request, { signal }) => getHistory(hub, request, signal),
     exportState: (request, { signal }) => exportState(hub, request, signal),
-    reconcile: (filter) => reconcile(hub, filter),
+    reconcile: (request) => reconcile(hub, request),
     cancel: (request, { signal }) => cancelRun(hub, request, signal).then(() => ({})),
     unlock: (request, { signal }) => unlock(hub, request, signal),
     setSecret: (request) => setSecret(hub, request),

@@ -56,6 +56,18 @@ export function fillNaming({ namespace, pattern }: Naming, values: PlaceholderVa
   return problems.length > 0 ? { problems } : { value };
 }
 
+/** Whether a filled pattern could have given this name. */
+export function fitsPattern(name: string, pattern: string): boolean {
+  const [first = "", ...literals] = pattern.split(PULUMIS_OWN);
+  let position = first.length;
+  const hasAll = literals.every((literal) => {
+    const found = name.indexOf(literal, position);
+    position = found + literal.length;
+    return found >= 0;
+  });
+  return name.startsWith(first) && hasAll;
+}
+
 function namespaceProblems(namespace: string): Problem[] {
   const message = `"${namespace}" is no name for a namespace. Use ${DNS_LABEL_RULE}.`;
   return DNS_LABEL.test(namespace) ? [] : [{ path: ["spec", "naming", "namespace"], message }];

@@ -60,6 +60,9 @@ export const REASONS = [
 ] as const;
 export type Reason = (typeof REASONS)[number];
 
+/** The stalls that `reconcile --accept-changes` answers. An `AliasMissing` of which the agent is certain stays. */
+export const OVERRULABLE_REASONS: Reason[] = ["NamespaceChanged", "RenameReplaces", "TooManyDeletes", "AliasMissing"];
+
 export const SECRET_MASK = "[secret]";
 export const MAX_MESSAGE_LENGTH = 4000;
 export const MAX_INLINE_OUTPUTS_BYTES = 32 * 1024;

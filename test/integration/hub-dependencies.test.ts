@@ -173,7 +173,7 @@ describe("dependsOn", () => {
     const fleet = await deployed(test);
     const finish = fleet.world.hold("infra/acme/us");
     fleet.world.takeRuns();
-    const { scope } = await fleet.api.reconcile({ customers: ["acme"] });
+    const { scope } = await fleet.api.reconcile({ filter: { customers: ["acme"] } });
     await fleet.shows([
       "infra/acme us1 Running",
       ...BOTH.map((id) => `${id} ${id.slice(-2)}1 Waiting AwaitingDependency`),
@@ -195,7 +195,7 @@ describe("the order of destroys", () => {
     const finish = fleet.world.hold("shop/acme/eu");
     const { scope } = await fleet.api.delete({ customers: ["acme"], mode: "destroy" });
     await fleet.shows(["infra/acme us1 Deleting AwaitingDependents", "shop/acme/eu eu1 Deleting"]);
-    await assert.rejects(fleet.api.reconcile({ sets: ["infra"] }), /waiting to be destroyed/);
+    await assert.rejects(fleet.api.reconcile({ filter: { sets: ["infra"] } }), /waiting to be destroyed/);
     finish();
     await fleet.done(scope);
     assert.equal(fleet.world.takeRuns().at(-1), "destroy infra/acme/us");

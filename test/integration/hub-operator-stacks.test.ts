@@ -176,7 +176,7 @@ it("a Stack object in a cluster shows read-only, keeps its secrets there, and go
   const { store } = fleet.main.hub;
   assert.deepEqual(await store.ask((client) => client.keys(store.fullKey("chunks:*"))), []);
   await assert.rejects(fleet.api.delete({ stacks: ["team.app/eu1"], mode: "destroy" }), /hub only shows/);
-  await assert.rejects(fleet.api.reconcile({ ids: ["team.app/eu1"] }), /hub only shows/);
+  await assert.rejects(fleet.api.reconcile({ filter: { ids: ["team.app/eu1"] } }), /hub only shows/);
   await assert.rejects(fleet.api.cancel({ id: "team.app/eu1" }), /hub only shows/);
 
   const rival = pulumiStack("rival", { ...git, stack: "dev", backend: "s3://state" });
@@ -201,15 +201,15 @@ it("reconcile, cancel, history, export and unlock reach the stack's agent", asyn
   await fleet.deploy(customer("acme", ["eu"]), pinnedSet("shop"));
   const id = "shop/acme/eu";
   await assert.rejects(fleet.api.cancel({ id }), /FAILED_PRECONDITION/);
-  await assert.rejects(fleet.api.reconcile({ regions: ["us"] }), /No stack matches/);
+  await assert.rejects(fleet.api.reconcile({ filter: { regions: ["us"] } }), /No stack matches/);
 
   const finish = fleet.world.hold(id);
-  const { scope } = await fleet.api.reconcile({ sets: ["shop"] });
+  const { scope } = await fleet.api.reconcile({ filter: { sets: ["shop"] } });
   await eventually(() => assert.equal(fleet.world.runs.length, 2));
   await fleet.api.cancel({ id });
   assert.equal((await fleet.outcome(scope)).attention[0]?.reason, "Cancelled");
   finish();
-  await fleet.done((await fleet.api.reconcile({ phases: ["Stalled"] })).scope);
+  await fleet.done((await fleet.api.reconcile({ filter: { phases: ["Stalled"] } })).scope);
   assert.deepEqual(
     (await fleet.api.getHistory({ id })).runs.map(({ result }) => result),
     ["succeeded", "failed", "succeeded"],

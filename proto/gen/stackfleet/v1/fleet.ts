@@ -90,7 +90,21 @@ export interface PruneRequest {
 export interface Removal {
   destroyed: number;
   orphaned: number;
-  scope: Scope | undefined;
+  scope:
+    | Scope
+    | undefined;
+  /** The deleted customers' namespaces that go too, if stackfleet created them and nothing else uses them. */
+  namespaces: number;
+}
+
+/** A namespace of a customer that was deleted with `destroy`, and is not known to be gone. */
+export interface NamespaceRemoval {
+  customer: string;
+  cluster: string;
+  namespace: string;
+  /** Deleting, Stalled or Kept. */
+  state: string;
+  message: string;
 }
 
 /** What a wait is for: the stacks that match any of the filters. */
@@ -119,6 +133,8 @@ export interface Progress {
   /** The stacks in the scope, and those of them that are not done. For a deletion the two are equal. */
   total: number;
   remaining: number;
+  /** For a deletion. It is not done before all that are left are Kept. */
+  namespaces: NamespaceRemoval[];
 }
 
 /** An empty list matches everything. */
@@ -146,6 +162,8 @@ export interface Status {
   attention: Stack[];
   silentClusters: Cluster[];
   setsWithSourceErrors: Set[];
+  /** The first few that are Stalled or Deleting. */
+  namespaces: NamespaceRemoval[];
 }
 
 export interface RegionCounts {
@@ -315,6 +333,14 @@ export interface Done {
 export interface History {
   /** Newest first. */
   runs: Run[];
+}
+
+export interface ReconcileRequest {
+  filter:
+    | StackFilter
+    | undefined;
+  /** Runs only the stacks that have stalled on deletes or replacements, and lets just those that they listed go ahead. */
+  acceptChanges: boolean;
 }
 
 export interface Reconciliation {
@@ -1053,7 +1079,7 @@ export const PruneRequest: MessageFns<PruneRequest> = {
 };
 
 function createBaseRemoval(): Removal {
-  return { destroyed: 0, orphaned: 0, scope: undefined };
+  return { destroyed: 0, orphaned: 0, scope: undefined, namespaces: 0 };
 }
 
 export const Removal: MessageFns<Removal> = {
@@ -1066,6 +1092,9 @@ export const Removal: MessageFns<Removal> = {
     }
     if (message.scope !== undefined) {
       Scope.encode(message.scope, writer.uint32(26).fork()).join();
+    }
+    if (message.namespaces !== 0) {
+      writer.uint32(32).uint32(message.namespaces);
     }
     return writer;
   },
@@ -1107,6 +1136,14 @@ export const Removal: MessageFns<Removal> = {
             message.scope = Scope.decode(reader, reader.uint32());
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.namespaces = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1127,6 +1164,110 @@ export const Removal: MessageFns<Removal> = {
     message.destroyed = object.destroyed ?? 0;
     message.orphaned = object.orphaned ?? 0;
     message.scope = (object.scope !== undefined && object.scope !== null) ? Scope.fromPartial(object.scope) : undefined;
+    message.namespaces = object.namespaces ?? 0;
+    return message;
+  },
+};
+
+function createBaseNamespaceRemoval(): NamespaceRemoval {
+  return { customer: "", cluster: "", namespace: "", state: "", message: "" };
+}
+
+export const NamespaceRemoval: MessageFns<NamespaceRemoval> = {
+  encode(message: NamespaceRemoval, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.customer !== "") {
+      writer.uint32(10).string(message.customer);
+    }
+    if (message.cluster !== "") {
+      writer.uint32(18).string(message.cluster);
+    }
+    if (message.namespace !== "") {
+      writer.uint32(26).string(message.namespace);
+    }
+    if (message.state !== "") {
+      writer.uint32(34).string(message.state);
+    }
+    if (message.message !== "") {
+      writer.uint32(42).string(message.message);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): NamespaceRemoval {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseNamespaceRemoval();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.customer = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.cluster = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.state = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<NamespaceRemoval>): NamespaceRemoval {
+    return NamespaceRemoval.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<NamespaceRemoval>): NamespaceRemoval {
+    const message = createBaseNamespaceRemoval();
+    message.customer = object.customer ?? "";
+    message.cluster = object.cluster ?? "";
+    message.namespace = object.namespace ?? "";
+    message.state = object.state ?? "";
+    message.message = object.message ?? "";
     return message;
   },
 };
@@ -1235,7 +1376,7 @@ export const Scope: MessageFns<Scope> = {
 };
 
 function createBaseProgress(): Progress {
-  return { state: "", regions: [], rollouts: [], attention: [], errors: [], total: 0, remaining: 0 };
+  return { state: "", regions: [], rollouts: [], attention: [], errors: [], total: 0, remaining: 0, namespaces: [] };
 }
 
 export const Progress: MessageFns<Progress> = {
@@ -1260,6 +1401,9 @@ export const Progress: MessageFns<Progress> = {
     }
     if (message.remaining !== 0) {
       writer.uint32(56).uint32(message.remaining);
+    }
+    for (const v of message.namespaces) {
+      NamespaceRemoval.encode(v!, writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -1333,6 +1477,14 @@ export const Progress: MessageFns<Progress> = {
             message.remaining = reader.uint32();
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.namespaces.push(NamespaceRemoval.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1357,6 +1509,7 @@ export const Progress: MessageFns<Progress> = {
     message.errors = object.errors?.map((e) => e) || [];
     message.total = object.total ?? 0;
     message.remaining = object.remaining ?? 0;
+    message.namespaces = object.namespaces?.map((e) => NamespaceRemoval.fromPartial(e)) || [];
     return message;
   },
 };
@@ -1556,7 +1709,7 @@ export const NameFilter: MessageFns<NameFilter> = {
 };
 
 function createBaseStatus(): Status {
-  return { regions: [], rollouts: [], attention: [], silentClusters: [], setsWithSourceErrors: [] };
+  return { regions: [], rollouts: [], attention: [], silentClusters: [], setsWithSourceErrors: [], namespaces: [] };
 }
 
 export const Status: MessageFns<Status> = {
@@ -1575,6 +1728,9 @@ export const Status: MessageFns<Status> = {
     }
     for (const v of message.setsWithSourceErrors) {
       Set.encode(v!, writer.uint32(42).fork()).join();
+    }
+    for (const v of message.namespaces) {
+      NamespaceRemoval.encode(v!, writer.uint32(50).fork()).join();
     }
     return writer;
   },
@@ -1632,6 +1788,14 @@ export const Status: MessageFns<Status> = {
             message.setsWithSourceErrors.push(Set.decode(reader, reader.uint32()));
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.namespaces.push(NamespaceRemoval.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1654,6 +1818,7 @@ export const Status: MessageFns<Status> = {
     message.attention = object.attention?.map((e) => Stack.fromPartial(e)) || [];
     message.silentClusters = object.silentClusters?.map((e) => Cluster.fromPartial(e)) || [];
     message.setsWithSourceErrors = object.setsWithSourceErrors?.map((e) => Set.fromPartial(e)) || [];
+    message.namespaces = object.namespaces?.map((e) => NamespaceRemoval.fromPartial(e)) || [];
     return message;
   },
 };
@@ -3674,6 +3839,75 @@ export const History: MessageFns<History> = {
   },
 };
 
+function createBaseReconcileRequest(): ReconcileRequest {
+  return { filter: undefined, acceptChanges: false };
+}
+
+export const ReconcileRequest: MessageFns<ReconcileRequest> = {
+  encode(message: ReconcileRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.filter !== undefined) {
+      StackFilter.encode(message.filter, writer.uint32(10).fork()).join();
+    }
+    if (message.acceptChanges !== false) {
+      writer.uint32(16).bool(message.acceptChanges);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ReconcileRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReconcileRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.filter = StackFilter.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.acceptChanges = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ReconcileRequest>): ReconcileRequest {
+    return ReconcileRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ReconcileRequest>): ReconcileRequest {
+    const message = createBaseReconcileRequest();
+    message.filter = (object.filter !== undefined && object.filter !== null)
+      ? StackFilter.fromPartial(object.filter)
+      : undefined;
+    message.acceptChanges = object.acceptChanges ?? false;
+    return message;
+  },
+};
+
 function createBaseReconciliation(): Reconciliation {
   return { stacks: 0, scope: undefined };
 }
@@ -4485,7 +4719,7 @@ export const FleetDefinition = {
     /** Has the stacks that match run now. */
     reconcile: {
       name: "Reconcile",
-      requestType: StackFilter as typeof StackFilter,
+      requestType: ReconcileRequest as typeof ReconcileRequest,
       requestStream: false,
       responseType: Reconciliation as typeof Reconciliation,
       responseStream: false,
@@ -4572,7 +4806,7 @@ export interface FleetServiceImplementation<CallContextExt = {}> {
   /** The chunks together are the checkpoint, as `pulumi stack export` gives it. */
   exportState(request: StackId, context: CallContext & CallContextExt): ServerStreamingMethodResult<DeepPartial<Chunk>>;
   /** Has the stacks that match run now. */
-  reconcile(request: StackFilter, context: CallContext & CallContextExt): Promise<DeepPartial<Reconciliation>>;
+  reconcile(request: ReconcileRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Reconciliation>>;
   cancel(request: StackId, context: CallContext & CallContextExt): Promise<DeepPartial<Done>>;
   unlock(request: UnlockRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Locks>>;
   setSecret(request: Secret, context: CallContext & CallContextExt): Promise<DeepPartial<SecretChange>>;
@@ -4606,7 +4840,7 @@ export interface FleetClient<CallOptionsExt = {}> {
   /** The chunks together are the checkpoint, as `pulumi stack export` gives it. */
   exportState(request: DeepPartial<StackId>, options?: CallOptions & CallOptionsExt): AsyncIterable<Chunk>;
   /** Has the stacks that match run now. */
-  reconcile(request: DeepPartial<StackFilter>, options?: CallOptions & CallOptionsExt): Promise<Reconciliation>;
+  reconcile(request: DeepPartial<ReconcileRequest>, options?: CallOptions & CallOptionsExt): Promise<Reconciliation>;
   cancel(request: DeepPartial<StackId>, options?: CallOptions & CallOptionsExt): Promise<Done>;
   unlock(request: DeepPartial<UnlockRequest>, options?: CallOptions & CallOptionsExt): Promise<Locks>;
   setSecret(request: DeepPartial<Secret>, options?: CallOptions & CallOptionsExt): Promise<SecretChange>;

@@ -1,0 +1,70 @@
+// The reasons not to carry a plan out.
+import { digestOf } from "../../lib/model/json.ts";
+import type { Reason } from "../../lib/model/report.ts";
+import type { Baseline } from "../run/carry-over.ts";
+import type { Step } from "../run/resources.ts";
+import { StackFailure } from "../schedule/runner.ts";
+import { casualtiesOf, fixesFor } from "./missing-aliases.ts";
+import { objectsOf } from "./objects.ts";
+import { changesOf, describeStep, listing, type Plan } from "./plan.ts";
+
+export interface Circumstances {
+  /** Absent if no update has succeeded yet, or the agent has lost its data since. */
+  before: Baseline | undefined;
+  now: Baseline;
+  maxDeletes: number | undefined;
+  /** The objection that a person has overruled. */
+  accepted: string | undefined;
+  log: (text: string) => void;
+}
+
+/** Every objection that can be overruled lists all that would be lost, so one consent answers them all. */
+export function objectionTo(plan: Plan, circumstances: Circumstances): StackFailure | undefined {
+  const { before, now, maxDeletes, accepted, log } = circumstances;
+  const losses = changesOf(plan, "replace", "delete");
+  if (losses.length === 0) return undefined;
+  const objection = digestOf(losses.map(({ op, urn }) => `${op} ${urn}`).sort());
+  const casualties = casualtiesOf(plan);
+  const isCertain = casualties.some((casualty) => casualty.isCertain);
+  if (accepted === objection && !isCertain) return undefined;
+
+  const lost = losses.map(describeStep).sort();
+  if (casualties.length > 0) {
+    const [first, ...others] = casualties.map(({ what }) => what);
+    const subject = `${first ?? ""}${others.length > 0 ? ` and ${others.length} more` : ""}`;
+    const heading =
+      `This update ${isCertain ? "would" : "may"} delete the live ${subject}, which the program still declares under ` +
+      "another URN. Nothing was changed. Give these resources these options:";
+    const message = listing(heading, fixesFor(plan, casualties), log);
+    if (isCertain) return new StackFailure("permanent", "AliasMissing", message);
+    const whole = `${message}\n${listing("As it is, the update would:", lost, log)}`;
+    return new StackFailure("permanent", "AliasMissing", whole, { objection });
+  }
+
+  const stall = (reason: Reason, heading: string): StackFailure =>
+    new StackFailure("permanent", reason, listing(`${heading} Nothing was changed. It would:`, lost, log), {
+      objection,
+    });
+  const formerNamespace = before
+    ? before.namespace
+    : losses.map((step) => movedFrom(step, now.namespace)).find(Boolean);
+  if (formerNamespace !== undefined && formerNamespace !== now.namespace) {
+    const change = `from ${formerNamespace} to ${now.namespace}`;
+    return stall("NamespaceChanged", `This update changes the stack's default namespace ${change}.`);
+  }
+  if (before && (before.set !== now.set || before.customer !== now.customer)) {
+    const change = before.set === now.set ? [before.customer, now.customer] : [before.set, now.set];
+    return stall("RenameReplaces", `The rename from ${change.join(" to ")} reaches the names of resources.`);
+  }
+  if (maxDeletes !== undefined && losses.length > maxDeletes) {
+    const count = `${losses.length} resource${losses.length === 1 ? "" : "s"}`;
+    return stall("TooManyDeletes", `This update deletes or replaces ${count}, and guard.maxDeletes is ${maxDeletes}.`);
+  }
+  return undefined;
+}
+
+/** The namespace that a step takes an object out of, to put it into `namespace`. */
+function movedFrom({ old, new: after }: Step, namespace: string): string | undefined {
+  const [from, to] = [old, after].map((resource) => (resource ? objectsOf(resource)[0]?.namespace : undefined));
+  return to === namespace && from !== to ? from : undefined;
+}
