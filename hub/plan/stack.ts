@@ -68,6 +68,8 @@ export interface Stack {
   needs?: string[];
   /** A request for a run, which is passed on once its dependencies are met. */
   heldRequest?: string;
+  /** The `naming.namespace` of every intent that was released to it. The store keeps this up. */
+  namespaces?: string[];
   /** The fleet secrets that it referred to at its last turn. */
   secrets?: string[];
   /** It is a Stack object in its cluster. The hub has only its reports, and never plans, releases or deletes it. */
