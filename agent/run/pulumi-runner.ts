@@ -7,6 +7,8 @@ import type { Logger } from "../../lib/platform/log.ts";
 import { Builds } from "../build/builds.ts";
 import { checkAdoptable } from "../checks/adoption.ts";
 import { blamePattern } from "../checks/invalid-names.ts";
+import { Ownership } from "../ownership/ownership.ts";
+import { readClaims } from "../ownership/state-claims.ts";
 import type { ReferencesFor } from "../references.ts";
 import { StackFailure, type Proposal, type Runner, type Target, type Task, type UpResult } from "../schedule/runner.ts";
 import type { FetchOptions } from "../source/fetch.ts";
@@ -38,6 +40,7 @@ export interface PulumiRunnerOptions extends SourceSettings {
 
 /** Runs stacks on the Pulumi CLI. */
 export class PulumiRunner implements Runner {
+  readonly ownership: Ownership;
   readonly #context: RunContext;
 
   /** Ends whatever an earlier agent left running in this data folder. */
@@ -52,10 +55,14 @@ export class PulumiRunner implements Runner {
     const inherited = inheritedEnv(env, passEnv);
     const pluginsDir = pluginsDirOf(dataDir);
     const builds = new Builds(sources.cache, { env: inherited, agentEnv: env, pluginsDir, start: journal.start });
-    return new PulumiRunner({ ...options, scratchDir, inherited, journal, turns: new Turns(), sources, builds });
+    const ownership = await Ownership.open(dataDir, (intent, binding) => readClaims(context, intent, binding), log);
+    const turns = new Turns();
+    const context: RunContext = { ...options, scratchDir, inherited, journal, turns, sources, builds, ownership };
+    return new PulumiRunner(context);
   }
 
   private constructor(context: RunContext) {
+    this.ownership = context.ownership;
     this.#context = context;
   }
 
@@ -68,6 +75,7 @@ export class PulumiRunner implements Runner {
       const state = await inspectState(cli);
       if (intent.spec.useLocalStackOnly && state.content === "absent") throw stackNotFound(binding);
       if (intent.adopts && !held) await checkAdoptable(session, cli, state, binding);
+      if (state.content === "resources") this.ownership.noteInhabited(binding);
       return { binding, passphrase: await session.passphraseFor(cli, state) };
     });
   }

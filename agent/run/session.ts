@@ -5,6 +5,7 @@ import { backendLocation, type Binding, type Intent } from "../../lib/model/inte
 import { mapSecretValues } from "../../lib/model/secret-fields.ts";
 import type { Builds } from "../build/builds.ts";
 import { readProject, type Project } from "../build/project.ts";
+import type { Ownership } from "../ownership/ownership.ts";
 import type { References, ReferencesFor } from "../references.ts";
 import type { ActiveRun } from "../schedule/runner.ts";
 import type { Sources } from "../source/sources.ts";
@@ -34,6 +35,7 @@ export interface RunContext {
   turns: Turns;
   sources: Sources;
   builds: Builds;
+  ownership: Ownership;
   referencesFor: ReferencesFor;
 }
 

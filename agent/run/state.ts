@@ -21,6 +21,8 @@ export interface StateSummary {
   content: StateContent;
   /** With their secrets encrypted. */
   resources: StateResource[];
+  /** Those whose operation was interrupted. */
+  pending: StateResource[];
   /** It has pending operations, or the settling of some was itself interrupted. */
   isUnsettled: boolean;
   /** The packages of its resources' types: `kubernetes`, `aws`, `pulumi-nodejs`. */
@@ -80,11 +82,12 @@ export function describeState({ backend, project, stack }: Binding): string {
 }
 
 function summarize(deployment: Deployment | null | undefined | "absent"): StateSummary {
-  if (deployment === "absent") return { content: "absent", resources: [], isUnsettled: false, packages: new Set() };
+  if (deployment === "absent") return { ...summarize(undefined), content: "absent" };
   const resources = deployment?.resources ?? [];
   return {
     content: resources.length > 0 ? "resources" : "empty",
     resources,
+    pending: deployment?.pending_operations?.map(({ resource }) => resource) ?? [],
     isUnsettled:
       Boolean(deployment?.pending_operations?.length) ||
       [isUnread, isAdopted, isSpare].some((isMarked) => resources.some(isMarked)),

@@ -105,11 +105,14 @@ export class Attempt {
   }
 
   #taskFor(binding: Binding): Task {
-    const { intent } = this.#assignment;
+    const { uid, id, serial, intent } = this.#assignment;
     const { record } = this.#stack;
     // A preview creates nothing, and so cannot duplicate anything.
     const history = record.mayHaveRun && !intent.spec.preview ? { ...record.history, deployed: true } : record.history;
     return {
+      uid,
+      id,
+      serial,
       intent,
       binding,
       history,

@@ -42,6 +42,7 @@ export class Reconciler {
   }
 
   resume(stacks: HeldStack[]): void {
+    this.#context.runner.ownership?.resume(stacks.map(({ record }) => record));
     for (const { record } of stacks) if (record.binding && !record.ended) this.#claims.hold(record);
     // Unfinished work goes ahead of the resyncs that fell due while the agent was away.
     for (const stack of stacks) if (!stack.record.applied) this.#advance(stack);
@@ -51,6 +52,7 @@ export class Reconciler {
   assign(stack: HeldStack, assignment: Assignment): void {
     if (!isSameRequest(stack.record.assignment, assignment)) endTimer(this.#backingOff, stack);
     takeAssignment(stack.record, assignment);
+    this.#context.runner.ownership?.enter(stack.record);
     this.#advance(stack);
     if (assignment.goal !== "up") this.#advanceBlocked();
   }
@@ -84,7 +86,7 @@ export class Reconciler {
     for (const stack of stacks) {
       for (const waiting of [this.#queued, this.#queuedResyncs, this.#blocked]) waiting.delete(stack);
       for (const timers of [this.#backingOff, this.#resting]) endTimer(timers, stack);
-      this.#claims.release(stack.record);
+      this.#release(stack);
     }
     this.#advanceBlocked();
   }
@@ -119,7 +121,7 @@ export class Reconciler {
 
     if (decision.action === "end") {
       record.ended ??= "orphan";
-      this.#claims.release(record);
+      this.#release(stack);
       stack.setStatus({ phase: "Deleted" });
     } else if (decision.action === "rest") {
       if (decision.blocked) this.#blocked.add(stack);
@@ -164,6 +166,7 @@ export class Reconciler {
     this.#fillSlots(this.#queued);
     this.#advance(stack);
     if (stack.record.ended) this.#advanceBlocked();
+    else this.#wakeFreed();
     this.#fillSlots(this.#queuedResyncs);
   }
 
@@ -176,6 +179,20 @@ export class Reconciler {
 
   #advanceBlocked(): void {
     for (const stack of [...this.#blocked]) this.#advance(stack);
+    this.#wakeFreed();
+  }
+
+  #wakeFreed(): void {
+    for (const stack of [...this.#backingOff.keys()]) {
+      if (!this.#context.runner.ownership?.isFreed(stack.uid)) continue;
+      endTimer(this.#backingOff, stack);
+      this.#advance(stack);
+    }
+  }
+
+  #release({ uid, record }: HeldStack): void {
+    this.#claims.release(record);
+    this.#context.runner.ownership?.leave(uid);
   }
 
   #hasFreeSlot(): boolean {

@@ -1,9 +1,12 @@
-import type { Binding, Intent } from "../../lib/model/intent.ts";
+import type { Assignment, Binding, Intent } from "../../lib/model/intent.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
 import type { Changes, Reason, Report, Run } from "../../lib/model/report.ts";
+import type { Step } from "../run/resources.ts";
 
 /** What the scheduler needs from whatever runs Pulumi. Each method throws a StackFailure for what it foresees. */
 export interface Runner {
+  /** Absent if no stack's run depends on the others. */
+  readonly ownership?: Roster;
   /** Works out where the intent's state would be, and writes nothing there. */
   propose(intent: Intent, held: Binding | undefined, signal: AbortSignal): Promise<Proposal>;
   /** An update or, if the spec says so, a preview. */
@@ -13,6 +16,24 @@ export interface Runner {
   /** These two may be called while a run of the stack is under way. They are described in `LinkedStacks`. */
   exportState(target: Target): Promise<Uint8Array>;
   unlock(target: Target, confirmed: string | undefined): Promise<string>;
+}
+
+/** Is told which stacks the agent holds. What a stack has claimed ends when it leaves. */
+export interface Roster {
+  /** All that the agent holds at its start. */
+  resume(members: Member[]): void;
+  enter(member: Member): void;
+  leave(uid: string): void;
+  /** Its last attempt was stopped by another stack's claim, which has ended since. */
+  isFreed(uid: string): boolean;
+}
+
+/** A live view, which follows a new id or goal. */
+export interface Member {
+  readonly assignment: Assignment;
+  /** Present once no other stack of this agent holds the state. */
+  readonly binding?: Binding;
+  readonly history: StateHistory;
 }
 
 export interface Proposal {
@@ -55,7 +76,7 @@ export interface Target {
   signal: AbortSignal;
 }
 
-export interface Task extends Target {
+export interface Task extends Target, Pick<Assignment, "uid" | "id" | "serial"> {
   history: StateHistory;
   /** Of the last success, unless a run is due whatever has changed. If it is still the same, `up` begins no run. */
   appliedFingerprint?: string;
@@ -72,6 +93,8 @@ export interface ActiveRun {
   log: (text: string) => void;
   setChanges(changes: Changes): void;
   setPermalink(url: string): void;
+  /** Is given the steps of each operation, also of one that fails. */
+  onSteps?: (steps: Step[]) => void;
   /** Resolves once on disk. It must precede any write to the state, which is then no longer known to match an intent. */
   remember(history: Partial<StateHistory>): Promise<void>;
 }
