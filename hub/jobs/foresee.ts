@@ -1,3 +1,4 @@
+import { adoptionFor } from "../plan/adoption.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import type { Placer } from "../plan/place.ts";
 import { standInCluster } from "../plan/plan-subject.ts";
@@ -22,7 +23,8 @@ export async function* foreseeSites(
       return targetsOf(set.name, set.spec, { customer, cluster: placer.cluster(subject.name) }).flatMap((target) => {
         const existing = subject.stacks.find(({ value }) => value.id === target.id && value.lifecycle !== "deleting");
         const place = placer.place(target, set.spec.clusters, subject.placement?.value ?? {}, existing?.value);
-        return place ? { ...target, set: set.name, cluster: place.cluster ?? standInCluster(set, target.region) } : [];
+        const site = { ...target, set: set.name, adoption: adoptionFor(set, target, existing?.value) };
+        return place ? { ...site, cluster: place.cluster ?? standInCluster(set, target.region) } : [];
       });
     });
   }

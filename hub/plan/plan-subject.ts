@@ -1,4 +1,5 @@
 import { own } from "../../lib/model/json.ts";
+import { adoptionFor } from "./adoption.ts";
 import { concernOf, conditionOf, slotStateOf } from "./condition.ts";
 import { enqueue, type ReleaseState, type Rollout } from "./enqueue.ts";
 import type { CustomerRecord, Deletion, Placement, Revision, SetRecord } from "./inputs.ts";
@@ -97,6 +98,7 @@ function planSelected(
     customer: target.customer,
     region,
     cluster: cluster ?? standInCluster(set, region),
+    adoption: adoptionFor(set, target, before),
   };
   const planned = renderPlanned(set, site).value ?? before.planned;
   const isAsBefore = before.lifecycle === "active" && before.obstacle?.reason === obstacle?.reason;
@@ -108,6 +110,7 @@ function planSelected(
     region,
     cluster: cluster?.name,
     planned,
+    adoption: site.adoption,
     destroyOnFinalize,
     obstacle,
     touchedIn,

@@ -1,4 +1,4 @@
-import { adoptionOf } from "../../lib/model/adoption.ts";
+import { adoptionOf, type Adoption } from "../../lib/model/adoption.ts";
 import { backendLocation, type Intent } from "../../lib/model/intent.ts";
 import { digestOf, mergePatch, own, valueAt, type JsonObject } from "../../lib/model/json.ts";
 import type { Customer, Match } from "../../lib/model/manifests.ts";
@@ -31,6 +31,8 @@ export interface Site {
   customer?: Customer;
   region: string;
   cluster: Pick<Cluster, "name" | "labels">;
+  /** What `adoptionFor` gave. It counts where the customer has no entry under the set's present name. */
+  adoption?: Adoption;
 }
 
 interface Rendered {
@@ -38,7 +40,7 @@ interface Rendered {
   source: Source;
   pulumiStack: string;
   naming?: Naming;
-  adopts?: true;
+  adopts?: Intent["adopts"];
 }
 
 /** What an intent is made from, besides its revision and its site. */
@@ -126,7 +128,8 @@ export function renderPlanned(
         : [set.namespace, sourceKey(source)];
   const folder = (runSpecOf(template, source).repoDir ?? "").split("/").filter((part) => part !== "" && part !== ".");
   // One Stack manifest with no backend is rightly applied to several clusters, and a variable may name any backend.
-  const isKnown = template.backend !== undefined || !(clusterOfSet(site.set) ?? template.envRefs?.PULUMI_BACKEND_URL);
+  const isKnown =
+    template.backend !== undefined || !(clusterOfSet(site.set) ?? template.envRefs?.PULUMI_BACKEND_URL ?? value.adopts);
   const backend = isKnown ? backendLocation(template.backend ?? "") : site.id;
   const stateKey = digestOf([backend, program, folder, pulumiStack]).slice(0, 16);
   return { value: { pulumiStack, stateKey } };
@@ -161,13 +164,15 @@ function renderTemplate(spec: StoredSpec, site: Site): Checked<Rendered> {
     return { problems: problems.map(({ path, message }) => ({ path: originOf(spec, site, path), message })) };
 
   if (isTooLarge(template)) return { problems: [{ path: originOf(spec, site, ["config"]), message: TOO_LARGE }] };
-  const adoption = adoptionOf(site.customer, site.set, site.region);
+  const adoption = adoptionOf(site.customer, site.set, site.region) ?? site.adoption;
+  if (adoption?.backend !== undefined) template.backend = adoption.backend;
   const wanted = adoption?.namespace === undefined ? spec.naming : { ...spec.naming, namespace: adoption.namespace };
   const naming = wanted && fillNaming(wanted, site);
   if (naming?.problems) return { problems: naming.problems };
 
   const pulumiStack = adoption?.stack ?? template.stack ?? defaultPulumiStack(site.id);
-  const more = { ...(naming && { naming: naming.value }), ...(adoption && { adopts: true as const }) };
+  const adopts: Intent["adopts"] = spec.per === "customer" ? "whole" : true;
+  const more = { ...(naming && { naming: naming.value }), ...(adoption && { adopts }) };
   if (PULUMI_STACK.test(pulumiStack)) return { value: { template, source, pulumiStack, ...more } };
   const message = `"${pulumiStack}" is not a Pulumi stack's name. Use at most 100 letters, digits, '-', '_' and '.'.`;
   return { problems: [{ path: originOf(spec, site, ["stack"]), message }] };

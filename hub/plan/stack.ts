@@ -1,3 +1,4 @@
+import type { Adoption } from "../../lib/model/adoption.ts";
 import type { Assignment, Binding, Goal, Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Reason, Report } from "../../lib/model/report.ts";
@@ -48,6 +49,8 @@ export interface Stack {
   /** These two are from the set as last applied, whatever revision the stack is on. */
   planned?: { pulumiStack: string; stateKey: string };
   destroyOnFinalize?: boolean;
+  /** The entry of its customer's `adopt` that it follows. */
+  adoption?: Adoption;
   /** Why it can be given no intent or, if it is being deleted, why its agent has not been told yet. */
   obstacle?: Cause;
   slots: Partial<Record<Lane, Slot>>;

@@ -1,13 +1,18 @@
 // A Customer's `adopt`: the Pulumi stacks that exist already, and that its stacks take over.
 import { z } from "zod";
+import { isJsonObject, own, type JsonObject } from "./json.ts";
 import { PULUMI_STACK } from "./names.ts";
+import type { Problem } from "./problem.ts";
 import { dnsLabel, fields } from "./schema.ts";
+import { runSpec } from "./template.ts";
 
 export const adoptionSchema = fields({
   set: dnsLabel,
   /** Absent, the home region. */
   region: dnsLabel.optional(),
   stack: z.string().regex(PULUMI_STACK, "expected a Pulumi stack's name, such as acme-prod or my-org/acme-prod."),
+  /** Where its state is. It takes the place of the template's `backend`. */
+  backend: runSpec.shape.backend,
   /** Where its objects went by default. It takes the place of the set's `naming.namespace`. */
   namespace: dnsLabel.optional(),
 });
@@ -20,4 +25,40 @@ export function adoptionOf(
   region: string,
 ): Adoption | undefined {
   return customer?.adopt?.find((entry) => entry.set === set && (entry.region ?? customer.homeRegion) === region);
+}
+
+/** It reads a Customer's spec that may be malformed, so that one pass reports everything. */
+export function adoptionProblems({ adopt, regions, homeRegion, clusters }: JsonObject): Problem[] {
+  if (!Array.isArray(adopt) || !Array.isArray(regions)) return [];
+  const home = homeRegion ?? (regions.length === 1 ? regions[0] : undefined);
+  const firstIndexes = new Map<string, number>();
+  return adopt.flatMap((entry, index): Problem | Problem[] => {
+    const { set, region = home } = isJsonObject(entry) ? entry : {};
+    if (!isJsonObject(entry) || typeof set !== "string" || typeof region !== "string") return [];
+    const path = ["spec", "adopt", index];
+    if (!regions.includes(region)) {
+      const message = `"${region}" is not among spec.regions. Add it there, or name another.`;
+      return entry.region === undefined ? [] : { path: [...path, "region"], message };
+    }
+    const first = firstIndexes.get(`${set}/${region}`);
+    if (first !== undefined) {
+      const message = `spec.adopt[${first}] is for set ${set} in ${region} too, and a stack has one state. Remove one, or name another set or region.`;
+      return { path, message };
+    }
+    firstIndexes.set(`${set}/${region}`, index);
+    if (isJsonObject(clusters) && own(clusters, region) !== undefined) return [];
+    const message = `a stack can be adopted only on the cluster that has its objects. Name that in spec.clusters, as "${region}: NAME".`;
+    return { path, message };
+  });
+}
+
+/** How a Stack object lets go of its state. `objectId` is `namespace.name`. */
+export function howToDeleteStackObject(objectId: string): string {
+  const [namespace = "", ...name] = objectId.split(".");
+  const kubectl = (verb: string): string => `kubectl -n ${namespace} ${verb} stacks.pulumi.com ${name.join(".")}`;
+  return [
+    "Delete the Stack without destroying its resources, by setting destroyOnFinalize: false first:",
+    `${kubectl("patch")} --type=merge -p '{"spec":{"destroyOnFinalize":false}}'`,
+    kubectl("delete"),
+  ].join("\n  ");
 }

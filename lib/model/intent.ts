@@ -21,8 +21,11 @@ export interface Intent {
   naming?: Naming;
   /** Every run is previewed, and stalls if it would delete or replace more resources than this. */
   maxDeletes?: number;
-  /** Its state exists already, and is someone else's until a preview has shown that nothing would be recreated. */
-  adopts?: true;
+  /**
+   * Its state exists already, and is someone else's until a preview has shown that nothing would be recreated.
+   * `whole`: it is its customer's one stack, and may have objects in other clusters too.
+   */
+  adopts?: true | "whole";
 }
 
 /** A request that starts with this lets the changes that a stack has stalled on go ahead. */

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { adoptionSchema, type Adoption } from "./adoption.ts";
+import { adoptionProblems, adoptionSchema, type Adoption } from "./adoption.ts";
 import { aliasesSchema } from "./aliases.ts";
 import { isJsonObject, own, type JsonObject } from "./json.ts";
 import type { Labels } from "./names.ts";
@@ -63,7 +63,7 @@ export type SetManifest = z.infer<typeof setManifest>;
 export type Manifest = CustomerManifest | SetManifest | StackManifest | ProgramManifest;
 
 const KINDS: Record<Manifest["kind"], [schema: z.ZodType<Manifest>, moreProblems: (spec: JsonObject) => Problem[]]> = {
-  Customer: [customerManifest, customerProblems],
+  Customer: [customerManifest, (spec) => [...customerProblems(spec), ...adoptionProblems(spec)]],
   StackSet: [setManifest, setProblems],
   Stack: [stackManifest, stackProblems],
   Program: [programManifest, () => []],
