@@ -9,6 +9,7 @@ import { programIdOf } from "../plan/programs.ts";
 import { programs, secrets, sets } from "../store/collections.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
+import { checkAdoptions } from "./check-adoptions.ts";
 import { checkStacks, type StackFault } from "./check-stacks.ts";
 import { problem } from "./documents.ts";
 
@@ -41,7 +42,8 @@ export async function checkEdits(
     ...setEdits.map((each) => absences(store, each, all)),
     untouchedCopies(store, programEdits),
   ]);
-  return { problems, warnings: warnings.flat() };
+  const adoptions = await checkAdoptions(store, all, setEdits, customerEdits);
+  return { problems: [...problems, ...adoptions.problems], warnings: [...warnings.flat(), ...adoptions.warnings] };
 }
 
 /** A Program for the whole fleet does not reach a Stack whose cluster has its own. */
