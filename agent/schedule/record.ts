@@ -61,7 +61,9 @@ export interface Failure {
 
 export function newRecord(assignment: Assignment): StackRecord {
   // A binding that was granted before this record began means that an earlier record is lost.
-  const { binding, deployed } = assignment;
+  const { deployed, intent } = assignment;
+  // An adoption writes nothing before it counts as deployed, and until then its state must not pass for the stack's own.
+  const binding = intent.adopts && !deployed ? undefined : assignment.binding;
   return {
     assignment,
     history: { touched: binding !== undefined, deployed },
