@@ -13,7 +13,9 @@ export function release(before: Stack, lane: Lane, slot: Slot, rendering: Render
 
   const { intent, digest, needs, unfilled, unmet } = rendering;
   const needsRun = digest !== stack.released?.digest || stack.heldRequest !== undefined;
-  const refusal = needsRun ? (bindingChange(stack, intent) ?? unmet) : undefined;
+  // An adoption that has not happened has written nothing, so a new intent may lead to another state.
+  const isUnbound = digest !== stack.released?.digest && !stack.deployed && !!(intent.adopts ?? stack.released?.intent.adopts);
+  const refusal = needsRun ? ((isUnbound ? undefined : bindingChange(stack, intent)) ?? unmet) : undefined;
   if (refusal) return refuse(refusal);
 
   const serial = (stack.released?.serial ?? 0) + (needsRun ? 1 : 0);
@@ -36,6 +38,7 @@ export function release(before: Stack, lane: Lane, slot: Slot, rendering: Render
   };
   return closeReadySlots({
     ...stack,
+    ...(isUnbound && { binding: undefined, sealedPassphrase: undefined }),
     released,
     needs: allNeeds.length > 0 ? allNeeds : undefined,
     heldRequest: undefined,
@@ -80,7 +83,7 @@ export function closeReadySlots(stack: Stack): Stack {
 }
 
 /** The edits that the hub can see. The agent also checks what only the source tells, such as the project. */
-function bindingChange({ binding, released }: Stack, { pulumiStack, spec }: Intent): Cause | undefined {
+function bindingChange({ binding, released }: Stack, { pulumiStack, spec, adopts }: Intent): Cause | undefined {
   if (!binding) return undefined;
   // A variable may have named the backend in force, and then the field has never counted.
   const harmless = [binding.backend, released?.intent.spec.backend ?? ""].map(backendLocation);
@@ -90,8 +93,8 @@ function bindingChange({ binding, released }: Stack, { pulumiStack, spec }: Inte
     edit = `backend from ${binding.backend === AGENT_VOLUME ? "the agent's volume" : backendLocation(binding.backend)} to ${backendLocation(spec.backend)}`;
   }
   if (edit === undefined) return undefined;
-  return {
-    reason: "BindingChanged",
-    message: `This would change its ${edit}. Pulumi would start from empty state and duplicate everything. Revert the edit.`,
-  };
+  const outcome = adopts
+    ? "It is deployed, and cannot adopt another state"
+    : "Pulumi would start from empty state and duplicate everything";
+  return { reason: "BindingChanged", message: `This would change its ${edit}. ${outcome}. Revert the edit.` };
 }

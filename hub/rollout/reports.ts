@@ -1,5 +1,7 @@
+import { howToDeleteStackObject } from "../../lib/model/adoption.ts";
 import type { Binding } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
+import { clusterOfSet } from "../plan/ids.ts";
 import { closeReadySlots } from "../plan/release.ts";
 import { currentReport, type Stack } from "../plan/stack.ts";
 
@@ -39,7 +41,10 @@ export function outputsDigest(report: Stack["report"]): string {
 /** The binding that the agent asks for, before the first run of the stack's current intent. */
 export function proposedBinding(stack: Stack): Binding | undefined {
   const mayRun = !stack.isObserved && (stack.lifecycle === "active" || stack.lifecycle === "retired");
-  return mayRun && !stack.binding ? currentReport(stack)?.binding : undefined;
+  const report = currentReport(stack);
+  // An agent lets go of a binding that was withdrawn only once the run that it is queued behind has ended.
+  const isLeftOver = report?.reason === "Queued" && !report.deployed;
+  return mayRun && !stack.binding && !isLeftOver ? report?.binding : undefined;
 }
 
 /** Grants a proposed binding unless `owner` holds that state. One state has one owner. */
@@ -51,9 +56,15 @@ export function withBinding(stack: Stack, binding: Binding, owner: Stack | undef
     bindingDenied:
       owner.lifecycle === "deleting"
         ? { reason: "AwaitingPredecessor", message: `${state} belongs to ${owner.id}, which is still being destroyed.` }
-        : {
-            reason: "StateConflict",
-            message: `${state} belongs to ${owner.id}. Give this one another "stack" or "backend".`,
-          },
+        : { reason: "StateConflict", message: `${state} belongs to ${owner.id}. ${wayOut(stack, owner)}` },
   };
+}
+
+function wayOut({ released }: Stack, owner: Stack): string {
+  if (!released?.intent.adopts) return 'Give this one another "stack" or "backend".';
+  const [objectId = "", cluster = ""] = owner.id.split("/");
+  if (owner.isObserved) return `That is a Stack in cluster ${cluster}. ${howToDeleteStackObject(objectId)}`;
+  if (clusterOfSet(owner.set) !== undefined)
+    return `To hand the state over, run "stackfleet delete stack/${owner.id} --orphan".`;
+  return "Correct the Customer's adopt or, to hand the state over, delete or prune that stack with --orphan.";
 }
