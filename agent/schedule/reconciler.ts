@@ -5,7 +5,7 @@ import { Claims } from "./claims.ts";
 import { decide, statusOf, wantedBinding, type Status, type Work } from "./decide.ts";
 import { MAX_TIMER_MS } from "./failure.ts";
 import type { HeldStack } from "./held-stack.ts";
-import { isSameRequest, takeAssignment } from "./record.ts";
+import { isSameRequest, takeAssignment, type StackRecord } from "./record.ts";
 import type { RunLog } from "./run-log.ts";
 import { StackFailure } from "./runner.ts";
 
@@ -112,6 +112,7 @@ export class Reconciler {
 
   #decideOn(stack: HeldStack): void {
     const { record } = stack;
+    if (isBindingWithdrawn(record)) this.#unbind(stack);
     const rival = this.#claims.rivalOf(record, wantedBinding(record));
     const decision = decide(record, rival, Date.now());
     this.#blocked.delete(stack);
@@ -195,6 +196,13 @@ export class Reconciler {
     this.#context.runner.ownership?.leave(uid);
   }
 
+  #unbind(stack: HeldStack): void {
+    this.#release(stack);
+    stack.record.binding = undefined;
+    this.#context.runner.ownership?.enter(stack.record);
+    this.#advanceBlocked();
+  }
+
   #hasFreeSlot(): boolean {
     return this.#isLeading && !this.#isStopping && this.#active.size < this.#context.concurrency;
   }
@@ -216,6 +224,11 @@ export class Reconciler {
       }, SAVE_RETRY_MS).unref();
     });
   }
+}
+
+/** A hub does that for an adoption that has not happened. It counts only if nothing has been written to the state. */
+function isBindingWithdrawn({ assignment, binding, history }: StackRecord): boolean {
+  return !!binding && !assignment.binding && !assignment.isFromCluster && !history.touched && !history.deployed;
 }
 
 function endTimer(timers: Timers, stack: HeldStack): void {
