@@ -112,7 +112,6 @@ export class PulumiCli {
       events = await readEvents(eventLog);
       await rm(eventLog, { force: true });
       if (events.changes) run.setChanges(events.changes);
-      run.onSteps?.(events.steps);
       await trimHistory(this.workspace);
     }
     if (result.exitCode === 0) return events;
