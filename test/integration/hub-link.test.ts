@@ -52,7 +52,8 @@ describe("state", () => {
     const before = await fleet.main.hub.store.get(stacks, idle!.uid);
     const finish = fleet.world.hold(ID);
     const scope = await fleet.apply(pinnedSet("shop"));
-    await fleet.shows([`${ID} eu1 Running`], { sets: ["shop"] });
+    // A new stack is Running before its binding too, and without the hub it would get none.
+    await eventually(() => assert.equal(fleet.world.runs.at(-1)?.id, ID));
 
     await fleet.main.stop();
     finish();
