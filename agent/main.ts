@@ -9,7 +9,11 @@ import { ensureTools, pathWith } from "../lib/tools/tools.ts";
 import { lockDataDir } from "./data-lock.ts";
 import { performDuties, type LeaseSettings } from "./duties.ts";
 import { HubLink } from "./link/hub-link.ts";
+import type { LinkedCluster } from "./link/linked-stacks.ts";
 import { AgentMetrics } from "./metrics.ts";
+import { findHindrance } from "./namespaces/hindrances.ts";
+import { Orphans } from "./namespaces/orphans.ts";
+import { removeNamespace } from "./namespaces/remove.ts";
 import { registerGauges } from "./operator/gauges.ts";
 import { Operator } from "./operator/operator.ts";
 import { passphrasesIn } from "./operator/passphrases.ts";
@@ -94,6 +98,10 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
       download,
       log,
     });
+    const { ownership } = runner;
+    const orphans = await Orphans.open(dataDir);
+    ownership.onLeave = (member, claims) =>
+      void orphans.note(member, claims).catch((error: unknown) => log.error({ err: error }, "cannot record an orphan"));
     const folder = path.join(dataDir, "records");
     const onRunEnd = metrics.countRun.bind(metrics);
     const scheduler = await Scheduler.open({ folder, runner, concurrency, log, isLeading: false, onRunEnd });
@@ -108,8 +116,16 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
     isStarted = true;
     log.info({ cluster: link?.cluster, servesStacks: !!operator, httpPort: probes.port, dataDir }, "started");
 
-    const runLink = link && ((term: AbortSignal) => link.run(scheduler, pinSource, clusterUid, term));
-    const onLeading = metrics.setLeading.bind(metrics);
+    let isLeading = false;
+    const onLeading = (leads: boolean): void => metrics.setLeading((isLeading = leads));
+    const own = [kube.namespace, options.leaseNamespace ?? kube.namespace];
+    const occupants = { own, stacks: scheduler, ownership, orphans, isLeading: () => isLeading };
+    const cluster: LinkedCluster = {
+      uid: clusterUid,
+      pinSource,
+      removeNamespace: (name, signal) => removeNamespace(kube, name, () => findHindrance(occupants, name), signal),
+    };
+    const runLink = link && ((term: AbortSignal) => link.run(scheduler, cluster, term));
     await performDuties({ ...options, kube, scheduler, operator, runLink, onLeading, log }, signal);
   } finally {
     await probes.stop();

@@ -92,7 +92,9 @@ async function deleteObjects(
     .join(", ");
   const more = targets.length > 5 ? ` and ${targets.length - 5} more` : "";
   const what = `${names.sets.length + names.customers.length > 0 ? "the stacks of " : ""}${listed}${more}`;
-  await removeStacks(what, flags, ({ fleet }, mode) => fleet.delete({ ...names, mode }));
+  const also =
+    flags.destroy && names.customers.length > 0 ? ", and the customers' namespaces that stackfleet created" : "";
+  await removeStacks(what + also, flags, ({ fleet }, mode) => fleet.delete({ ...names, mode }));
 }
 
 async function removeStacks(
@@ -104,9 +106,13 @@ async function removeStacks(
     const question = destroy ? `Destroy ${what}?` : `Remove ${what}, destroying those with destroyOnFinalize?`;
     if (!orphan && !yes && !(await confirm(question)))
       throw new FleetError("failed", "Not confirmed. Nothing was changed.");
-    const { destroyed, orphaned, scope } = await request(hub, destroy ? "destroy" : orphan ? "orphan" : undefined);
-    const summary = `${countOf(destroyed, "stack")} to destroy, ${orphaned} to orphan`;
-    await printResult(output, { destroyed, orphaned }, summary);
+    const { destroyed, orphaned, namespaces, scope } = await request(
+      hub,
+      destroy ? "destroy" : orphan ? "orphan" : undefined,
+    );
+    const more = namespaces > 0 ? `, up to ${countOf(namespaces, "namespace")} to remove` : "";
+    const summary = `${countOf(destroyed, "stack")} to destroy, ${orphaned} to orphan${more}`;
+    await printResult(output, { destroyed, orphaned, ...(namespaces > 0 && { namespaces }) }, summary);
     if (!wait || !scope) return;
     const { awaitScope } = await import("./client/await-scope.ts");
     await awaitScope(hub.fleet, scope, { timeoutMs: timeout, origin: "change" });

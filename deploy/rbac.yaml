@@ -45,6 +45,23 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stackfleet-agent-cluster }
 subjects: [{ kind: ServiceAccount, name: stackfleet-agent, namespace: stackfleet }]
 ---
+# Only for sets with `naming.namespace`. An agent that has no hub can do without it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stackfleet-agent-namespaces
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stackfleet-agent-namespaces
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stackfleet-agent-namespaces }
+subjects: [{ kind: ServiceAccount, name: stackfleet-agent, namespace: stackfleet }]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,20 +1,20 @@
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
 import type { Source } from "../../lib/model/source.ts";
 import type { Call, CallReply } from "../../proto/gen/stackfleet/v1/link.ts";
-import type { LinkedStacks, PinSource } from "./linked-stacks.ts";
+import type { LinkedCluster, LinkedStacks } from "./linked-stacks.ts";
 
 const MAX_REPLY_BYTES = 256 * 1024;
 
 /** Answers the calls that the hub makes on one connection. */
 export class CallServer {
   readonly #stacks: LinkedStacks;
-  readonly #pinSource: PinSource;
+  readonly #cluster: LinkedCluster;
   readonly #send: (reply: CallReply) => Promise<void>;
   readonly #active = new Map<string, { cancel: AbortController; done: Promise<void> }>();
 
-  constructor(stacks: LinkedStacks, pinSource: PinSource, send: (reply: CallReply) => Promise<void>) {
+  constructor(stacks: LinkedStacks, cluster: LinkedCluster, send: (reply: CallReply) => Promise<void>) {
     this.#stacks = stacks;
-    this.#pinSource = pinSource;
+    this.#cluster = cluster;
     this.#send = send;
   }
 
@@ -72,8 +72,15 @@ export class CallServer {
         return;
       case "pin":
         yield Buffer.from(
-          await this.#pinSource(JSON.parse(request.value.sourceJson) as Source, request.value.namespace, signal),
+          await this.#cluster.pinSource(
+            JSON.parse(request.value.sourceJson) as Source,
+            request.value.namespace,
+            signal,
+          ),
         );
+        return;
+      case "removeNamespace":
+        yield Buffer.from(JSON.stringify(await this.#cluster.removeNamespace(request.value.name, signal)));
         return;
       case undefined:
         throw new FleetError("failed", "This agent does not know that call. Upgrade it to the hub's version.");

@@ -11,7 +11,7 @@ import type { AgentMessage, HubMessage, LinkClient } from "../../proto/gen/stack
 import type * as wire from "../../proto/gen/stackfleet/v1/link.ts";
 import { batches, PROTOCOL_VERSION } from "../../proto/transport.ts";
 import { CallServer } from "./calls.ts";
-import type { LinkedStacks, PinSource } from "./linked-stacks.ts";
+import type { LinkedCluster, LinkedStacks } from "./linked-stacks.ts";
 
 const REPORTS_PER_LOAD = 200;
 const INVENTORY_ENTRY_BYTES = 64;
@@ -21,8 +21,7 @@ export interface ConnectionOptions {
   link: LinkClient;
   blobs: BlobsClient;
   stacks: LinkedStacks;
-  pinSource: PinSource;
-  clusterUid: string;
+  cluster: LinkedCluster;
   log: Logger;
   onWelcome: () => void;
 }
@@ -40,16 +39,14 @@ export class Connection {
 
   constructor(options: ConnectionOptions) {
     this.#options = options;
-    this.#calls = new CallServer(options.stacks, options.pinSource, (value) =>
-      this.#send({ $case: "callReply", value }),
-    );
+    this.#calls = new CallServer(options.stacks, options.cluster, (value) => this.#send({ $case: "callReply", value }));
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { link, stacks, clusterUid } = this.#options;
+    const { link, stacks, cluster } = this.#options;
     void this.#send({
       $case: "hello",
-      value: { protocolVersion: PROTOCOL_VERSION, agentVersion: version, clusterUid },
+      value: { protocolVersion: PROTOCOL_VERSION, agentVersion: version, clusterUid: cluster.uid },
     });
     const unsubscribe = stacks.onReport((uid) => this.#outbox.markChanged([uid]));
     try {

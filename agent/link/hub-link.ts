@@ -9,7 +9,7 @@ import { LinkDefinition } from "../../proto/gen/stackfleet/v1/link.ts";
 import { CLIENT_OPTIONS } from "../../proto/transport.ts";
 import { Connection } from "./connection.ts";
 import { readIdentity, type Identity } from "./identity.ts";
-import type { LinkedStacks, PinSource } from "./linked-stacks.ts";
+import type { LinkedCluster, LinkedStacks } from "./linked-stacks.ts";
 
 /** A connection that ends sooner counts as a failure, so that a hub that keeps dropping it is not hammered. */
 const STEADY_AFTER_MS = 10_000;
@@ -71,7 +71,7 @@ export class HubLink {
   }
 
   /** Keeps a connection open until `signal` aborts. It may be called again after that. */
-  async run(stacks: LinkedStacks, pinSource: PinSource, clusterUid: string, signal: AbortSignal): Promise<void> {
+  async run(stacks: LinkedStacks, cluster: LinkedCluster, signal: AbortSignal): Promise<void> {
     const link = createClient(LinkDefinition, this.#channel);
     const onWelcome = (): void => {
       this.#connected = true;
@@ -83,8 +83,7 @@ export class HubLink {
         link,
         blobs: this.#blobs,
         stacks,
-        pinSource,
-        clusterUid,
+        cluster,
         log: this.#log,
         onWelcome,
       });

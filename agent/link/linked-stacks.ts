@@ -1,5 +1,6 @@
 import type { Assignment } from "../../lib/model/intent.ts";
 import type { InventoryEntry } from "../../lib/model/inventory.ts";
+import type { NamespaceOutcome } from "../../lib/model/namespace-outcome.ts";
 import type { Report, Run } from "../../lib/model/report.ts";
 import type { Source } from "../../lib/model/source.ts";
 
@@ -30,3 +31,14 @@ export interface LinkedStacks {
 
 /** Looks up a source's commit or Flux revision with what the cluster holds. Throws a FleetError that says why not. */
 export type PinSource = (source: Source, namespace: string | undefined, signal: AbortSignal) => Promise<string>;
+
+/** Takes the next step in removing a namespace, unless it must be kept. */
+export type RemoveNamespace = (name: string, signal: AbortSignal) => Promise<NamespaceOutcome>;
+
+/** What the link needs of the agent's cluster. */
+export interface LinkedCluster {
+  /** Of its kube-system namespace. */
+  uid: string;
+  pinSource: PinSource;
+  removeNamespace: RemoveNamespace;
+}

@@ -49,6 +49,8 @@ export async function awaitScope(
 
 function headlineOf(progress: Progress | undefined, { deletion }: Scope): string {
   if (progress?.state === "waiting" && progress.errors.length > 0) return "A source is not pinned yet";
+  const namespaces = progress?.namespaces.filter(({ state }) => state !== "Kept").length ?? 0;
+  if (namespaces > 0 && progress?.remaining === 0) return `${countOf(namespaces, "namespace")} left to remove`;
   if (!progress || (progress.total === 0 && progress.state === "waiting")) return "The hub is planning the change";
   const { total, remaining } = progress;
   if (deletion) return remaining === 0 ? "No stack is left to remove" : `${countOf(remaining, "stack")} left to remove`;

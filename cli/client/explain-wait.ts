@@ -1,5 +1,12 @@
 // What a wait says when it ends badly.
-import { StackFilter, type Progress, type Scope, type Stack } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import {
+  StackFilter,
+  type NamespaceRemoval,
+  type Progress,
+  type Scope,
+  type Stack,
+} from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { describeNamespace } from "../output/namespaces.ts";
 import { describeRegion, describeStack } from "../output/progress.ts";
 import { describeRollout, stacksIn } from "../output/summary.ts";
 import type { Hub } from "./hub.ts";
@@ -9,11 +16,11 @@ const LISTING_TIMEOUT_MS = 10_000;
 /** What is running comes first, since the others mostly wait for it. Ready ones count if a change is queued. */
 const UNFINISHED_PHASES = [["Running"], ["Stalled", "Retrying", "Unknown", "Waiting"], ["Ready"]];
 
-export function explainFailure({ errors, attention }: Progress): string {
+export function explainFailure({ errors, attention, namespaces }: Progress): string {
   const stalled = attention.filter(({ phase }) => phase === "Stalled");
-  return (
-    [...stackDetails(stalled), ...errors, ...logHint(stalled)].join("\n") || "The hub reports that the change failed."
-  );
+  const stuck = namespaceDetails(namespaces.filter(({ state }) => state === "Stalled"));
+  const lines = [...stackDetails(stalled), ...stuck, ...errors, ...logHint(stalled)];
+  return lines.join("\n") || "The hub reports that the change failed.";
 }
 
 export async function explainTimeout(
@@ -22,7 +29,7 @@ export async function explainTimeout(
   progress: Progress | undefined,
   outage: string | undefined,
 ): Promise<string[]> {
-  const { regions = [], rollouts = [], attention = [], errors = [], remaining = 0 } = progress ?? {};
+  const { regions = [], rollouts = [], attention = [], errors = [], namespaces = [], remaining = 0 } = progress ?? {};
   // The timeout is the verdict, whatever becomes of this last question.
   const listed = outage === undefined && remaining > 0 ? await unfinishedStacks(fleet, scope).catch(() => []) : [];
   const stacks = [...new Map([...listed, ...attention].map((stack) => [stack.id, stack])).values()].slice(
@@ -39,6 +46,7 @@ export async function explainTimeout(
     ...rollouts.filter(({ state }) => state !== "Succeeded").map(describeRollout),
     ...stackDetails(stacks),
     ...(more > 0 && stacks.length > 0 ? [`and ${more} more: see "stackfleet get stacks"`] : []),
+    ...namespaceDetails(namespaces.filter(({ state }) => state !== "Kept")),
     ...errors,
     ...logHint(stacks.filter(({ lastRun }) => lastRun?.result === "running")),
   ];
@@ -66,6 +74,11 @@ function stackDetails(stacks: Stack[]): string[] {
     ...alike.map(describeStack),
     ...(message ? [message.trim().replace(/^/gm, "    ")] : []),
   ]);
+}
+
+function namespaceDetails(pending: NamespaceRemoval[]): string[] {
+  const hint = pending[0] ? [`To give up: stackfleet delete customer/${pending[0].customer} --orphan`] : [];
+  return [...pending.slice(0, MAX_LISTED).map(describeNamespace), ...hint];
 }
 
 function logHint([first]: Stack[]): string[] {

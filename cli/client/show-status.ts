@@ -5,6 +5,7 @@ import { stackFilterOf, type FilterFlags } from "../filters.ts";
 import type { GlobalFlags } from "../flags.ts";
 import { isDataFormat, printData, printEvent, type Format } from "../output/data.ts";
 import { LiveBlock } from "../output/live-block.ts";
+import { namespaceName } from "../output/namespaces.ts";
 import { stacksIn, statusLines } from "../output/summary.ts";
 import { brief } from "../output/table.ts";
 import { isTerminal, writeLines } from "../output/terminal.ts";
@@ -41,7 +42,8 @@ export async function showStatus(flags: StatusFlags): Promise<void> {
   });
 }
 
-function statusView({ regions, rollouts, attention, silentClusters, setsWithSourceErrors }: Status): JsonObject {
+function statusView(status: Status): JsonObject {
+  const { regions, rollouts, attention, silentClusters, setsWithSourceErrors, namespaces } = status;
   return {
     regions: sortedBy(regions, ({ region }) => region).map((counts) => ({
       region: counts.region,
@@ -53,5 +55,6 @@ function statusView({ regions, rollouts, attention, silentClusters, setsWithSour
     attention: sortedBy(attention, ({ id }) => id).map(stackView),
     silentClusters: sortedBy(silentClusters, ({ name }) => name).map(clusterView),
     setsWithSourceErrors: sortedBy(setsWithSourceErrors, ({ name }) => name).map(setView),
+    namespaces: sortedBy(namespaces, namespaceName).map((removal) => ({ ...removal })),
   };
 }

@@ -8,6 +8,7 @@ import { removalMode, type Stack } from "../plan/stack.ts";
 import { customers, orphanOwners, placements, programs, progress, sets } from "../store/collections.ts";
 import { changeFleet, type FleetChange } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
+import { orderNamespaces, withNamespacesLeft } from "./removal-namespaces.ts";
 import { prepareRemoval } from "./removal-order.ts";
 import { awaitPlanned, countModes, findStacks, parseMode } from "./removal.ts";
 import { readOnly } from "./stack-details.ts";
@@ -31,11 +32,12 @@ export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: Ab
     await awaitPlanned(store, generation - 1, signal);
     const found = await findStacks(store, filters);
     const affected = found.filter(({ isObserved }) => !isObserved);
-    const [setRecords, customerRecords, allSets, allPrograms] = await Promise.all([
+    const [setRecords, customerRecords, allSets, allPrograms, withNamespaces] = await Promise.all([
       store.getMany(sets, setNames),
       store.getMany(customers, customerNames),
       store.values(sets),
       store.keys(programs),
+      withNamespacesLeft(store, customerNames, mode),
     ]);
     const programsOf = (set: SetRecord): string[] =>
       programLookUps(set).flatMap((keys) => keys.find((key) => allPrograms.includes(key)) ?? []);
@@ -52,7 +54,7 @@ export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: Ab
     const missing = [
       ...missingSets.map((name) => `${clusterOfSet(name) === undefined ? "set" : "stack"}/${displayName(name)}`),
       ...customerNames
-        .filter((name) => !customerRecords.has(name) && !ofCustomer.has(name))
+        .filter((name) => !customerRecords.has(name) && !ofCustomer.has(name) && !withNamespaces.has(name))
         .map((name) => `customer/${name}`),
       ...programIds.filter((id) => copiesOf(id).length === 0).map((id) => `program/${id}`),
     ];
@@ -88,7 +90,12 @@ export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: Ab
       change,
       customerNames.filter((name) => (ofCustomer.get(name) ?? []).every(isDestroyed)),
     );
-    return counts;
+    const deleted = {
+      names: customerNames,
+      exists: (name: string) => customerRecords.has(name),
+      stacks: customerNames.flatMap((name) => ofCustomer.get(name) ?? []),
+    };
+    return { ...counts, namespaces: await orderNamespaces(store, change, deleted, mode) };
   });
   await hub.wakeAllSets();
   return { ...result, scope: Scope.fromPartial({ filters, deletion: true }) };

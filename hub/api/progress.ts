@@ -7,6 +7,7 @@ import { progress, sets } from "../store/collections.ts";
 import { currentGeneration } from "../store/fleet-changes.ts";
 import { readReleases, tallyOf, type Tally } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
+import { namespaceRemovals } from "./removal-namespaces.ts";
 import { blockerOf, rolloutViews } from "./rollout-views.ts";
 import { StackQuery } from "./stack-query.ts";
 import {
@@ -58,6 +59,10 @@ export async function progressOf(store: Store, scope: Scope): Promise<Progress> 
   const all = <K extends "tallies" | "stalled" | "notable" | "errors">(key: K): Finding[K][number][] =>
     findings.flatMap<Finding[K][number]>((finding) => finding[key]);
 
+  const deleted = scope.deletion ? scope.filters.flatMap(({ customers }) => customers) : [];
+  const namespaces = await namespaceRemovals(store, deleted);
+  const hasNamespace = (state: string): boolean => namespaces.some((removal) => removal.state === state);
+
   const remaining = findings.reduce((sum, finding) => sum + finding.remaining, 0);
   const involved = scope.deletion ? [] : [...new Set([...scope.sets, ...all("tallies").map(({ set }) => set)])].sort();
   const rollouts = await rolloutViews(store, involved);
@@ -72,17 +77,19 @@ export async function progressOf(store: Store, scope: Scope): Promise<Progress> 
     value.rollout?.halt ? `Set ${key}: ${rollouts.find(({ set }) => set === key)?.blockedBy ?? ""}` : [],
   );
   const errors = [...halts, ...all("errors")];
-  const hasFailed = errors.length > 0 || all("stalled").length > 0 || lacksSource;
+  const hasFailed = errors.length > 0 || all("stalled").length > 0 || lacksSource || hasNamespace("Stalled");
   // A change of outputs may have been announced to their dependents while the stacks were being read.
   const isOutdated = (await lastAnnouncement(store)) > generation;
+  const isWaiting = remaining + unpinned.length > 0 || isOutdated || hasNamespace("Deleting");
   return {
-    state: hasFailed ? "failed" : remaining + unpinned.length > 0 || isOutdated ? "waiting" : "done",
+    state: hasFailed ? "failed" : isWaiting ? "waiting" : "done",
     regions: regionCounts(all("tallies")),
     rollouts: rollouts.filter(({ set, state }) => state !== "Succeeded" || scope.sets.includes(set)),
     attention: attentionViews(query, [...all("stalled"), ...all("notable")]),
     errors: [...sourceErrors, ...errors],
     total: total(all("tallies")),
     remaining,
+    namespaces,
   };
 }
 

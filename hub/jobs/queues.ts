@@ -4,10 +4,12 @@ import { digestOf } from "../../lib/model/json.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import type { Hub } from "../hub.ts";
 import { progress, sets } from "../store/collections.ts";
+import { namespaceOrders } from "../store/namespaces.ts";
 import type { RedisClients } from "../store/redis.ts";
 import type { Store } from "../store/store.ts";
 import { advanceSet } from "./advance-set.ts";
 import { collectGarbage } from "./garbage.ts";
+import { removeNamespaces } from "./remove-namespaces.ts";
 import { pollPeriodsMs, pollSources } from "./sources.ts";
 
 const SWEEP_PERIOD_MS = 10_000;
@@ -27,6 +29,7 @@ export class Jobs {
   readonly #options: JobsOptions;
   readonly #sets: Queue;
   readonly #sources: Queue;
+  readonly #namespaces: Queue;
   readonly #sweeps: Queue;
   readonly #workers: Worker[] = [];
 
@@ -34,6 +37,7 @@ export class Jobs {
     this.#options = options;
     this.#sets = this.#queue("sets");
     this.#sources = this.#queue("sources");
+    this.#namespaces = this.#queue("namespaces");
     this.#sweeps = this.#queue("sweeps");
   }
 
@@ -42,6 +46,7 @@ export class Jobs {
     this.#work(this.#sources, async ({ name }) => {
       if (await pollSources(hub, name)) await this.wakeAllSets();
     });
+    this.#work(this.#namespaces, () => removeNamespaces(hub));
     this.#work(this.#sweeps, () => this.#sweep(hub));
     await this.#sweeps.upsertJobScheduler("sweep", { every: SWEEP_PERIOD_MS });
     await this.wakeAllSets();
@@ -50,7 +55,7 @@ export class Jobs {
   async stop(): Promise<void> {
     // Without waiting for jobs: any can be cut off anywhere, and with Redis away the wait would have no end.
     await Promise.allSettled(this.#workers.map((worker) => worker.close(true)));
-    await Promise.allSettled([this.#sets, this.#sources, this.#sweeps].map((queue) => queue.close()));
+    await Promise.allSettled([this.#sets, this.#sources, this.#namespaces, this.#sweeps].map((queue) => queue.close()));
   }
 
   async wakeSet(name: string): Promise<void> {
@@ -64,12 +69,19 @@ export class Jobs {
     const { store } = this.#options;
     const names = await Promise.all([store.keys(sets), store.keys(progress)]).catch(this.#warn("cannot list the sets"));
     await Promise.all([...new Set(names?.flat())].map((name) => this.wakeSet(name)));
+    await this.#wakeNamespaces().catch(this.#warn("cannot wake the removal of namespaces"));
   }
 
   async pollNow(target: string): Promise<void> {
     await this.#sources
       .add(target, {}, { deduplication: { id: digestOf(target), keepLastIfActive: true } })
       .catch(this.#warn("cannot start a poll"));
+  }
+
+  /** What wakes every set, such as a delete or the end of a stack, may also have made a namespace's removal due. */
+  async #wakeNamespaces(): Promise<void> {
+    if ((await this.#options.store.keys(namespaceOrders)).length === 0) return;
+    await this.#namespaces.add("remove", {}, { deduplication: { id: "remove", keepLastIfActive: true } });
   }
 
   async #sweep(hub: Hub): Promise<void> {

@@ -1,12 +1,14 @@
 // What the hub remembers of namespaces once the stacks that named them are gone. Until then, each stack has its own list.
+import type { Lingering } from "../../lib/model/namespace-outcome.ts";
+import type { Stack } from "../plan/stack.ts";
 import type { Collection } from "./transaction.ts";
 
 /** A namespace that a stack of a customer has named. Only its agent can tell whether stackfleet created it. */
 export interface NamedNamespace {
   cluster: string;
   namespace: string;
-  /** What has come of the order of that generation so far. Only `Kept` is final. */
-  outcome?: { orderedIn: number; state: "Deleting" | "Stalled" | "Kept"; message: string };
+  /** What has come of the order of that generation so far. */
+  outcome?: Lingering & { orderedIn: number };
 }
 
 /** By customer. It outlives the customer, until the namespaces are removed. A rename moves it as it is. */
@@ -39,4 +41,13 @@ export const orphans: Collection<Orphan> = {
 
 export function namespaceKey({ cluster, namespace }: NamedNamespace): string {
   return `${cluster}/${namespace}`;
+}
+
+export function namespaceKeysOf({ cluster = "", namespaces = [] }: Stack): string[] {
+  return namespaces.map((namespace) => namespaceKey({ cluster, namespace }));
+}
+
+/** The order of this generation asks nothing more for it. */
+export function isSettled({ outcome }: NamedNamespace, orderedIn: number): boolean {
+  return outcome?.state === "Kept" && outcome.orderedIn === orderedIn;
 }

@@ -10,6 +10,7 @@ import { assignmentOf, LANES, subjectOf, type Lane, type Stack } from "../plan/s
 import { releasesOf, type Release } from "../rollout/waves.ts";
 import { clusterChannel, type ClusterEvent } from "./bus.ts";
 import { orphanOwners, progress, revisionKey } from "./collections.ts";
+import { namespaceKeysOf } from "./namespaces.ts";
 import type { Store } from "./store.ts";
 import type { Collection, Stored, Transaction } from "./transaction.ts";
 
@@ -37,6 +38,8 @@ export const stacks: Collection<Stack> = {
     const forTheAgent = {
       cluster: `${stack.cluster ?? ""}/${set}`,
       archive: archive && `${archive}/${stack.cluster ?? ""}`,
+      customer: stack.customer,
+      namespace: namespaceKeysOf(stack),
     };
     if (stack.lifecycle === "orphaned") return forTheAgent;
     const concern = concernOf(stack);
@@ -141,8 +144,9 @@ export async function readTallies(store: Store): Promise<Tally[]> {
 export function writeStack(
   transaction: Transaction,
   before: Stored<Stack> | undefined,
-  after: Stack | undefined,
+  changed: Stack | undefined,
 ): void {
+  const after = changed && withNamespaceNoted(changed);
   const uid = before?.key ?? after?.uid;
   if (uid === undefined || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
   transaction.write(stacks, uid, before, after);
@@ -151,4 +155,11 @@ export function writeStack(
   if (after?.cluster !== undefined && assignmentOf(after)?.tag !== (before && assignmentOf(before.value)?.tag)) {
     transaction.publish(clusterChannel(after.cluster), JSON.stringify({ assigned: uid } satisfies ClusterEvent));
   }
+}
+
+/** Its objects may stay in a namespace that its intent has ceased to name. */
+function withNamespaceNoted(stack: Stack): Stack {
+  const { namespaces = [], released } = stack;
+  const named = released?.intent.naming?.namespace;
+  return named === undefined || namespaces.includes(named) ? stack : { ...stack, namespaces: [...namespaces, named] };
 }

@@ -8,6 +8,7 @@ import { clusters, connections, type Connection } from "../store/collections.ts"
 import { stacks, stateClaim, writeStack } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
+import { bequeathNamespaces } from "./ended-namespaces.ts";
 
 export interface Recorded {
   /** The agent may drop its record. */
@@ -40,6 +41,7 @@ export function recordReport(
     after &&= await grantBinding(store, after);
     transaction.fence(connections, connection);
     writeStack(transaction, before, after);
+    if (!after) await bequeathNamespaces(store, transaction, { ...known, deployed: known.deployed || report.deployed });
     const hasMoved =
       after &&
       (after.hasNews ??

@@ -163,7 +163,11 @@ class Session {
   async #compareChecksums(theirs: string): Promise<void> {
     const { store } = this.#hub;
     const agree = String(await store.counter(COUNTS.checksums, this.#cluster)) === theirs;
-    this.#connection = await updateConnection(store, this.#connection, agree ? { unknownStacks: 0 } : {});
+    this.#connection = await updateConnection(
+      store,
+      this.#connection,
+      agree ? { unknownStacks: 0, hasAllStacks: true } : {},
+    );
     if (!agree) this.#send({ $case: "inventoryRequest", value: {} });
   }
 
@@ -172,12 +176,14 @@ class Session {
     const theirs = this.#inventory;
     this.#inventory = new Map();
     const resend: string[] = [];
+    let lacksAny = false;
     for await (const page of store.pages(stacks, "cluster", { prefix: `${this.#cluster}/` })) {
       for (const ours of page.flatMap(({ value }) => inventoryEntryOf(value) ?? [])) {
         const held = theirs.get(ours.uid);
         theirs.delete(ours.uid);
         if (!held && ours.assignmentTag === "") await dropObserved(store, this.#connection, ours.uid);
         else if (held?.assignmentTag !== ours.assignmentTag) this.#outbox.markChanged([ours.uid]);
+        if (!held && ours.assignmentTag !== "") lacksAny = true;
         if (held && held.reportTag !== ours.reportTag) resend.push(ours.uid);
       }
     }
@@ -186,6 +192,7 @@ class Session {
     if (uids.length > 0) this.#send({ $case: "resend", value: { uids } });
     this.#connection = await updateConnection(store, this.#connection, {
       unknownStacks: [...theirs.values()].filter(({ assignmentTag }) => assignmentTag !== "").length,
+      ...(!lacksAny && { hasAllStacks: true }),
     });
   }
 

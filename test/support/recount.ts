@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
 import * as collections from "../../hub/store/collections.ts";
+import { customerNamespaces, orphans } from "../../hub/store/namespaces.ts";
 import { stacks } from "../../hub/store/stacks.ts";
 import type { Store } from "../../hub/store/store.ts";
 import { Transaction, type Collection } from "../../hub/store/transaction.ts";
 
 const ALL = [
   stacks,
+  customerNamespaces,
+  orphans,
   ...Object.values(collections).filter((item) => typeof item === "object" && "name" in item),
 ] as Collection<unknown>[];
 

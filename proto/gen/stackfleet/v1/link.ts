@@ -161,6 +161,7 @@ export interface Call {
     { $case: "cancel"; value: StackCall }
     | { $case: "unlock"; value: UnlockCall }
     | { $case: "pin"; value: PinCall }
+    | { $case: "removeNamespace"; value: RemoveNamespaceCall }
     | undefined;
 }
 
@@ -186,6 +187,14 @@ export interface UnlockCall {
 export interface PinCall {
   sourceJson: string;
   namespace?: string | undefined;
+}
+
+/**
+ * Deletes a namespace if stackfleet created it and no stack uses it, and does not wait for it to go.
+ * Answers with a NamespaceOutcome (lib/model/namespace-outcome.ts) as JSON. It may be repeated.
+ */
+export interface RemoveNamespaceCall {
+  name: string;
 }
 
 export interface CallCancel {
@@ -1850,6 +1859,9 @@ export const Call: MessageFns<Call> = {
       case "pin":
         PinCall.encode(message.request.value, writer.uint32(66).fork()).join();
         break;
+      case "removeNamespace":
+        RemoveNamespaceCall.encode(message.request.value, writer.uint32(74).fork()).join();
+        break;
     }
     return writer;
   },
@@ -1931,6 +1943,14 @@ export const Call: MessageFns<Call> = {
             message.request = { $case: "pin", value: PinCall.decode(reader, reader.uint32()) };
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.request = { $case: "removeNamespace", value: RemoveNamespaceCall.decode(reader, reader.uint32()) };
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1984,6 +2004,12 @@ export const Call: MessageFns<Call> = {
       case "pin": {
         if (object.request?.value !== undefined && object.request?.value !== null) {
           message.request = { $case: "pin", value: PinCall.fromPartial(object.request.value) };
+        }
+        break;
+      }
+      case "removeNamespace": {
+        if (object.request?.value !== undefined && object.request?.value !== null) {
+          message.request = { $case: "removeNamespace", value: RemoveNamespaceCall.fromPartial(object.request.value) };
         }
         break;
       }
@@ -2244,6 +2270,61 @@ export const PinCall: MessageFns<PinCall> = {
     const message = createBasePinCall();
     message.sourceJson = object.sourceJson ?? "";
     message.namespace = object.namespace ?? undefined;
+    return message;
+  },
+};
+
+function createBaseRemoveNamespaceCall(): RemoveNamespaceCall {
+  return { name: "" };
+}
+
+export const RemoveNamespaceCall: MessageFns<RemoveNamespaceCall> = {
+  encode(message: RemoveNamespaceCall, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RemoveNamespaceCall {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRemoveNamespaceCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RemoveNamespaceCall>): RemoveNamespaceCall {
+    return RemoveNamespaceCall.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RemoveNamespaceCall>): RemoveNamespaceCall {
+    const message = createBaseRemoveNamespaceCall();
+    message.name = object.name ?? "";
     return message;
   },
 };
