@@ -31,12 +31,16 @@ export function isSamePlace(a: Claim, b: Claim): boolean {
   return a.place !== undefined && a.place === b.place;
 }
 
+export function mayBeSamePlace(a: Claim, b: Claim): boolean {
+  return a.place === undefined || b.place === undefined || a.place === b.place;
+}
+
 /** Whether Kubernetes would delete `content` with `container`, unless they are known to be in different clusters. */
 export function mayTakeAlong(container: Claim, content: Claim): boolean {
   const scope = scopeMadeBy(container);
   if (scope === undefined || !scopesAround(content).includes(scope)) return false;
   if (container.defines !== undefined && container.defines !== content.kind) return false;
-  return container.place === undefined || content.place === undefined || isSamePlace(container, content);
+  return mayBeSamePlace(container, content);
 }
 
 /** The namespace or the API group that goes, wholly or in part, with this object. */

@@ -93,6 +93,8 @@ export class Ledger {
       return { holder, claim, rank: earlier?.rank ?? this.#nextRank };
     });
     const entry = { holdings, isComplete };
+    // Only a write that comes before an operation is sure to be needed.
+    if (isComplete && JSON.stringify(entry) === JSON.stringify(this.#entries.get(holder))) return Promise.resolve();
     this.#put(holder, entry);
     return this.#write(holder, (file) => writeFileDurably(file, JSON.stringify({ format: FORMAT, entry })));
   }

@@ -27,6 +27,8 @@ export class Ownership implements Roster {
   readonly running = new Map<string, Claim[]>();
   /** For each destroy that waits, the stacks that it waits for. */
   readonly awaited = new Map<string, string[]>();
+  /** Is told of each stack that leaves, with the claims that it still has. */
+  onLeave?: (member: Member, claims: Claim[]) => void;
   readonly #readClaims: ReadClaims;
   readonly #log: Logger;
   readonly #members = new Map<string, Member>();
@@ -70,17 +72,19 @@ export class Ownership implements Roster {
   }
 
   leave(uid: string): void {
+    const member = this.#members.get(uid);
+    if (member) this.onLeave?.(member, this.ledger.claimsOf(uid));
     for (const map of [this.#members, this.#obstacles, this.awaited, this.#unreadableUntilMs]) map.delete(uid);
     // A file that stays is removed at the next start.
     this.ledger.remove(uid).catch((error: unknown) => this.#log.warn({ err: error, uid }, "cannot remove claims"));
   }
 
-  isFreed(uid: string): boolean {
+  takeFreed(uid: string): boolean {
     const held = this.#obstacles.get(uid);
-    return held !== undefined && held.obstacle() === undefined;
+    return held !== undefined && held.obstacle() === undefined && this.#obstacles.delete(uid);
   }
 
-  /** Throws the obstacle's failure if it has one, and keeps the obstacle for `recheck` and `isFreed`. */
+  /** Throws the obstacle's failure if it has one, and keeps the obstacle for `recheck` and `takeFreed`. */
   stopAt(task: Claimant, obstacle: Obstacle): void {
     const failure = obstacle();
     if (!failure) return;
@@ -139,7 +143,10 @@ export class Ownership implements Roster {
       if (this.#isUnknown(uid)) await this.ledger.set(uid, claims, true);
     } catch (error) {
       this.#unreadableUntilMs.set(uid, Date.now() + SURVEY_PAUSE_MS);
-      this.#log.warn({ stack: assignment.id, cause: messageOf(error) }, "cannot read the stack's claims from its state");
+      this.#log.warn(
+        { stack: assignment.id, cause: messageOf(error) },
+        "cannot read the stack's claims from its state",
+      );
     }
   }
 }

@@ -6,6 +6,7 @@ import type { RunSpec } from "../../lib/model/template.ts";
 import { runtimeEnv } from "../build/builds.ts";
 import { readProject, type Project } from "../build/project.ts";
 import { isAdopting } from "../checks/adoption.ts";
+import { ClaimGuard } from "../ownership/guard.ts";
 import { StackFailure, type ActiveRun, type Task } from "../schedule/runner.ts";
 import { checkCluster, shortStackName } from "./binding.ts";
 import { destroyRunsProgram, targetsOf } from "./flags.ts";
@@ -33,6 +34,7 @@ export async function destroy(session: Session, task: Task): Promise<void> {
   // An earlier attempt did it all, and with the folder went what stood in for deleted Secrets.
   if (history.destroy === "emptied" && !existsSync(workspace.root)) return;
 
+  session.context.ownership.recheck(task);
   const lookingCli = await session.openCli(await session.destinationAsBound(binding));
   const state = await inspectState(lookingCli);
   const { content } = state;
@@ -44,21 +46,35 @@ export async function destroy(session: Session, task: Task): Promise<void> {
     content === "absent" ? undefined : await session.passphraseFor(lookingCli, state),
   );
   if (hasWork) await grantWhatIsLeft({ session, cli, state });
+  const claims = hasWork ? await ClaimGuard.open(session, task, state) : undefined;
+  await claims?.checkDestroy();
   const carryOver = await session.carryOverOf(binding);
 
   const run = session.guard(task.beginRun("destroy"));
   for (const object of session.references.replaced) run.log(`${object} is gone. Using what the last run read of it.\n`);
-  if (hasWork) {
+  if (claims) {
     const open = { session, cli, state, carryOver, run };
     const site = await (destroyRunsProgram(spec) ? layOutProgram(open, task) : layOutBareProject(open));
     await beginChanges(open, site, { deployed: true, destroy: "started" });
-    await site.cli.operate(site.projectDir, "destroy", spec, run);
+    await deleteResources(open, site, claims);
   }
   if (content !== "absent") {
     await run.remember({ destroy: "emptied" });
     if (!isPartial) await leaveBackend(cli, spec, run);
   }
   await workspace.remove();
+}
+
+async function deleteResources({ session, run }: OpenRun, site: Site, claims: ClaimGuard): Promise<void> {
+  await claims.reserveDestroy(run);
+  try {
+    await claims.spare(site, run);
+    await site.cli.operate(site.projectDir, "destroy", session.intent.spec, run);
+  } catch (error) {
+    await claims.settleOn(await inspectState(site.cli).catch(() => undefined));
+    throw error;
+  }
+  await claims.settleEmpty();
 }
 
 async function leaveBackend(cli: PulumiCli, spec: RunSpec, run: ActiveRun): Promise<void> {

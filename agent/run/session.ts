@@ -87,6 +87,11 @@ export class Session {
     mapSecretValues({ ...intent.spec, gitAuth: null }, (value) => (this.references.hide([value]), value));
   }
 
+  /** It may outlive the session. */
+  get redact(): (text: string) => string {
+    return this.#redactor.redact;
+  }
+
   /** The same run, with a log that hides secrets. */
   guard(run: ActiveRun): ActiveRun {
     return { ...run, log: (text) => run.log(this.#redactor.redact(text)) };

@@ -1,19 +1,23 @@
 import { digestOf } from "../../lib/model/json.ts";
 import { commitOf, type PinnedSource } from "../../lib/model/source.ts";
 import { checkAdoptable, isAdopting } from "../checks/adoption.ts";
+import { planOf, surroundingsOf, type Plan } from "../checks/plan.ts";
 import { baselineOf, checkUpdate } from "../checks/preview.ts";
 import { ensureNamespace } from "../namespaces/ensure.ts";
+import { ClaimGuard } from "../ownership/guard.ts";
 import { StackFailure, type Outputs, type Task, type UpResult } from "../schedule/runner.ts";
+import type { OperationEvents } from "./events.ts";
 import { refreshesFirst } from "./flags.ts";
 import { beginChanges, configure, installProgram, type OpenRun, type Site } from "./lay-out.ts";
 import { revealOutputs, secretsIn } from "./outputs.ts";
 import type { Session } from "./session.ts";
 import { readConfig } from "./stack-config.ts";
-import { inspectState, stackNotFound, stateMissing } from "./state.ts";
+import { inspectState, stackNotFound, stateMissing, type StateSummary } from "./state.ts";
 
 /** An update or, if the spec says so, a preview. */
 export async function up(session: Session, task: Task): Promise<UpResult> {
   const { spec, source } = task.intent;
+  session.context.ownership.recheck(task);
   const program = await session.fetch();
   task.setProject({ name: program.project.name, runtime: program.project.runtime });
   const destination = await session.destinationOf(program.project, task.binding);
@@ -28,6 +32,7 @@ export async function up(session: Session, task: Task): Promise<UpResult> {
   const cli = lookingCli.withPassphrase(await session.passphraseFor(lookingCli, state));
   await session.grantKubeAccess(cli);
   if (isAdopting(task)) await checkAdoptable(session, cli, state, task.binding);
+  const claims = spec.preview ? undefined : await ClaimGuard.open(session, task, state);
   const carryOver = await session.carryOverOf(task.binding);
   const backendUrl = destination.backend === destination.binding.backend ? undefined : destination.backend;
   await carryOver.update({ objects: session.references.used, backendUrl });
@@ -40,33 +45,50 @@ export async function up(session: Session, task: Task): Promise<UpResult> {
   const { environment } = await configure(open, program, config);
   await carryOver.update({ environment });
 
-  if (!spec.preview) return { outputs: await update(open, site, task), fingerprint };
+  if (claims) return { outputs: await update(open, site, task, claims), fingerprint };
   await checkRefresh(open, site);
   await site.cli.operate(site.projectDir, "preview", spec, run);
   return { fingerprint };
 }
 
-async function update(open: OpenRun, site: Site, task: Task): Promise<Outputs> {
+async function update(open: OpenRun, site: Site, task: Task, claims: ClaimGuard): Promise<Outputs> {
   const { session, state, carryOver, run } = open;
   const { cli, projectDir } = site;
   const isDeployed = state.content === "resources";
-  const plan = await checkUpdate(open, site, task);
-  await ensureNamespace(open, plan);
-  await beginChanges(open, site, { ...(isDeployed && { deployed: true }), destroy: undefined });
-  await checkRefresh(open, site);
-  const events = await cli.operate(projectDir, "up", session.intent.spec, run).catch(async (error: unknown) => {
+  const readState = (): Promise<StateSummary | undefined> => inspectState(cli).catch(() => undefined);
+  const plan = await planFor(open, site, task, claims).catch((error: unknown) => claims.explain(error, "foreseen"));
+  await claims.reserveUpdate(plan, run);
+  let events: OperationEvents;
+  try {
+    await ensureNamespace(open, plan);
+    await beginChanges(open, site, { ...(isDeployed && { deployed: true }), destroy: undefined });
+    await checkRefresh(open, site);
+    await claims.spare(site, run);
+    events = await cli.operate(projectDir, "up", session.intent.spec, run);
+  } catch (error) {
+    const stateLeft = await readState();
+    await claims.settleOn(stateLeft);
     // A first run that failed may have created resources. If that cannot be seen now, the next attempt sees it.
-    const stateLeft = isDeployed ? undefined : await inspectState(cli).catch(() => undefined);
-    if (stateLeft?.content === "resources") await run.remember({ deployed: true });
-    throw error;
-  });
+    if (!isDeployed && stateLeft?.content === "resources") await run.remember({ deployed: true });
+    return claims.explain(error, "failed");
+  }
+  await claims.settle(events.steps, readState);
   if (!isDeployed) await run.remember({ deployed: true });
   const revealed = events.hasSecretOutput ? await revealOutputs(projectDir, cli) : undefined;
   await carryOver.update({
     secretOutputs: secretsIn(events.outputs, revealed ?? {}),
     baseline: baselineOf(session),
   });
+  claims.checkShared(run);
   return { masked: events.outputs, revealed };
+}
+
+async function planFor(open: OpenRun, site: Site, task: Task, claims: ClaimGuard): Promise<Plan | undefined> {
+  const plan = await checkUpdate(open, site, task);
+  if (plan || !(await claims.isEntangled())) return plan;
+  const unrecorded = { ...open.run, setChanges: () => undefined, setPermalink: () => undefined };
+  const { steps } = await site.cli.operate(site.projectDir, "preview", task.intent.spec, unrecorded);
+  return planOf(steps, open.state.resources, surroundingsOf(open.session, site));
 }
 
 /** Equal for two intents that differ only by commits which leave the watched paths alone. */

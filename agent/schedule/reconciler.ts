@@ -185,7 +185,7 @@ export class Reconciler {
 
   #wakeFreed(): void {
     for (const stack of [...this.#backingOff.keys()]) {
-      if (!this.#context.runner.ownership?.isFreed(stack.uid)) continue;
+      if (!this.#context.runner.ownership?.takeFreed(stack.uid)) continue;
       endTimer(this.#backingOff, stack);
       this.#advance(stack);
     }

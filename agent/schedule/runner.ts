@@ -1,7 +1,6 @@
 import type { Assignment, Binding, Intent } from "../../lib/model/intent.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
 import type { Changes, Reason, Report, Run } from "../../lib/model/report.ts";
-import type { Step } from "../run/resources.ts";
 
 /** What the scheduler needs from whatever runs Pulumi. Each method throws a StackFailure for what it foresees. */
 export interface Runner {
@@ -24,8 +23,8 @@ export interface Roster {
   resume(members: Member[]): void;
   enter(member: Member): void;
   leave(uid: string): void;
-  /** Its last attempt was stopped by another stack's claim, which has ended since. */
-  isFreed(uid: string): boolean;
+  /** True, once, if its last attempt was stopped by another stack's claim that has ended since. */
+  takeFreed(uid: string): boolean;
 }
 
 /** A live view, which follows a new id or goal. */
@@ -93,8 +92,6 @@ export interface ActiveRun {
   log: (text: string) => void;
   setChanges(changes: Changes): void;
   setPermalink(url: string): void;
-  /** Is given the steps of each operation, also of one that fails. */
-  onSteps?: (steps: Step[]) => void;
   /** Resolves once on disk. It must precede any write to the state, which is then no longer known to match an intent. */
   remember(history: Partial<StateHistory>): Promise<void>;
 }
