@@ -3,6 +3,7 @@ import { PHASES } from "../../lib/model/report.ts";
 import type { Progress, RegionCounts, Stack } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ago } from "./columns.ts";
 import { LiveBlock } from "./live-block.ts";
+import { describeNamespace, namespaceRows } from "./namespaces.ts";
 import { attentionRows, paragraphs, regionLines, rolloutLines, stacksIn } from "./summary.ts";
 import { brief, formatTable } from "./table.ts";
 import { isTerminal, paint } from "./terminal.ts";
@@ -29,7 +30,7 @@ export function createProgressDisplay(stream: NodeJS.WriteStream): ProgressDispl
 function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
   const block = new LiveBlock(stream);
   return ({ headline, progress, elapsedMs, outage }) => {
-    const { regions = [], rollouts = [], attention = [], errors = [], state } = progress ?? {};
+    const { regions = [], rollouts = [], attention = [], errors = [], namespaces = [], state } = progress ?? {};
     // What is wrong comes before the waves, which are the first to be cut on a short terminal.
     block.draw(
       paragraphs(
@@ -38,6 +39,7 @@ function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
         state === "waiting" ? errors.map((error) => paint(stream, "yellow", brief(error, 300))) : [],
         regions.every(isAllDeleting) ? regions.map(describeRegion).sort() : regionLines(stream, regions, false),
         formatTable(stream, attentionRows(attention, 300)),
+        formatTable(stream, namespaceRows(namespaces, 300)),
         rolloutLines(stream, rollouts),
       ),
     );
@@ -65,8 +67,11 @@ function lineDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
 }
 
 /** A wait that has failed explains itself. */
-function factsOf({ state, rollouts, attention, errors }: Progress): { key: string; line: string }[] {
-  if (state !== "waiting") return [];
+function factsOf({ state, rollouts, attention, errors, namespaces }: Progress): { key: string; line: string }[] {
+  if (state !== "waiting") {
+    const kept = namespaces.filter((removal) => removal.state === "Kept").map(describeNamespace);
+    return kept.map((line) => ({ key: line, line }));
+  }
   const begun = rollouts.flatMap(({ set, revision, waves }) =>
     waves.flatMap(({ name, state }, index) =>
       state === "Progressing" && waves.length > 1

@@ -2,6 +2,7 @@
 import { PHASES } from "../../lib/model/report.ts";
 import type { RegionCounts, Rollout, Stack, Status, Wave } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ago, sum } from "./columns.ts";
+import { namespaceRows } from "./namespaces.ts";
 import { brief, formatTable, heading, stateCell, type Cell } from "./table.ts";
 import { paint } from "./terminal.ts";
 import { sortedBy } from "./views.ts";
@@ -77,6 +78,7 @@ function attentionLines(stream: NodeJS.WriteStream, status: Status, maxLength: n
       { text: "Source error", colour: "red" },
       brief(sourceError ?? "", maxLength),
     ]),
+    ...namespaceRows(status.namespaces, maxLength),
   ];
   return [
     ...formatTable(stream, others),

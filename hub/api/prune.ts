@@ -52,5 +52,5 @@ export async function prune(hub: Hub, request: PruneRequest, signal: AbortSignal
   }
   await hub.wakeAllSets();
   const filters = pruned.length > 0 ? [{ ids: pruned.map(({ id }) => id) }] : [];
-  return { ...countModes(pruned, mode), scope: Scope.fromPartial({ filters, deletion: true }) };
+  return { ...countModes(pruned, mode), namespaces: 0, scope: Scope.fromPartial({ filters, deletion: true }) };
 }

@@ -24,6 +24,7 @@ import { CLIENT_OPTIONS } from "../../proto/transport.ts";
 import { makeTemporaryFolder, stopper } from "./cleanup.ts";
 import { eventually } from "./poll.ts";
 import { assertDerivedDataIsExact } from "./recount.ts";
+import { SimulatedNamespaces } from "./simulated-namespaces.ts";
 import { SimulatedWorld } from "./simulated-runner.ts";
 
 export const log = createLogger("test", process.env.STACKFLEET_TEST_LOG ?? "silent");
@@ -44,6 +45,7 @@ export interface TestAgent {
 
 export class TestFleet {
   readonly world = new SimulatedWorld();
+  readonly namespaces = new SimulatedNamespaces();
   readonly agents = new Map<string, TestAgent>();
   readonly dir: string;
   /** The hub that the methods below talk to. */
@@ -121,8 +123,11 @@ export class TestFleet {
     const scheduler = await Scheduler.open({ folder: path.join(dataDir, "records"), runner, concurrency: 50, log });
     const linked = link.run(
       scheduler,
-      (source, namespace) => this.world.pin(name, source, namespace),
-      clusterUid,
+      {
+        uid: clusterUid,
+        pinSource: (source, namespace) => this.world.pin(name, source, namespace),
+        removeNamespace: (namespace) => Promise.resolve(this.namespaces.remove(name, namespace)),
+      },
       stopping.signal,
     );
     const stop = async () => {
