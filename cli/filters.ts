@@ -24,9 +24,13 @@ export function addFilters(command: Command, { byPhase }: { byPhase: boolean }):
     ),
   );
   if (byPhase) options.push(new Option("--phase <phase>", PHASES.join(", ")).argParser(listReader(readPhase)));
-  options.push(new Option("-l, --selector <labels>", "by labels: a=b,c!=d,e in (f,g),h,!i").argParser(readSelector));
+  options.push(selectorOption());
   for (const option of options) command.addOption(option.helpGroup("Filters:"));
   return command;
+}
+
+export function selectorOption(): Option {
+  return new Option("-l, --selector <labels>", "by labels: a=b,c!=d,e in (f,g),h,!i").argParser(readSelector);
 }
 
 export function stackFilterOf(flags: FilterFlags, ids: string[] = []): StackFilter {
