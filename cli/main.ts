@@ -8,6 +8,7 @@ import { registerDemo } from "./demo.ts";
 import { EXIT_CODES_HELP, reportFailure } from "./exit.ts";
 import type { GlobalFlags } from "./flags.ts";
 import { registerGet } from "./get.ts";
+import { registerImport } from "./import.ts";
 import { registerLab } from "./lab.ts";
 import { registerRuns } from "./runs.ts";
 import { registerSecret } from "./secret.ts";
@@ -34,6 +35,7 @@ registerDelete(program);
 registerRuns(program);
 registerSecret(program);
 registerCluster(program);
+registerImport(program);
 
 program.commandsGroup("See the fleet:");
 registerStatus(program);
