@@ -99,7 +99,9 @@ export function fixesFor({ steps }: Plan, casualties: Casualty[]): string[] {
       ...(was.type === is.type ? [] : [`type: ${JSON.stringify(was.type)}`]),
       ...(inherited || before.parent === (formerUrns.get(after.parent) ?? after.parent) ? [] : [parentField(before)]),
     ];
-    const own = `${is.type} ${JSON.stringify(is.name)}: aliases: [{ ${fields.join(", ")} }]  (it was ${before.urn})`;
+    // Pulumi YAML long took only the second form.
+    const forms = `aliases: [{ ${fields.join(", ")} }] or, for this stack alone, aliases: [${JSON.stringify(before.urn)}]`;
+    const own = `${is.type} ${JSON.stringify(is.name)}: ${forms}`;
     return [...(inherited ?? []), ...(fields.length > 0 ? [own] : [])];
   };
 

@@ -24,14 +24,16 @@ export function objectsOf(resource: StateResource): KubeObject[] {
   const kind = knownText(inputs?.kind) ?? knownText(outputs?.kind) ?? typeKind;
   if (typeKind === `${kind}Patch`) return [];
   const field = (name: "name" | "namespace"): string | undefined =>
-    knownText(outputs?.metadata?.[name]) ?? knownText(inputs?.metadata?.[name]);
+    knownText(inputs?.metadata?.[name]) ?? knownText(outputs?.metadata?.[name]);
   // An id is `namespace/name`, and is in clear even if the name was made from a secret.
   const [idName, idNamespace] = (knownText(resource.id) ?? "").split("/").reverse();
   const name = field("name") ?? idName;
   const namespace = field("namespace") ?? idNamespace;
   if (!name || (namespace === undefined && !idName && inputs?.metadata?.namespace !== undefined)) return [];
   const apiVersion = typeVersion.replace(/^core\//, "");
-  return [{ apiVersion, kind, namespace, name, uid: knownText(outputs?.metadata?.uid) }];
+  // A dry run that meets an immutable field is repeated under a made-up name.
+  const uid = (knownText(outputs?.metadata?.name) ?? name) === name ? knownText(outputs?.metadata?.uid) : undefined;
+  return [{ apiVersion, kind, namespace, name, uid }];
 }
 
 /** Equal for one object of one cluster, in whichever version of its API. */
