@@ -1,3 +1,4 @@
+import { namesOf } from "../../lib/model/aliases.ts";
 import { own } from "../../lib/model/json.ts";
 import { sourcesOf } from "../../lib/model/source.ts";
 import { blobDigest, deflate } from "../../proto/blob-transfer.ts";
@@ -21,11 +22,16 @@ import { readNewestRevision } from "../store/subjects.ts";
 import type { Collection } from "../store/transaction.ts";
 import { checkEdits, edit, type Edit } from "./check-edits.ts";
 import { problem, readDocuments, type Wanted } from "./documents.ts";
+import { orderRenames, resolveRenames } from "./renames.ts";
 
 const MAX_PROBLEMS = 1000;
 
 /** Checks all of the documents, then stores all of them or none. */
-export async function apply(hub: Hub, { documents, dryRun, cluster }: ApplyRequest): Promise<ApplyResponse> {
+export async function apply(
+  hub: Hub,
+  { documents, dryRun, cluster }: ApplyRequest,
+  signal: AbortSignal,
+): Promise<ApplyResponse> {
   const { store, sealer } = hub;
   const wanted = readDocuments(documents, { sealer, cluster, clusters: await store.keys(clusters) });
   if (!dryRun) wanted.problems.push(...(await storeBlobs(hub, wanted)));
@@ -34,21 +40,31 @@ export async function apply(hub: Hub, { documents, dryRun, cluster }: ApplyReque
 
   const { result, generation } = await changeFleet(store, async (change) => {
     const born = (before?: { born: number }): number => before?.born ?? change.generation;
-    const [customerEdits, setEdits, programEdits] = await Promise.all([
-      editsOf(store, customers, wanted.customers, (customer, before) => ({ ...customer, born: born(before) })),
+    const [sentCustomers, sentSets, programEdits] = await Promise.all([
+      editsOf(store, customers, wanted.customers, (customer, before) => ({
+        ...customer,
+        born: born(before),
+        deployedAs: before?.deployedAs,
+      })),
       editsOf(store, sets, wanted.sets, (set, before) => ({ ...before, ...set, born: born(before) })),
       editsOf(store, programs, wanted.programs, ({ name }) => ({ name, digest: newPrograms.get(name) ?? "" })),
     ]);
-    const checked = await checkEdits(store, setEdits, customerEdits, programEdits);
-    const problems = [...wanted.problems, ...checked.problems].slice(0, MAX_PROBLEMS);
+    const renaming = await resolveRenames(store, change.generation, sentSets, sentCustomers, signal);
+    const { setEdits, customerEdits, renames } = renaming;
+    const checked = await checkEdits(store, setEdits, customerEdits, programEdits, renames);
+    // What else is wrong with an object that cannot have its names most likely follows from that.
+    const faults = renaming.problems.length > 0 ? renaming.problems : checked.problems;
+    const problems = [...wanted.problems, ...faults].slice(0, MAX_PROBLEMS);
     const warnings = [...wanted.warnings, ...checked.warnings].slice(0, MAX_PROBLEMS);
     if (problems.length > 0 || dryRun) return { problems, warnings, applied: [] };
 
+    await orderRenames(store, change, renaming);
     const allSetEdits = [...setEdits, ...(await followersOf(store, programEdits, setEdits, documents.length))];
     // A listing serves a second attempt only if no poll has stored a later commit in between.
-    const versions = allSetEdits.map(({ before }) => before?.version).join();
+    const versions = allSetEdits.map(({ before, former }) => before?.version ?? former?.revision?.number).join();
     const newCustomers = new Map(customerEdits.map(({ after }) => [after.name, after]));
-    const pinner = pinners.get(versions) ?? new Pinner(hub, { programs: newPrograms, customers: newCustomers });
+    const pinner =
+      pinners.get(versions) ?? new Pinner(hub, { programs: newPrograms, customers: newCustomers, renames });
     pinners.set(versions, pinner);
     const applied: Applied[] = [];
     for (const each of customerEdits) applied[each.document] = applyRecord(change, customers, "Customer", each);
@@ -108,13 +124,14 @@ async function followersOf(
   documents: number,
 ): Promise<Edit<SetRecord>[]> {
   if (programEdits.length === 0) return [];
-  const [ids, sent] = [programEdits, setEdits].map((edits) => new Set(edits.map(({ after }) => after.name)));
+  const ids = new Set(programEdits.map(({ after }) => after.name));
+  const sent = new Set(setEdits.flatMap(({ after }) => namesOf(after)));
   const others = await store.getMany(
     sets,
-    (await store.keys(sets)).filter((name) => !sent?.has(name)),
+    (await store.keys(sets)).filter((name) => !sent.has(name)),
   );
   return [...others.values()]
-    .filter(({ value }) => programLookUps(value).some((keys) => keys.some((key) => ids?.has(key))))
+    .filter(({ value }) => programLookUps(value).some((keys) => keys.some((key) => ids.has(key))))
     .map((before, index) => edit(documents + index, before, before.value));
 }
 
@@ -122,25 +139,25 @@ function applyRecord<T extends { name: string }>(
   { transaction, note }: FleetChange,
   collection: Collection<T>,
   kind: "Customer" | "Program",
-  { before, after, isChanged }: Edit<T>,
+  { before, after, isChanged, replaces }: Edit<T>,
 ): Applied {
   if (isChanged) {
     transaction.write(collection, after.name, before, after);
     note(kind === "Customer" ? "customer" : "program", after.name);
   }
-  return { kind, name: after.name, action: actionOf(before, isChanged) };
+  return { kind, name: after.name, action: actionOf(before, isChanged, replaces) };
 }
 
 async function applySet(
   store: Store,
   change: FleetChange,
-  { before, after }: Edit<SetRecord>,
+  { before, former, after, replaces }: Edit<SetRecord>,
   pinner: Pinner,
 ): Promise<Applied> {
   const stored = writeSet(
     change,
     before,
-    await readNewestRevision(store, before?.value),
+    await readNewestRevision(store, former ?? before?.value),
     after,
     await pinner.pin(after),
   );
@@ -148,13 +165,14 @@ async function applySet(
     kind: clusterOfSet(after.name) === undefined ? "StackSet" : "Stack",
     name: displayName(after.name),
     set: after.name,
-    action: actionOf(before, stored !== before?.value),
+    action: actionOf(before, stored !== before?.value, replaces),
     revision: stored.revision?.generation === change.generation ? stored.revision.number : undefined,
     sourceError: stored.sourceError,
   };
 }
 
-function actionOf(before: object | undefined, isChanged: boolean): string {
+function actionOf(before: object | undefined, isChanged: boolean, replaces: string[] = []): string {
+  if (replaces.length > 0) return `renamed from ${replaces.join(", ")}`;
   return !before ? "created" : isChanged ? "changed" : "unchanged";
 }
 

@@ -2,10 +2,11 @@ import { digestOf } from "../../lib/model/json.ts";
 import type { Path } from "../../lib/model/problem.ts";
 import { fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import type { Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
-import { findCycle } from "../plan/dependencies.ts";
+import { byAnyName, findCycle } from "../plan/dependencies.ts";
 import { clusterOfSet, displayName } from "../plan/ids.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import { programIdOf } from "../plan/programs.ts";
+import type { Renames } from "../plan/renames.ts";
 import { programs, secrets, sets } from "../store/collections.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
@@ -17,6 +18,10 @@ import { problem } from "./documents.ts";
 export interface Edit<T> {
   document: number;
   before: Stored<T> | undefined;
+  /** The record that it carries on from, where that has another name. */
+  former?: T;
+  /** The names that it takes over, of records that go. */
+  replaces?: string[];
   after: T;
   isChanged: boolean;
 }
@@ -31,18 +36,25 @@ export async function checkEdits(
   setEdits: Edit<SetRecord>[],
   customerEdits: Edit<CustomerRecord>[],
   programEdits: Edit<{ name: string }>[],
+  renames: Renames,
 ): Promise<{ problems: Problem[]; warnings: Problem[] }> {
   const all = new Map([...(await store.values(sets)), ...changedByName(setEdits)]);
+  for (const name of setEdits.flatMap(({ replaces = [] }) => replaces)) all.delete(name);
+  const named = byAnyName(all.values());
   const faults = await checkStacks(store, all, {
+    renames,
     customers: changedByName(customerEdits),
     sets: changedByName(setEdits),
   });
-  const problems = [...setEdits.flatMap((each) => setProblems(each, all)), ...locate(faults, setEdits, customerEdits)];
+  const problems = [
+    ...setEdits.flatMap((each) => setProblems(each, named)),
+    ...locate(faults, setEdits, customerEdits),
+  ];
   const warnings = await Promise.all([
-    ...setEdits.map((each) => absences(store, each, all)),
+    ...setEdits.map((each) => absences(store, each, named)),
     untouchedCopies(store, programEdits),
   ]);
-  const adoptions = await checkAdoptions(store, all, setEdits, customerEdits);
+  const adoptions = await checkAdoptions(store, all, setEdits, customerEdits, renames);
   return { problems: [...problems, ...adoptions.problems], warnings: [...warnings.flat(), ...adoptions.warnings] };
 }
 
@@ -61,22 +73,25 @@ function changedByName<T extends { name: string }>(edits: Edit<T>[]): Map<string
   return new Map(edits.filter(({ isChanged }) => isChanged).map(({ after }) => [after.name, after]));
 }
 
-function setProblems({ document, before, after }: Edit<SetRecord>, all: Map<string, SetRecord>): Problem[] {
+/** `all` has the sets by every name that means them. */
+function setProblems({ document, before, former, after }: Edit<SetRecord>, all: Map<string, SetRecord>): Problem[] {
   const problems: Problem[] = [];
-  if (before && before.value.spec.per !== after.spec.per) {
-    const message = `it is "${before.value.spec.per}" and cannot change, since every stack would be a new one. Create another set.`;
+  const earlier = former ?? before?.value;
+  if (earlier && earlier.spec.per !== after.spec.per) {
+    const message = `it is "${earlier.spec.per}"${former ? ` in set ${former.name}` : ""} and cannot change, since every stack would be a new one. Create another set.`;
     problems.push(problem(document, ["spec", "per"], message));
   }
-  const cycle = findCycle(after.name, (name) => all.get(name)?.spec);
+  const cycle = findCycle(after.name, all);
   if (cycle)
     problems.push(
       problem(document, dependenciesPath(after), `these wait for each other: ${cycle.map(displayName).join(" -> ")}.`),
     );
 
   // Either of the two may be the one that is being applied.
-  for (const dependent of all.values()) {
-    for (const { set } of dependent.spec.per === "cluster" ? (dependent.spec.dependsOn ?? []) : []) {
-      const per = all.get(set)?.spec.per ?? "cluster";
+  for (const dependent of new Set(all.values())) {
+    for (const dependency of dependent.spec.per === "cluster" ? (dependent.spec.dependsOn ?? []) : []) {
+      const { name: set = dependency.set, spec } = all.get(dependency.set) ?? {};
+      const per = spec?.per ?? "cluster";
       if (per === "cluster" || (after.name !== dependent.name && after.name !== set)) continue;
       const message = `set ${dependent.name} has no customers, so it cannot depend on ${set}, which is "per: ${per}".`;
       problems.push(problem(document, after.name === set ? ["spec", "per"] : dependenciesPath(after), message));

@@ -2,6 +2,7 @@ import type { Path } from "../../lib/model/problem.ts";
 import { foreseeSites } from "../jobs/foresee.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import { Placer } from "../plan/place.ts";
+import { renamedStack, type Renames } from "../plan/renames.ts";
 import { originOf, renderPlanned, type Site } from "../plan/render.ts";
 import { subjectOf } from "../plan/stack.ts";
 import { stacks } from "../store/stacks.ts";
@@ -12,6 +13,7 @@ import { candidateSubjects, readClusterLoads } from "../store/subjects.ts";
 export interface Edits {
   sets: ReadonlyMap<string, SetRecord>;
   customers: ReadonlyMap<string, CustomerRecord>;
+  renames: Renames;
 }
 
 /** Something wrong with one stack, and the place in its set's manifest that it comes from. */
@@ -33,7 +35,7 @@ export async function checkStacks(
   for (const set of allSets.values()) {
     const edited = set.spec.per === "cluster" ? [] : [...edits.customers.keys()];
     const names = edits.sets.has(set.name) ? [...(await candidateSubjects(store, set)), ...edited] : edited;
-    for await (const sites of foreseeSites(store, set, names, edits.customers, placer)) {
+    for await (const sites of foreseeSites(store, set, names, edits, placer)) {
       const rendered = sites.map((site) => ({ site, ...renderPlanned(set, site) }));
       const owners = await Promise.all(
         rendered.map(async ({ site, value }) => value && storedOwner(store, value.stateKey, site, edits)),
@@ -54,7 +56,9 @@ export async function checkStacks(
 
 /** Another stack that has this state and will keep it: one that has run, or that the edits leave as it is. */
 async function storedOwner(store: Store, stateKey: string, site: Site, edits: Edits): Promise<string | undefined> {
-  const holders = (await store.find(stacks, "plannedState", { is: stateKey })).map(({ value }) => value);
+  const holders = (await store.find(stacks, "plannedState", { is: stateKey })).map(({ value }) =>
+    renamedStack(value, edits.renames, () => false),
+  );
   if (holders.some(({ id, binding }) => id === site.id && binding)) return undefined;
   return holders.find((stack) => {
     const isReplanned = edits.sets.has(stack.set) || edits.customers.has(subjectOf(stack));

@@ -20,7 +20,7 @@ import { setOfObject } from "../plan/ids.ts";
 import type { Dependency, SetRecord } from "../plan/inputs.ts";
 import { programIdOf, programKey, programLookUps } from "../plan/programs.ts";
 
-export type WantedSet = Pick<SetRecord, "name" | "labels" | "namespace" | "spec" | "archives">;
+export type WantedSet = Pick<SetRecord, "name" | "aliases" | "labels" | "namespace" | "spec" | "archives">;
 
 /** Each with `document`, its place among those sent. */
 export interface Wanted {
@@ -120,7 +120,7 @@ function add(
 }
 
 function setOfManifest(
-  { metadata, spec }: SetManifest,
+  { metadata, spec: { aliases, ...spec } }: SetManifest,
   archives: Record<string, string>,
   effective: (template: JsonObject, at: Path) => JsonObject,
   sealer: Sealer,
@@ -140,6 +140,7 @@ function setOfManifest(
   const { name, labels = {}, namespace } = metadata;
   return {
     name,
+    aliases,
     labels,
     namespace,
     archives,

@@ -10,6 +10,7 @@ import { pagesOf, type Store } from "../store/store.ts";
 import { readNewestRevision } from "../store/subjects.ts";
 import type { Collection } from "../store/transaction.ts";
 import { isConnected } from "../sync/connections.ts";
+import { pendingRemovals } from "./removal-namespaces.ts";
 import { rolloutViews } from "./rollout-views.ts";
 import { StackQuery } from "./stack-query.ts";
 import {
@@ -52,14 +53,14 @@ export async function listSets(store: Store, filter: api.NameFilter): Promise<ap
   );
   return Promise.all(
     records.map(async (set) => {
-      const { name, labels, spec, sourceError } = set;
+      const { name, labels, spec, aliases, sourceError } = set;
       const revision = await readNewestRevision(store, set);
       const [source] = revision
         ? sourcesOf(revision.spec).map((each) => pinSource(each, revision.pins[sourceKey(each)] ?? ""))
         : [];
       const own = bySet.get(name) ?? [];
       return {
-        ...{ name, labels, sourceError, per: spec.per, specJson: maskSealed(JSON.stringify(spec)) },
+        ...{ name, labels, sourceError, per: spec.per, specJson: maskSealed(JSON.stringify({ ...spec, aliases })) },
         revision: revision?.number,
         commit: source && commitOf(source),
         stacks: total(own),
@@ -111,6 +112,7 @@ export async function statusOf(store: Store, filter: api.StackFilter): Promise<a
       ({ connected, region }) => !connected && (filter.regions.length === 0 || filter.regions.includes(region)),
     ),
     setsWithSourceErrors: allSets.filter(({ sourceError }) => sourceError !== undefined),
+    namespaces: await pendingRemovals(store, filter),
   };
 }
 

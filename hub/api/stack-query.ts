@@ -6,10 +6,12 @@ import type { StackFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ownerOfId } from "../plan/ids.ts";
 import type { Stack } from "../plan/stack.ts";
 import { clusters, connections, customers, progress, sets } from "../store/collections.ts";
+import { settledFleet } from "../store/fleet-changes.ts";
 import { readTallies, stacks, tallyOf, type Tally } from "../store/stacks.ts";
 import { pagesOf, type Range, type Store } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
 import { isConnected } from "../sync/connections.ts";
+import { renameHints } from "./references.ts";
 
 const RANGES_AT_ONCE = 200;
 
@@ -19,7 +21,8 @@ export class StackQuery {
   readonly #connected: ReadonlySet<string>;
 
   static async open(store: Store): Promise<StackQuery> {
-    const [records, now] = await Promise.all([store.values(connections), store.now()]);
+    // A rename that is under way is finished first, so that no stack shows under a former id.
+    const [records, now] = await Promise.all([store.values(connections), store.now(), settledFleet(store)]);
     return new StackQuery(
       store,
       new Set([...records].filter(([, record]) => isConnected(record, now)).map(([name]) => name)),
@@ -95,6 +98,8 @@ export class StackQuery {
       named.find(({ isObserved }) => !isObserved) ??
       named[0];
     if (stack) return stack;
+    const { set, subject } = ownerOfId(id);
+    const renamed = await renameHints(this.#store, [set], [subject]);
     const hint =
       found.length > 0
         ? suggestion(
@@ -102,7 +107,7 @@ export class StackQuery {
             found.map((other) => other.id),
           )
         : '"stackfleet get stacks" lists them.';
-    throw new FleetError("not-found", `There is no stack ${id}. ${hint}`);
+    throw new FleetError("not-found", `There is no stack ${id}.${renamed} ${hint}`);
   }
 
   async #narrowest(filter: StackFilter): Promise<[index: string, ranges: Range[]]> {

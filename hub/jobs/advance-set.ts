@@ -3,11 +3,10 @@ import { release } from "../plan/release.ts";
 import { renderIntent } from "../plan/render.ts";
 import type { SetRecord } from "../plan/inputs.ts";
 import { nextStep, type Release } from "../rollout/waves.ts";
-import { sets } from "../store/collections.ts";
 import { currentGeneration } from "../store/fleet-changes.ts";
 import { readReleases, slotField, stacks, writeStack } from "../store/stacks.ts";
 import { Fenced } from "../store/store.ts";
-import { readRevisions, readSites } from "../store/subjects.ts";
+import { readDependents, readRevisions, readSites } from "../store/subjects.ts";
 import { announceOutputs, refreshPrerequisites, unblock } from "./between-stacks.ts";
 import { planChanges } from "./plan-set.ts";
 import { withRenderInputs } from "./render-inputs.ts";
@@ -17,10 +16,12 @@ const STACKS_PER_BATCH = 250;
 
 /** All that the hub does for a set: plan what has changed, then release what may go. */
 export async function advanceSet(hub: Hub, name: string): Promise<void> {
+  let set: SetRecord | undefined;
   try {
     // A newer change may withdraw what is about to be released, so it is planned first.
     for (let isOutdated = true; isOutdated;) {
       const job = await SetJob.takeOver(hub, name);
+      set = job.set;
       await planChanges(job);
       await unblock(job);
       if (await announceOutputs(job)) await hub.wakeAllSets();
@@ -31,7 +32,7 @@ export async function advanceSet(hub: Hub, name: string): Promise<void> {
   } catch (error) {
     if (!(error instanceof Fenced)) throw error;
   }
-  for (const dependent of await hub.store.find(sets, "needs", { is: name })) await hub.wakeSet(dependent.key);
+  for (const dependent of await readDependents(hub.store, set ?? { name })) await hub.wakeSet(dependent);
 }
 
 /** Returns true if it stopped because the inputs have changed. */

@@ -3,11 +3,10 @@
 import { requestRun } from "../plan/release.ts";
 import { awaitingDependent, LANES, passOnRemoval, subjectOf, withCurrentSecrets, type Stack } from "../plan/stack.ts";
 import { outputsDigest } from "../rollout/reports.ts";
-import { sets } from "../store/collections.ts";
 import { replanSubjects } from "../store/fleet-changes.ts";
 import { stacks } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
-import { readLiveStack, readRevisions, readSites } from "../store/subjects.ts";
+import { readDependents, readLiveStack, readRevisions, readSites } from "../store/subjects.ts";
 import { grantBinding } from "../sync/record-report.ts";
 import { planSubjects } from "./plan-set.ts";
 import { withRenderInputs } from "./render-inputs.ts";
@@ -91,7 +90,7 @@ export async function announceOutputs(job: SetJob): Promise<boolean> {
   for await (const page of store.pages(stacks, "news", { is: name })) {
     // A dependent may be on a revision that has the dependency, of a set that has dropped it.
     const users = await Promise.all([
-      store.find(sets, "needs", { is: name }, 1),
+      readDependents(store, job.set ?? { name }),
       ...page.map(({ value }) => store.find(stacks, "needs", { is: value.id }, 1)),
     ]);
     if (users.flat().length > 0) {

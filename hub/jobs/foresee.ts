@@ -1,7 +1,10 @@
+import { own } from "../../lib/model/json.ts";
 import { adoptionFor } from "../plan/adoption.ts";
+import { firstNamesOf } from "../plan/first-names.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import type { Placer } from "../plan/place.ts";
 import { standInCluster } from "../plan/plan-subject.ts";
+import { renamedStack, storedNames, type Renames } from "../plan/renames.ts";
 import type { Site } from "../plan/render.ts";
 import { targetsOf } from "../plan/select.ts";
 import { pagesOf, type Store } from "../store/store.ts";
@@ -9,22 +12,31 @@ import { readSubjects } from "../store/subjects.ts";
 
 const SUBJECTS_PER_READ = 500;
 
-/** Where the planner would put these subjects' stacks, were `set` and `newCustomers` stored. A page at a time. */
+/** Where the planner would put these subjects' stacks, were `set` and `unstored` stored. A page at a time. */
 export async function* foreseeSites(
   store: Store,
   set: SetRecord,
   subjects: Iterable<string>,
-  newCustomers: ReadonlyMap<string, CustomerRecord>,
+  unstored: { customers: ReadonlyMap<string, CustomerRecord>; renames: Renames },
   placer: Placer,
 ): AsyncGenerator<Site[]> {
-  for (const names of pagesOf([...new Set(subjects)], SUBJECTS_PER_READ)) {
-    yield (await readSubjects(store, set.name, names)).flatMap((subject) => {
-      const customer = newCustomers.get(subject.name) ?? subject.customer;
-      return targetsOf(set.name, set.spec, { customer, cluster: placer.cluster(subject.name) }).flatMap((target) => {
-        const existing = subject.stacks.find(({ value }) => value.id === target.id && value.lifecycle !== "deleting");
-        const place = placer.place(target, set.spec.clusters, subject.placement?.value ?? {}, existing?.value);
-        const site = { ...target, set: set.name, adoption: adoptionFor(set, target, existing?.value) };
-        return place ? { ...site, cluster: place.cluster ?? standInCluster(set, target.region) } : [];
+  const { renames } = unstored;
+  const renamed = set.spec.per === "cluster" ? {} : renames.customers;
+  const [setNames, subjectNames] = [storedNames(renames.sets)(set.name), storedNames(renamed)];
+  const staying = [...new Set(subjects)].filter((name) => own(renamed, name) === undefined);
+  for (const names of pagesOf(staying, SUBJECTS_PER_READ)) {
+    const read = await Promise.all(setNames.map((name) => readSubjects(store, name, names.flatMap(subjectNames))));
+    yield [...Map.groupBy(read.flat(), ({ name }) => own(renamed, name) ?? name)].flatMap(([name, parts]) => {
+      const customer = unstored.customers.get(name) ?? parts[0]?.customer;
+      const placement = parts.find((part) => part.placement)?.placement?.value ?? {};
+      const stacks = parts.flatMap((part) => part.stacks).map(({ value }) => renamedStack(value, renames, () => false));
+      return targetsOf(set.name, set.spec, { customer, cluster: placer.cluster(name) }).flatMap((target) => {
+        const existing = stacks.find(({ id, lifecycle }) => id === target.id && lifecycle !== "deleting");
+        const place = placer.place(target, set.spec.clusters, placement, existing);
+        if (!place) return [];
+        const firstNames = existing?.released ? existing.firstNames : firstNamesOf(set.name, target.customer);
+        const cluster = place.cluster ?? standInCluster(set, target.region);
+        return { ...target, set: set.name, firstNames, cluster, adoption: adoptionFor(set, target, existing) };
       });
     });
   }

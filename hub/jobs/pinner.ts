@@ -18,6 +18,7 @@ import type { Hub } from "../hub.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import { Placer } from "../plan/place.ts";
 import { programKeysFor } from "../plan/programs.ts";
+import { NO_RENAMES, type Renames } from "../plan/renames.ts";
 import { clusters, connections, programs, secrets } from "../store/collections.ts";
 import { candidateSubjects, readClusterLoads } from "../store/subjects.ts";
 import { callAgent, textOf } from "../sync/calls.ts";
@@ -34,6 +35,7 @@ interface Unstored {
   /** Digests, by key. */
   programs: ReadonlyMap<string, string>;
   customers: ReadonlyMap<string, CustomerRecord>;
+  renames: Renames;
 }
 
 /** Thrown where a look-up needs something that only a cluster holds. */
@@ -48,7 +50,7 @@ export class Pinner {
   readonly #unstored: Unstored;
   readonly #listings = new Map<string, Promise<Map<string, string>>>();
 
-  constructor(hub: Hub, unstored: Unstored = { programs: new Map(), customers: new Map() }) {
+  constructor(hub: Hub, unstored: Unstored = { programs: new Map(), customers: new Map(), renames: NO_RENAMES }) {
     this.#hub = hub;
     this.#unstored = unstored;
   }
@@ -146,7 +148,7 @@ export class Pinner {
     const { store } = this.#hub;
     const { customers } = this.#unstored;
     const subjects = [...(await candidateSubjects(store, set)), ...customers.keys()];
-    const sites = foreseeSites(store, set, subjects, customers, new Placer(...(await readClusterLoads(store))));
+    const sites = foreseeSites(store, set, subjects, this.#unstored, new Placer(...(await readClusterLoads(store))));
     return new Set((await Array.fromAsync(sites)).flat().map(({ cluster }) => cluster.name));
   }
 }

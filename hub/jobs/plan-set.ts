@@ -6,7 +6,13 @@ import { subjectOf } from "../plan/stack.ts";
 import { changes, placements, sortable, type Change } from "../store/collections.ts";
 import { readReleases, stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf } from "../store/store.ts";
-import { candidateSubjects, readClusterLoads, readRevisions, readSubjects } from "../store/subjects.ts";
+import {
+  candidateSubjects,
+  readClusterLoads,
+  readOrphanNames,
+  readRevisions,
+  readSubjects,
+} from "../store/subjects.ts";
 import { withRenderInputs } from "./render-inputs.ts";
 import type { SetJob } from "./set-job.ts";
 
@@ -101,6 +107,7 @@ export async function planSubjects(
         .flatMap(({ value }) => [value.released, ...Object.values(value.slots)]);
       const numbers = [set?.revision?.number, progress.completedRevision, ...inUse.map((user) => user?.revision)];
       const revisions = set ? await readRevisions(store, set, numbers) : new Map<never, never>();
+      const orphanNames = set && (await readOrphanNames(store, set, stored));
       const setDeletion = log.get(`set/${name}`)?.deletion;
       const plans = await withRenderInputs(job, (inputs) => {
         const context = {
@@ -117,6 +124,7 @@ export async function planSubjects(
           subject,
           plan: planSubject(context, {
             ...subject,
+            orphanNames,
             customerDeletion: log.get(`customer/${subject.name}`)?.deletion,
             changedIn: subjects.get(subject.name) ?? generation,
             placement: subject.placement?.value ?? {},

@@ -3,15 +3,16 @@ import type { Hub } from "../hub.ts";
 import type { SetRecord } from "../plan/inputs.ts";
 import type { Stack } from "../plan/stack.ts";
 import type { BlobStore } from "../store/blob-store.ts";
-import { progress, sets, type SetProgress } from "../store/collections.ts";
-import { currentGeneration } from "../store/fleet-changes.ts";
+import { lastRename, progress, sets, type SetProgress } from "../store/collections.ts";
+import { currentGeneration, settledRename } from "../store/fleet-changes.ts";
 import { stacks, writeStack } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored, Transaction } from "../store/transaction.ts";
 
 /**
  * One run of a set's job. BullMQ can start a second while the first still works, so each run takes the set's progress
- * document over, and a run that has lost it can write nothing more.
+ * document over, and a run that has lost it can write nothing more. Nor can one that began before a rename: it
+ * would find stacks without their customer and retire them, or a customer without its stacks and make them again.
  */
 export class SetJob {
   readonly store: Store;
@@ -21,10 +22,12 @@ export class SetJob {
   readonly generation: number;
   /** Absent once the set has been deleted. */
   readonly set: SetRecord | undefined;
+  readonly #rename: Stored<number>;
   #progress: Stored<SetProgress>;
 
   static async takeOver(hub: Hub, name: string): Promise<SetJob> {
     const { store } = hub;
+    const rename = await settledRename(store);
     const taken = await store.transact(async (transaction) => {
       const before = await store.get(progress, name);
       const value = before?.value ?? { planned: 0 };
@@ -33,12 +36,13 @@ export class SetJob {
     });
     // In this order, so that all that the run reads is at least as new as the generation that it plans.
     const generation = await currentGeneration(store);
-    return new SetJob(hub, taken, generation, (await store.get(sets, name))?.value);
+    return new SetJob(hub, taken, rename, generation, (await store.get(sets, name))?.value);
   }
 
   private constructor(
     { store, blobs, sealer }: Hub,
     taken: Stored<SetProgress>,
+    rename: Stored<number>,
     generation: number,
     set: SetRecord | undefined,
   ) {
@@ -48,6 +52,7 @@ export class SetJob {
     this.name = taken.key;
     this.generation = generation;
     this.set = set;
+    this.#rename = rename;
     this.#progress = taken;
   }
 
@@ -60,6 +65,7 @@ export class SetJob {
       const result = await decide(transaction);
       // Last, since deciding may have saved the progress.
       transaction.fence(progress, this.#progress);
+      transaction.fence(lastRename, this.#rename);
       return result;
     });
   }

@@ -26,7 +26,7 @@ export function writeSet(
   ) {
     const number = (newest?.number ?? 0) + 1;
     const revision = { set: name, setBorn: born, number, namespace, spec, pins: pinning.pins };
-    change.transaction.write(revisions, revisionKey(name, born, number), undefined, revision);
+    change.transaction.write(revisions, revisionKey(wanted.bornAs ?? name, born, number), undefined, revision);
     set = { ...set, revision: { number, generation: change.generation } };
   }
   if (before && digestOf(set) === digestOf(before.value)) return before.value;

@@ -11,14 +11,14 @@ import { currentGeneration } from "../store/fleet-changes.ts";
 import { readOutputs } from "../store/outputs.ts";
 import { readReleases } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
-import { readLiveStack } from "../store/subjects.ts";
+import { readByAnyName, readLiveStack } from "../store/subjects.ts";
 import type { SetJob } from "./set-job.ts";
 
 /** What the stack that a site depends on has for it, and whether it may be relied on now. */
 export async function readUpstream(job: SetJob, dependency: Dependency, site: Site): Promise<Upstream> {
   const { store } = job;
-  const set = (await store.get(sets, dependency.set))?.value;
-  const id = upstreamId(dependency.set, set?.spec.per ?? "cluster", site);
+  const set = await readByAnyName(store, sets, dependency.set);
+  const id = upstreamId(set?.name ?? dependency.set, set?.spec.per ?? "cluster", site);
   if (!set) return { id, unmet: waiting(`${dependency.set}, which has not been applied`) };
   if (set.sourceError !== undefined && !set.revision)
     return { id, unmet: set.isSourcePending ? waiting(id) : stalled(id, hasStalled(set.sourceError)) };
@@ -27,7 +27,7 @@ export async function readUpstream(job: SetJob, dependency: Dependency, site: Si
   const outputs = dependency.config && stack?.report && (await sealedOutputs(job, stack));
   if (awaited !== undefined) return { id, outputs, unmet: waiting(awaited) };
   if (stack?.lifecycle !== "active") {
-    const fault = `set ${dependency.set} does not select. Make the two sets' selectors agree.`;
+    const fault = `set ${set.name} does not select. Make the two sets' selectors agree.`;
     return { id, outputs, unmet: stalled(id, fault) };
   }
   const { phase, message = "" } = conditionOf(stack);

@@ -1,9 +1,10 @@
+import { namesOf } from "../../lib/model/aliases.ts";
 import { own, type Json } from "../../lib/model/json.ts";
 import type { SetSpec } from "../../lib/model/manifests.ts";
 import { suggestion } from "../../lib/model/suggest.ts";
 import type { RunSpec } from "../../lib/model/template.ts";
 import { stackId } from "./ids.ts";
-import type { Dependency, StoredSpec } from "./inputs.ts";
+import type { Dependency, SetRecord } from "./inputs.ts";
 import type { Site } from "./render.ts";
 import type { Cause } from "./stack.ts";
 
@@ -43,14 +44,19 @@ export function withOutputs(spec: RunSpec, dependency: Dependency, upstream: Ups
   return result;
 }
 
+/** Sets by every name that means them. */
+export function byAnyName(sets: Iterable<SetRecord>): Map<string, SetRecord> {
+  return new Map([...sets].flatMap((set) => namesOf(set).map((name) => [name, set] as const)));
+}
+
 /** A chain of dependencies that leads from a set back to it, if there is one. */
-export function findCycle(start: string, specOf: (set: string) => StoredSpec | undefined): string[] | undefined {
+export function findCycle(start: string, sets: ReadonlyMap<string, SetRecord>): string[] | undefined {
   const seen = new Set<string>();
   const search = (chain: string[], set: string): string[] | undefined => {
     if (set === start && chain.length > 0) return [...chain, set];
     if (seen.size === seen.add(set).size) return undefined;
-    for (const next of specOf(set)?.dependsOn ?? []) {
-      const cycle = search([...chain, set], next.set);
+    for (const next of sets.get(set)?.spec.dependsOn ?? []) {
+      const cycle = search([...chain, set], sets.get(next.set)?.name ?? next.set);
       if (cycle) return cycle;
     }
     return undefined;

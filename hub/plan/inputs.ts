@@ -11,7 +11,18 @@ export interface Cluster {
   cordoned: boolean;
 }
 
-export interface CustomerRecord extends Customer {
+/** What a set or a customer keeps of its former names. */
+export interface Aliased {
+  name: string;
+  /** The other names that mean it: those in its manifest, and `formerNames`. */
+  aliases?: string[];
+  /** The aliases that stay when its manifest drops them, since stacks or other manifests may rest on them. */
+  formerNames?: string[];
+}
+
+export interface CustomerRecord extends Customer, Aliased {
+  /** The name that it had when it was first renamed with stacks. Its namespaces go on being named by that. */
+  deployedAs?: string;
   /** The generation that created it, which tells it from an earlier customer of the same name. */
   born: number;
 }
@@ -26,11 +37,10 @@ export interface Dependency {
 }
 
 /** As the hub keeps it: with its secrets sealed, and its template's prerequisites among the dependencies. */
-export type StoredSpec = Omit<SetSpec, "dependsOn"> & { dependsOn?: Dependency[] };
+export type StoredSpec = Omit<SetSpec, "dependsOn" | "aliases"> & { dependsOn?: Dependency[] };
 
 /** A StackSet or, under the name `namespace.name@cluster`, a `pulumi.com` Stack. */
-export interface SetRecord {
-  name: string;
+export interface SetRecord extends Aliased {
   labels: Labels;
   namespace?: string;
   /** As last applied. It is ahead of the newest revision while `sourceError` says that it cannot be pinned. */
@@ -38,6 +48,8 @@ export interface SetRecord {
   /** The blob of each `sourceDir` in `spec`. */
   archives: Record<string, string>;
   born: number;
+  /** The name that it was created under, if it has been renamed. Its revisions stay under that. */
+  bornAs?: string;
   /** The newest revision, and the generation that made it. */
   revision?: { number: number; generation: number };
   sourceError?: string;

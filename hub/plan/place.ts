@@ -1,3 +1,4 @@
+import { namesOf } from "../../lib/model/aliases.ts";
 import { own } from "../../lib/model/json.ts";
 import type { Customer } from "../../lib/model/manifests.ts";
 import { DEDICATED_LABEL } from "../../lib/model/names.ts";
@@ -86,7 +87,7 @@ export class Placer {
 
 function unfitness(cluster: Cluster, customer: Customer, selector: Selector | undefined): string | undefined {
   const owner = cluster.labels[DEDICATED_LABEL];
-  if (owner !== undefined && owner !== customer.name) return `is dedicated to ${owner}`;
+  if (owner !== undefined && !namesOf(customer).includes(owner)) return `is dedicated to ${owner}`;
   return selects(selector, cluster) ? undefined : "is not selected by the set";
 }
 

@@ -2,6 +2,7 @@ import { own } from "../../lib/model/json.ts";
 import { adoptionFor } from "./adoption.ts";
 import { concernOf, conditionOf, slotStateOf } from "./condition.ts";
 import { enqueue, type ReleaseState, type Rollout } from "./enqueue.ts";
+import { firstNamesOf, formerIds, type FirstNames } from "./first-names.ts";
 import type { CustomerRecord, Deletion, Placement, Revision, SetRecord } from "./inputs.ts";
 import type { Place, Placer } from "./place.ts";
 import { closeReadySlots } from "./release.ts";
@@ -29,6 +30,8 @@ export interface Subject {
   changedIn: number;
   placement: Placement;
   stacks: Stack[];
+  /** Of its stacks that were orphaned, by the id that each had then. */
+  orphanNames?: ReadonlyMap<string, FirstNames>;
 }
 
 export interface SubjectPlan {
@@ -70,7 +73,8 @@ export function planSubject(context: PlanContext, subject: Subject): SubjectPlan
       }
       const obstacle = place.obstacle ?? awaitedPredecessor(target, leaving);
       const stack = existing ?? newStack(context.newUid(), set, target, born);
-      selected.push(planSelected(stack, target, { ...place, obstacle }, set, context, subject));
+      const firstNames = stack.released ? stack.firstNames : namesToDeployUnder(target, set, subject, leaving);
+      selected.push(planSelected({ ...stack, firstNames }, target, { ...place, obstacle }, set, context, subject));
     }
   }
   const retired = [...unclaimed.values()].flatMap((stack) => retire(stack, context, subject) ?? []);
@@ -95,6 +99,7 @@ function planSelected(
   const site = {
     id: target.id,
     set: set.name,
+    firstNames: before.firstNames,
     customer: target.customer,
     region,
     cluster: cluster ?? standInCluster(set, region),
@@ -130,6 +135,14 @@ function planSelected(
     inputsRelease: open?.slots.inputs?.release ?? subject.changedIn,
     render: (revision) => renderIntent(revisionOf(context, revision), site, context.inputs),
   });
+}
+
+/** Invariant 8: a stack in an orphan's place must find that one's state, whatever has been renamed since. */
+function namesToDeployUnder(target: Target, set: SetRecord, subject: Subject, leaving: Stack[]): FirstNames {
+  const customer = target.customer && subject.customer;
+  const orphan = leaving.find(({ id, lifecycle, binding }) => id === target.id && lifecycle === "orphaned" && binding);
+  const [earlier] = formerIds(target.id, set, customer).flatMap((id) => subject.orphanNames?.get(id) ?? []);
+  return orphan?.firstNames ?? earlier ?? firstNamesOf(set.name, customer);
 }
 
 /** Lets a template be checked before its stack has a cluster. */
@@ -188,7 +201,7 @@ function awaitedPredecessor({ id }: Target, leaving: Stack[]): Cause | undefined
 
 function newStack(uid: string, set: SetRecord, { id, customer, region }: Target, born: number): Stack {
   const identity = { uid, id, set: set.name, setBorn: set.born, customer: customer?.name, region, born };
-  return { ...identity, touchedIn: born, lifecycle: "active", slots: {}, deployed: false };
+  return { ...identity, setBornAs: set.bornAs, touchedIn: born, lifecycle: "active", slots: {}, deployed: false };
 }
 
 function revisionOf({ revisions, set }: PlanContext, number: number): Revision {

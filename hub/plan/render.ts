@@ -1,17 +1,18 @@
 import { adoptionOf, type Adoption } from "../../lib/model/adoption.ts";
 import { backendLocation, type Intent } from "../../lib/model/intent.ts";
-import { digestOf, mergePatch, own, valueAt, type JsonObject } from "../../lib/model/json.ts";
+import { digestOf, mergePatch, own, valueAt, type Json, type JsonObject } from "../../lib/model/json.ts";
 import type { Customer, Match } from "../../lib/model/manifests.ts";
 import { defaultPulumiStack, PULUMI_STACK } from "../../lib/model/names.ts";
 import { fillNaming, type Naming } from "../../lib/model/naming.ts";
 import { fillPlaceholders } from "../../lib/model/placeholders.ts";
-import { formatPath, type Path } from "../../lib/model/problem.ts";
+import { formatPath, type Path, type Problem } from "../../lib/model/problem.ts";
 import { check, type Checked } from "../../lib/model/schema.ts";
 import { fillFleetSecrets, fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import { matchesRegion, selects } from "../../lib/model/selector.ts";
 import { namesSource, pinSource, runSpecOf, sourceKey, sourceOf, type Source } from "../../lib/model/source.ts";
 import { filledTemplate, SOURCE_FIELDS, type FilledTemplate, type RunSpec } from "../../lib/model/template.ts";
 import { withOutputs, type Upstream } from "./dependencies.ts";
+import { firstSite, lastingPart, type FirstNames } from "./first-names.ts";
 import { clusterOfSet } from "./ids.ts";
 import type { Cluster, Dependency, Revision, SetRecord, StoredSpec } from "./inputs.ts";
 import type { Cause, Stack } from "./stack.ts";
@@ -28,6 +29,7 @@ function isTooLarge(template: object): boolean {
 export interface Site {
   id: string;
   set: string;
+  firstNames?: FirstNames;
   customer?: Customer;
   region: string;
   cluster: Pick<Cluster, "name" | "labels">;
@@ -157,7 +159,7 @@ function renderTemplate(spec: StoredSpec, site: Site): Checked<Rendered> {
   if (typeof source === "string") throw new Error(`Set ${site.set} was stored with a bad source: ${source}`);
 
   const withoutSource = Object.fromEntries(SOURCE_FIELDS.map((field) => [field, null]));
-  const filled = fillPlaceholders([...overrides, withoutSource].reduce(mergePatch, spec.template), site);
+  const filled = fillTemplate([...overrides, withoutSource].reduce(mergePatch, spec.template), site);
   const { value: template, problems } =
     filled.problems.length > 0 ? { problems: filled.problems } : check(filledTemplate, filled.value);
   if (problems)
@@ -167,15 +169,28 @@ function renderTemplate(spec: StoredSpec, site: Site): Checked<Rendered> {
   const adoption = adoptionOf(site.customer, site.set, site.region) ?? site.adoption;
   if (adoption?.backend !== undefined) template.backend = adoption.backend;
   const wanted = adoption?.namespace === undefined ? spec.naming : { ...spec.naming, namespace: adoption.namespace };
-  const naming = wanted && fillNaming(wanted, site);
+  const naming = wanted && renderNaming(wanted, site);
   if (naming?.problems) return { problems: naming.problems };
 
-  const pulumiStack = adoption?.stack ?? template.stack ?? defaultPulumiStack(site.id);
+  const pulumiStack = adoption?.stack ?? template.stack ?? defaultPulumiStack(firstSite(site, "state").id);
   const adopts: Intent["adopts"] = spec.per === "customer" ? "whole" : true;
   const more = { ...(naming && { naming: naming.value }), ...(adoption && { adopts }) };
   if (PULUMI_STACK.test(pulumiStack)) return { value: { template, source, pulumiStack, ...more } };
   const message = `"${pulumiStack}" is not a Pulumi stack's name. Use at most 100 letters, digits, '-', '_' and '.'.`;
   return { problems: [{ path: originOf(spec, site, ["stack"]), message }] };
+}
+
+function fillTemplate(template: JsonObject, site: Site): { value: Json; problems: Problem[] } {
+  const filled = fillPlaceholders(template, site);
+  if (filled.problems.length > 0) return filled;
+  const { value, problems } = fillPlaceholders(lastingPart(template), firstSite(site, "state"));
+  return { value: mergePatch(filled.value, value as JsonObject), problems };
+}
+
+function renderNaming({ namespace, pattern }: Naming, site: Site): Checked<Naming> {
+  const parts = [fillNaming({ namespace }, firstSite(site, "namespace")), fillNaming({ pattern }, site)] as const;
+  const problems = parts.flatMap((part) => part.problems ?? []);
+  return problems.length > 0 ? { problems } : { value: { ...parts[0].value, ...parts[1].value } };
 }
 
 function overridesFor(spec: StoredSpec, site: Site): JsonObject[] {

@@ -4,6 +4,7 @@ import { digestOf } from "../../lib/model/json.ts";
 import type { Reason, Report } from "../../lib/model/report.ts";
 import { fillFleetSecrets } from "../../lib/model/secret-fields.ts";
 import type { RunSpec } from "../../lib/model/template.ts";
+import type { FirstNames } from "./first-names.ts";
 
 export interface Cause {
   reason: Reason;
@@ -35,11 +36,14 @@ export interface Stack {
   id: string;
   set: string;
   setBorn: number;
+  setBornAs?: string;
   customer?: string;
   region: string;
   cluster?: string;
   /** The later of its set's and its customer's `born`. */
   born: number;
+  /** Fixed from its first release on, whatever its set and its customer are renamed to. */
+  firstNames?: FirstNames;
   /** The last generation that asked something of it. */
   touchedIn: number;
   /** An `orphaned` stack is gone for people. Its record lasts until the agent has heard. */
@@ -121,7 +125,7 @@ export function assignmentOf({
   if (!released) return undefined;
   const { serial, digest, request, intent } = released;
   const terms = { goal: obstacle ? "up" : GOALS[lifecycle], serial, digest, request, binding, deployed };
-  return { uid, id, tag: digestOf(terms).slice(0, 16), intent, ...terms };
+  return { uid, id, tag: digestOf({ id, ...terms }).slice(0, 16), intent, ...terms };
 }
 
 /** The only way to a goal other than `up` (invariant 1). A stack that no agent knows of simply goes. */

@@ -1,20 +1,32 @@
 // The stored format: every kind of document, but for stacks (stacks.ts).
 import { blobOf, pinSource, sourceKey, sourcesOf } from "../../lib/model/source.ts";
 import type { ReleaseState } from "../plan/enqueue.ts";
+import type { FirstNames } from "../plan/first-names.ts";
 import type { Cluster, CustomerRecord, Deletion, Placement, Revision, SetRecord } from "../plan/inputs.ts";
+import type { Renames } from "../plan/renames.ts";
 import type { Collection, Command } from "./transaction.ts";
 
 /** Goes up with any change that an older hub would misread. */
 export const FORMAT = 1;
 
-/** The key of the only document of `stamps` and of `fleet`. */
+/** The key of the only document of `stamps`, of `fleet` and of `lastRename`. */
 export const ONLY = "only";
 
 /** Says whose data this is. */
 export const stamps: Collection<{ format: number; caFingerprint: string }> = { name: "stamp" };
 
+export interface Fleet {
+  generation: number;
+  /** What is left to do of that generation's change, in this order. */
+  staged?: string[];
+  renames?: Renames;
+}
+
 /** Every change to the planner's inputs writes this document, so they happen one at a time. */
-export const fleet: Collection<{ generation: number; staged?: string[] }> = { name: "fleet" };
+export const fleet: Collection<Fleet> = { name: "fleet" };
+
+/** The generation that last renamed something. Its version fences the jobs that began before that. */
+export const lastRename: Collection<number> = { name: "last-rename" };
 
 /** Parts of a change that is too large for one transaction. */
 export const stagedChunks: Collection<{ stagedAt: string; commands: Command[] }> = {
@@ -41,7 +53,10 @@ export function sortable(number: number): string {
   return String(number).padStart(10, "0");
 }
 
-export const customers: Collection<CustomerRecord> = { name: "customer" };
+export const customers: Collection<CustomerRecord> = {
+  name: "customer",
+  indexes: ({ aliases }) => ({ alias: aliases }),
+};
 
 /** By customer. */
 export const placements: Collection<Placement> = { name: "placement" };
@@ -49,9 +64,19 @@ export const placements: Collection<Placement> = { name: "placement" };
 /** The customers that have had a stack orphaned. */
 export const orphanOwners: Collection<true> = { name: "orphan-owner" };
 
+/** By the id that the stack had when it was orphaned. */
+export const orphanNames: Collection<FirstNames> = { name: "orphan-names" };
+
+/** By `kind/name`: the name that the object had when a stack that was first deployed under this one was orphaned. */
+export const orphanedAs: Collection<string> = { name: "orphaned-as" };
+
 export const sets: Collection<SetRecord> = {
   name: "set",
-  indexes: ({ archives, spec }) => ({ blob: Object.values(archives), needs: spec.dependsOn?.map(({ set }) => set) }),
+  indexes: ({ archives, spec, aliases }) => ({
+    blob: Object.values(archives),
+    needs: spec.dependsOn?.map(({ set }) => set),
+    alias: aliases,
+  }),
 };
 
 /** By `programKey`. The blob holds its Pulumi.yaml. */
@@ -69,6 +94,7 @@ export const revisions: Collection<Revision> = {
   }),
 };
 
+/** `set` is the name that the set was created under. */
 export function revisionKey(set: string, setBorn: number, number: number): string {
   return `${set}/${setBorn}/${number}`;
 }

@@ -1,8 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { batches } from "../../proto/transport.ts";
 import type { Deletion } from "../plan/inputs.ts";
+import type { Renames } from "../plan/renames.ts";
 import { subjectOf, type Stack } from "../plan/stack.ts";
-import { changes, fleet, ONLY, stagedChunks, type ChangeKind } from "./collections.ts";
+import { changes, fleet, lastRename, ONLY, stagedChunks, type ChangeKind, type Fleet } from "./collections.ts";
+import { carryOutRenames } from "./renames.ts";
 import type { Store } from "./store.ts";
 import { Transaction, type Stored } from "./transaction.ts";
 
@@ -16,6 +18,8 @@ export interface FleetChange {
   transaction: Transaction;
   /** Has the sets planned again for this input. Nothing is committed unless something is noted. */
   note: (kind: ChangeKind, name: string, deletion?: Deletion) => void;
+  /** Has stacks take new names, before anything else is planned or changed. All earlier changes must have been planned. */
+  rename: (renames: Renames) => void;
 }
 
 /**
@@ -32,25 +36,33 @@ export async function changeFleet<T>(
     const transaction = new Transaction();
     const notes = new Map<string, { kind: ChangeKind; name: string; deletion?: Deletion }>();
     const note: FleetChange["note"] = (kind, name, deletion) => notes.set(`${kind}/${name}`, { kind, name, deletion });
-    const result = await decide({ generation, transaction, note });
+    let renames: Renames | undefined;
+    const result = await decide({ generation, transaction, note, rename: (ordered) => (renames = ordered) });
     if (notes.size === 0) return { result, generation: generation - 1 };
 
     const earlier = await store.getMany(changes, [...notes.keys()]);
+    const inherited = new Set([
+      ...Object.values(renames?.sets ?? {}).map((name) => `set/${name}`),
+      ...Object.values(renames?.customers ?? {}).map((name) => `customer/${name}`),
+    ]);
     for (const [key, { kind, name, deletion }] of notes) {
       // A deletion stays on record when the name is used again, since the old stacks may not have been told yet.
+      // Before a rename they have been, and the deletion would strike the older stacks that now take the name.
       const noted = earlier.get(key);
-      transaction.write(changes, key, noted, { kind, name, generation, deletion: deletion ?? noted?.value.deletion });
+      const standing = inherited.has(key) ? undefined : noted?.value.deletion;
+      transaction.write(changes, key, noted, { kind, name, generation, deletion: deletion ?? standing });
     }
+    if (renames) commit.overwrite(lastRename, ONLY, generation);
 
     const chunks = [...batches(transaction.commands, (command) => COMMAND_WEIGHT_BYTES + command.join("").length)];
     if (chunks.length > 1) {
       // The write below is the point of no return: from then on, whoever reads the generation finishes the work.
       // No check but this one is needed, as whatever else writes these documents goes through here too.
-      commit.write(fleet, ONLY, before, { generation, staged: await stage(store, chunks) });
+      commit.write(fleet, ONLY, before, { generation, renames, staged: await stage(store, chunks) });
     } else {
       commit.checks.push(...transaction.checks);
       commit.commands.push(...transaction.commands);
-      commit.write(fleet, ONLY, before, { generation });
+      commit.write(fleet, ONLY, before, { generation, renames });
     }
     return { result, generation };
   });
@@ -72,6 +84,13 @@ export async function currentGeneration(store: Store): Promise<number> {
   return (await settledFleet(store))?.value.generation ?? 0;
 }
 
+/** The latest rename, once it has been carried out. What is read from then on is whole for as long as this stays the same. */
+export async function settledRename(store: Store): Promise<Stored<number>> {
+  const found = await store.get(lastRename, ONLY);
+  if (found) await settledFleet(store);
+  return found ?? { key: ONLY, version: "", value: 0 };
+}
+
 async function stage(store: Store, chunks: Transaction["commands"][]): Promise<string[]> {
   const stagedAt = (await store.now()).toISOString();
   const keys: string[] = [];
@@ -83,8 +102,8 @@ async function stage(store: Store, chunks: Transaction["commands"][]): Promise<s
   return keys;
 }
 
-/** Reads the fleet's document, having first moved the chunks of a staged change into place. */
-export async function settledFleet(store: Store): Promise<Stored<{ generation: number }> | undefined> {
+/** Reads the fleet's document, having first moved the chunks of a staged change into place and carried out its renames. */
+export async function settledFleet(store: Store): Promise<Stored<Fleet> | undefined> {
   for (;;) {
     const settled = await store.transact(async (transaction) => {
       const before = await store.get(fleet, ONLY);
@@ -96,6 +115,8 @@ export async function settledFleet(store: Store): Promise<Stored<{ generation: n
       transaction.write(fleet, ONLY, before, { ...before.value, staged: rest });
       return undefined;
     });
-    if (settled) return settled.before;
+    if (!settled) continue;
+    if (!settled.before?.value.renames) return settled.before;
+    await carryOutRenames(store, settled.before, settled.before.value.renames);
   }
 }

@@ -1,12 +1,15 @@
-import { ownerOfId } from "../plan/ids.ts";
-import type { Cluster, CustomerRecord, Placement, Revision, SetRecord } from "../plan/inputs.ts";
+import { namesOf } from "../../lib/model/aliases.ts";
+import { formerIds, type FirstNames } from "../plan/first-names.ts";
+import { ownerOfId, stackId } from "../plan/ids.ts";
+import type { Aliased, Cluster, CustomerRecord, Placement, Revision, SetRecord } from "../plan/inputs.ts";
 
+import { storedNames, type Renames } from "../plan/renames.ts";
 import type { Site } from "../plan/render.ts";
 import type { Stack } from "../plan/stack.ts";
-import { clusters, customers, placements, revisionKey, revisions } from "./collections.ts";
+import { clusters, customers, orphanNames, placements, revisionKey, revisions, sets } from "./collections.ts";
 import { COUNTS, stacks } from "./stacks.ts";
 import type { Store } from "./store.ts";
-import type { Stored } from "./transaction.ts";
+import type { Collection, Stored } from "./transaction.ts";
 
 /** What is stored about one customer or cluster in one set. */
 export interface StoredSubject {
@@ -30,6 +33,35 @@ export async function readSubjects(store: Store, set: string, names: string[]): 
   }));
 }
 
+/** The first names of the orphans whose places these subjects' stacks could take, by id. */
+export async function readOrphanNames(
+  store: Store,
+  set: SetRecord,
+  subjects: StoredSubject[],
+): Promise<Map<string, FirstNames>> {
+  const ids = subjects.flatMap(({ name, customer }) => {
+    if (set.spec.per === "cluster") return formerIds(stackId(set.name, name), set);
+    const regions = set.spec.per === "customer" ? [undefined] : (customer?.regions ?? []);
+    return regions.flatMap((region) => formerIds(stackId(set.name, name, region), set, customer));
+  });
+  return new Map([...(await store.getMany(orphanNames, ids))].map(([id, { value }]) => [id, value]));
+}
+
+/** The set or customer that has this name, or has it as an alias. */
+export async function readByAnyName<T extends Aliased>(
+  store: Store,
+  collection: Collection<T>,
+  name: string,
+): Promise<T | undefined> {
+  return ((await store.get(collection, name)) ?? (await store.find(collection, "alias", { is: name }, 1))[0])?.value;
+}
+
+/** The names of the sets that depend on this one, by any of its names. */
+export async function readDependents(store: Store, set: Aliased): Promise<string[]> {
+  const found = await Promise.all(namesOf(set).map((name) => store.find(sets, "needs", { is: name })));
+  return found.flat().map(({ key }) => key);
+}
+
 /** Every subject that a set could select. */
 export function candidateSubjects(store: Store, set: Pick<SetRecord, "spec">): Promise<string[]> {
   return set.spec.per === "cluster" ? store.keys(clusters) : store.keys(customers);
@@ -47,13 +79,13 @@ export async function readRevisions(
   numbers: (number | undefined)[],
 ): Promise<Map<number, Revision>> {
   const keys = [...new Set(numbers)].flatMap((number) =>
-    number === undefined ? [] : revisionKey(set.name, set.born, number),
+    number === undefined ? [] : revisionKey(set.bornAs ?? set.name, set.born, number),
   );
   return new Map([...(await store.getMany(revisions, keys)).values()].map(({ value }) => [value.number, value]));
 }
 
 export async function readNewestRevision(store: Store, set: SetRecord | undefined): Promise<Revision | undefined> {
-  return set?.revision && (await store.get(revisions, revisionKey(set.name, set.born, set.revision.number)))?.value;
+  return set?.revision && (await readRevisions(store, set, [set.revision.number])).get(set.revision.number);
 }
 
 /** The stack that has this id and is not being deleted. */
@@ -61,6 +93,16 @@ export async function readLiveStack(store: Store, id: string): Promise<Stored<St
   const { set, subject } = ownerOfId(id);
   const found = await store.find(stacks, "subject", { is: `${set}/${subject}` });
   return found.find(({ value }) => value.id === id && !value.isObserved && value.lifecycle !== "deleting");
+}
+
+/** Gives `readLiveStack` for the ids of customers' stacks as they will be after `renames`. */
+export function liveStackReader(store: Store, renames: Renames): (id: string) => Promise<Stack | undefined> {
+  const [ofSet, ofCustomer] = [storedNames(renames.sets), storedNames(renames.customers)];
+  return async (id) => {
+    const [set = "", customer = "", ...region] = id.split("/");
+    const ids = ofSet(set).flatMap((name) => ofCustomer(customer).map((subject) => stackId(name, subject, ...region)));
+    return (await Promise.all(ids.map((each) => readLiveStack(store, each)))).find((found) => found)?.value;
+  };
 }
 
 /** Reads the customers and clusters of placed stacks. The function that it gives throws for one that has gone. */

@@ -3,3 +3,8 @@ import { z } from "zod";
 import { dnsLabel } from "./schema.ts";
 
 export const aliasesSchema = z.array(dnsLabel);
+
+/** Every name that means this set or customer, its own first. */
+export function namesOf({ name, aliases = [] }: { name: string; aliases?: string[] }): string[] {
+  return [name, ...aliases];
+}
