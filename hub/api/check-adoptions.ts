@@ -1,16 +1,18 @@
 // An entry of `adopt` that no stack follows would let a new stack start beside the one that it was to take over.
 import type { Adoption } from "../../lib/model/adoption.ts";
+import { namesOf } from "../../lib/model/aliases.ts";
 import { backendLocation } from "../../lib/model/intent.ts";
 import { nearest } from "../../lib/model/suggest.ts";
 import type { Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
-import { adoptionFor, namesOfSet } from "../plan/adoption.ts";
+import { adoptionFor } from "../plan/adoption.ts";
 import { clusterOfSet } from "../plan/ids.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
+import type { Renames } from "../plan/renames.ts";
 import { targetsOf, type Target } from "../plan/select.ts";
 import type { Stack } from "../plan/stack.ts";
 import { customers } from "../store/collections.ts";
 import { pagesOf, type Store } from "../store/store.ts";
-import { readLiveStack } from "../store/subjects.ts";
+import { liveStackReader } from "../store/subjects.ts";
 import type { Edit } from "./check-edits.ts";
 import { problem } from "./documents.ts";
 
@@ -39,12 +41,15 @@ export async function checkAdoptions(
   allSets: ReadonlyMap<string, SetRecord>,
   setEdits: Edit<SetRecord>[],
   customerEdits: Edit<CustomerRecord>[],
+  renames: Renames,
 ): Promise<{ problems: Problem[]; warnings: Problem[] }> {
   const sets = [...allSets.values()].filter(({ name }) => clusterOfSet(name) === undefined);
   const sent = new Map(customerEdits.map((edit) => [edit.after.name, edit]));
   const changedSets = setEdits.filter(({ isChanged, after }) => isChanged && sets.includes(after));
   const all = changedSets.length > 0 ? await store.values(customers) : new Map<string, CustomerRecord>();
   for (const [name, { after }] of sent) all.set(name, after);
+  for (const name of Object.keys(renames.customers)) all.delete(name);
+  const readStack = liveStackReader(store, renames);
   const adopters = [...all.values()].filter(({ name, adopt }) => adopt ?? sent.get(name)?.before?.value.adopt);
 
   const result = { problems: [] as Problem[], warnings: [] as Problem[] };
@@ -53,7 +58,7 @@ export async function checkAdoptions(
     for (const { isRefused, entry, message, sets: causes } of findings(
       customer,
       sets,
-      await plannedStacks(store, customer, sets),
+      await plannedStacks(readStack, customer, sets),
     )) {
       const list = isRefused ? result.problems : result.warnings;
       const index = entry && customer.adopt?.indexOf(entry);
@@ -67,11 +72,11 @@ export async function checkAdoptions(
   return result;
 }
 
-function plannedStacks(store: Store, customer: CustomerRecord, sets: SetRecord[]): Promise<Planned[]> {
+function plannedStacks(readStack: (id: string) => Promise<Stack | undefined>, customer: CustomerRecord, sets: SetRecord[]): Promise<Planned[]> {
   return Promise.all(
     sets.flatMap((set) =>
       targetsOf(set.name, set.spec, { customer }).map(async (target) => {
-        const existing = (await readLiveStack(store, target.id))?.value;
+        const existing = await readStack(target.id);
         return { set, target, existing, entry: adoptionFor(set, target, undefined) };
       }),
     ),
@@ -102,7 +107,7 @@ function findingOnStack({ target: { id }, existing, entry }: Planned): Finding[]
 
 function findingOnIdle(entry: Adoption, customer: CustomerRecord, sets: SetRecord[], planned: Planned[]): Finding {
   const region = entry.region ?? customer.homeRegion;
-  const set = sets.find((each) => namesOfSet(each).includes(entry.set));
+  const set = sets.find((each) => namesOf(each).includes(entry.set));
   const refuse = (message: string): Finding => ({ isRefused: true, entry, message, sets: [set] });
   if (set?.spec.per === "cluster")
     return refuse(`set ${set.name} is "per: cluster", so it has no stack for a customer. Name another set.`);

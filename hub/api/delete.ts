@@ -8,6 +8,7 @@ import { removalMode, type Stack } from "../plan/stack.ts";
 import { customers, orphanOwners, placements, programs, progress, sets } from "../store/collections.ts";
 import { changeFleet, type FleetChange } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
+import { renameHints } from "./references.ts";
 import { orderNamespaces, withNamespacesLeft } from "./removal-namespaces.ts";
 import { prepareRemoval } from "./removal-order.ts";
 import { awaitPlanned, countModes, findStacks, parseMode } from "./removal.ts";
@@ -58,10 +59,13 @@ export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: Ab
         .map((name) => `customer/${name}`),
       ...programIds.filter((id) => copiesOf(id).length === 0).map((id) => `program/${id}`),
     ];
-    if (missing.length > 0)
-      throw new FleetError("not-found", `Nothing was deleted, since there is no ${missing.join(", ")}.`);
+    if (missing.length > 0) {
+      const hints = await renameHints(store, missingSets, customerNames);
+      throw new FleetError("not-found", `Nothing was deleted, since there is no ${missing.join(", ")}.${hints}`);
+    }
+    const deletedSets = [...setNames, ...[...setRecords.values()].flatMap(({ value }) => value.aliases ?? [])];
     for (const set of [...allSets.values()].filter(({ name }) => !setNames.includes(name))) {
-      refuseIfNeeded(set, set.spec.dependsOn?.find((dependency) => setNames.includes(dependency.set))?.set);
+      refuseIfNeeded(set, set.spec.dependsOn?.find((dependency) => deletedSets.includes(dependency.set))?.set);
       refuseIfNeeded(
         set,
         programsOf(set)

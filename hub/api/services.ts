@@ -26,7 +26,8 @@ export function fleetService(hub: Hub): FleetServiceImplementation {
       // A stream that was cut off ends like one that is complete.
       signal.throwIfAborted();
       const documents = requests.flatMap((request) => request.documents);
-      return apply(hub, { documents, dryRun: requests.some(({ dryRun }) => dryRun), cluster: requests[0]?.cluster });
+      const dryRun = requests.some((request) => request.dryRun);
+      return apply(hub, { documents, dryRun, cluster: requests[0]?.cluster }, signal);
     },
     delete: (request, { signal }) => deleteObjects(hub, request, signal),
     prune: (request, { signal }) => prune(hub, request, signal),

@@ -1,7 +1,7 @@
 import type { Hub } from "../hub.ts";
 import { BLOB_GRACE_MS } from "../store/blob-store.ts";
 import { changes, joinTokens, progress, revisionKey, revisions, sets, stagedChunks } from "../store/collections.ts";
-import { currentGeneration } from "../store/fleet-changes.ts";
+import { currentGeneration, settledRename } from "../store/fleet-changes.ts";
 import { COUNTS } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import type { Collection } from "../store/transaction.ts";
@@ -54,16 +54,19 @@ async function removeWhile<T>(
 }
 
 async function collectRevisions(store: Store): Promise<void> {
+  const rename = await settledRename(store);
   // Read before the sets, so that a revision is never judged by a record of its set that is older than it.
   const keys = await store.keys(revisions);
   const [allSets, plans] = [await store.values(sets), await store.values(progress)];
   const needed = new Set((await store.counters(COUNTS.revisions)).keys());
-  for (const { name, born, revision } of allSets.values()) {
+  for (const { name, born, bornAs = name, revision } of allSets.values()) {
     const { rollout, completedRevision } = plans.get(name) ?? {};
     const recent = Array.from({ length: REVISIONS_KEPT }, (_, age) => (revision?.number ?? 0) - age);
     for (const number of [...recent, rollout?.revision ?? 0, completedRevision ?? 0])
-      needed.add(revisionKey(name, born, number));
+      needed.add(revisionKey(bornAs, born, number));
   }
+  // A set that was renamed meanwhile may have been seen under neither name.
+  if ((await settledRename(store)).version !== rename.version) return;
   for (const key of keys.filter((candidate) => !needed.has(candidate))) {
     await store.transact(async (transaction) =>
       transaction.write(revisions, key, await store.get(revisions, key), undefined),

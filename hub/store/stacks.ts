@@ -11,6 +11,7 @@ import { releasesOf, type Release } from "../rollout/waves.ts";
 import { clusterChannel, type ClusterEvent } from "./bus.ts";
 import { orphanOwners, progress, revisionKey } from "./collections.ts";
 import { namespaceKeysOf } from "./namespaces.ts";
+import { noteOrphanNames } from "./orphan-names.ts";
 import type { Store } from "./store.ts";
 import type { Collection, Stored, Transaction } from "./transaction.ts";
 
@@ -67,7 +68,7 @@ export const stacks: Collection<Stack> = {
   }),
 
   counters(stack) {
-    const { set, setBorn, cluster, released, slots } = stack;
+    const { set, setBorn, setBornAs = set, cluster, released, slots } = stack;
     const entry = inventoryEntryOf(stack);
     const checksum = entry ? [[COUNTS.checksums, cluster ?? "", entryWeight(entry)] as const] : [];
     if (stack.lifecycle === "orphaned") return checksum;
@@ -77,7 +78,7 @@ export const stacks: Collection<Stack> = {
       ...checksum,
       [COUNTS.phases, [set, region, cluster ?? "", phase, isQueued ? "queued" : ""].join("/"), 1],
       ...(cluster === undefined ? [] : [[COUNTS.load, cluster, 1] as const]),
-      ...[...used].map((number) => [COUNTS.revisions, revisionKey(set, setBorn, number), 1] as const),
+      ...[...used].map((number) => [COUNTS.revisions, revisionKey(setBornAs, setBorn, number), 1] as const),
       ...slotFieldsOf(stack).map((field) => [COUNTS.slots(set), field, 1] as const),
     ];
   },
@@ -150,6 +151,7 @@ export function writeStack(
   const uid = before?.key ?? after?.uid;
   if (uid === undefined || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
   transaction.write(stacks, uid, before, after);
+  if (after?.lifecycle === "orphaned") noteOrphanNames(transaction, after);
   if (after?.lifecycle === "orphaned" && after.customer !== undefined)
     transaction.overwrite(orphanOwners, after.customer, true);
   if (after?.cluster !== undefined && assignmentOf(after)?.tag !== (before && assignmentOf(before.value)?.tag)) {

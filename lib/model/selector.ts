@@ -1,3 +1,4 @@
+import { namesOf } from "./aliases.ts";
 import { FleetError } from "./errors.ts";
 import { own } from "./json.ts";
 import { LABEL_KEY, LABEL_VALUE, type Labels } from "./names.ts";
@@ -18,13 +19,15 @@ export type Selector = string[] | LabelSelector;
 
 export interface Selectable {
   name: string;
+  aliases?: string[];
   labels: Labels;
 }
 
 /** An absent selector selects everything; an empty list of names, nothing. */
-export function selects(selector: Selector | undefined, { name, labels }: Selectable): boolean {
+export function selects(selector: Selector | undefined, item: Selectable): boolean {
   if (selector === undefined) return true;
-  return Array.isArray(selector) ? selector.includes(name) : matchesLabels(selector, labels);
+  if (Array.isArray(selector)) return namesOf(item).some((name) => selector.includes(name));
+  return matchesLabels(selector, item.labels);
 }
 
 export function matchesLabels({ matchLabels = {}, matchExpressions = [] }: LabelSelector, labels: Labels): boolean {
