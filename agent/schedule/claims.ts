@@ -21,8 +21,19 @@ export class Claims {
       if (this.#holders.get(key) === record) this.#holders.delete(key);
     }
   }
+
+  /** For a stack that has been renamed: it lets go of its former id, and holds the new one unless another does. */
+  follow(record: StackRecord, formerId: string): void {
+    if (this.#holders.get(idKey(formerId)) !== record) return;
+    this.#holders.delete(idKey(formerId));
+    if (!this.#holders.has(idKey(record.assignment.id))) this.#holders.set(idKey(record.assignment.id), record);
+  }
 }
 
 function keysOf({ assignment }: StackRecord, binding: Binding | undefined): string[] {
-  return [`id ${assignment.id}`, ...(binding ? [`state ${stateKey(binding)}`] : [])];
+  return [idKey(assignment.id), ...(binding ? [`state ${stateKey(binding)}`] : [])];
+}
+
+function idKey(id: string): string {
+  return `id ${id}`;
 }

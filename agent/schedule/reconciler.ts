@@ -51,10 +51,12 @@ export class Reconciler {
 
   assign(stack: HeldStack, assignment: Assignment): void {
     if (!isSameRequest(stack.record.assignment, assignment)) endTimer(this.#backingOff, stack);
+    const formerId = stack.record.assignment.id;
     takeAssignment(stack.record, assignment);
+    this.#claims.follow(stack.record, formerId);
     this.#context.runner.ownership?.enter(stack.record);
     this.#advance(stack);
-    if (assignment.goal !== "up") this.#advanceBlocked();
+    if (assignment.goal !== "up" || assignment.id !== formerId) this.#advanceBlocked();
   }
 
   liveLogOf(stack: HeldStack): RunLog | undefined {
