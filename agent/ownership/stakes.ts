@@ -10,7 +10,6 @@ import type { Ownership } from "./ownership.ts";
 export interface Stake {
   /** See `keyOf`. */
   key: string;
-  urn: string;
   /** Several for a Helm release, of which the first is the release itself. */
   claims: Claim[];
   isRelease: boolean;
@@ -29,7 +28,7 @@ export function stakesIn(resources: StateResource[], placeOf: PlaceOf): Stake[] 
   return resources.flatMap((resource) => {
     const claims = claimsOf([resource], placeOf);
     if (claims.length === 0 || (resource.retainOnDelete && !isMarked(resource))) return [];
-    return { key: keyOf(resource), urn: resource.urn, claims, isRelease: resource.type === HELM_RELEASE_TYPE };
+    return { key: keyOf(resource), claims, isRelease: resource.type === HELM_RELEASE_TYPE };
   });
 }
 

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { rm } from "node:fs/promises";
 import type { TestContext } from "node:test";
-import type { ActiveRun, Outputs, Runner, Target, Task, UpResult } from "../../agent/schedule/runner.ts";
+import type { ActiveRun, Outputs, Roster, Runner, Target, Task, UpResult } from "../../agent/schedule/runner.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
 import { AGENT_VOLUME, type Intent } from "../../lib/model/intent.ts";
 import type { Run } from "../../lib/model/report.ts";
@@ -18,8 +18,15 @@ export interface Operation {
   fail: (error: unknown) => void;
 }
 
+export interface ScriptedAgentOptions {
+  concurrency?: number;
+  firstRetryMs?: number;
+  ownership?: Roster;
+}
+
 export class ScriptedAgent implements Runner {
   readonly folder: string;
+  readonly ownership: Roster | undefined;
   readonly operations: Operation[] = [];
   stacks!: Scheduler;
   /** Called as each operation starts. By default it succeeds at once. */
@@ -32,8 +39,8 @@ export class ScriptedAgent implements Runner {
   lock = "";
   readonly #settings: { concurrency: number; firstRetryMs: number };
 
-  static async start(t: TestContext, { concurrency = 2, firstRetryMs = 1 } = {}): Promise<ScriptedAgent> {
-    const agent = new ScriptedAgent(await makeTemporaryFolder("scheduler"), { concurrency, firstRetryMs });
+  static async start(t: TestContext, options: ScriptedAgentOptions = {}): Promise<ScriptedAgent> {
+    const agent = new ScriptedAgent(await makeTemporaryFolder("scheduler"), options);
     await agent.open();
     t.after(async () => {
       await agent.stacks.stop(0);
@@ -42,9 +49,10 @@ export class ScriptedAgent implements Runner {
     return agent;
   }
 
-  private constructor(folder: string, settings: { concurrency: number; firstRetryMs: number }) {
+  private constructor(folder: string, { concurrency = 2, firstRetryMs = 1, ownership }: ScriptedAgentOptions) {
     this.folder = folder;
-    this.#settings = settings;
+    this.ownership = ownership;
+    this.#settings = { concurrency, firstRetryMs };
   }
 
   async open(isLeading = true): Promise<void> {
