@@ -60,17 +60,17 @@ export class KubeClient {
   ): Promise<Result> {
     const deadline = AbortSignal.any([AbortSignal.timeout(REQUEST_TIMEOUT_MS), ...(signal ? [signal] : [])]);
     const type = contentType ?? (method === "PATCH" ? "application/merge-patch+json" : "application/json");
-    const options: https.RequestOptions = { method, signal: deadline, headers: { "content-type": type } };
+    const payload = body === undefined ? undefined : JSON.stringify(body);
+    // Node gives a DELETE no length by itself, and the server then ignores its body, preconditions and all.
+    const headers = { "content-type": type, ...(payload && { "content-length": Buffer.byteLength(payload) }) };
+    const options: https.RequestOptions = { method, signal: deadline, headers };
     let answer: { status: number; body: string };
     try {
       const config = await this.config();
       await config.applyToHTTPSOptions(options);
       const url = (config.getCurrentCluster()?.server ?? "").replace(/\/$/, "") + path;
       const request = (url.startsWith("http:") ? http : https).request(url, options);
-      const [response] = (await once(
-        request.end(body === undefined ? undefined : JSON.stringify(body)),
-        "response",
-      )) as [IncomingMessage];
+      const [response] = (await once(request.end(payload), "response")) as [IncomingMessage];
       // An error from now on also ends the response, and is seen there.
       request.on("error", () => undefined);
       answer = { status: response.statusCode ?? 0, body: await text(response) };
