@@ -127,6 +127,8 @@ export interface Connection {
   agentVersion: string;
   clusterUid: string;
   unknownStacks: number;
+  /** Its agent has been seen to hold every stack that was released to it. */
+  hasAllStacks?: true;
 }
 
 export const connections: Collection<Connection> = { name: "connection" };
