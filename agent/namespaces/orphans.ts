@@ -37,14 +37,12 @@ export class Orphans {
     // With that goal it is only passing to another agent.
     if (!binding || assignment.goal === "up") return;
     const state = stateKey(binding);
-    if (history.destroy === "emptied") {
-      if (!this.#byState.delete(state)) return;
-    } else {
-      const held = claims.flatMap(({ place = HERE, namespace }) => (place === HERE && namespace) || []);
-      if (held.length === 0) return;
-      const namespaces = [...new Set([...(this.#byState.get(state)?.namespaces ?? []), ...held])];
-      this.#byState.set(state, { id: assignment.id, namespaces });
-    }
+    // A destroy has dealt with what an earlier orphan left in this state.
+    const earlier = history.destroy === "emptied" ? [] : (this.#byState.get(state)?.namespaces ?? []);
+    const held = claims.flatMap(({ place = HERE, namespace }) => (place === HERE && namespace) || []);
+    const namespaces = [...new Set([...earlier, ...held])];
+    if (namespaces.length > 0) this.#byState.set(state, { id: assignment.id, namespaces });
+    else if (!this.#byState.delete(state)) return;
     const write = (): Promise<void> => writeFileDurably(this.#file, JSON.stringify([...this.#byState]));
     await (this.#lastWrite = this.#lastWrite.then(write, write));
   }

@@ -21,8 +21,9 @@ export async function bequeathNamespaces(store: Store, transaction: Transaction,
   if (!stack.deployed) return;
   const state = stateClaim(binding);
   const before = await store.get(orphans, state);
-  // The destroy of a stack that only previews leaves its objects too.
-  const isOrphan = stack.lifecycle === "orphaned" || stack.released?.intent.spec.preview === true;
+  // A destroy leaves objects too if the stack only previews, or has targets.
+  const { preview, updateTemplate } = stack.released?.intent.spec ?? {};
+  const isOrphan = stack.lifecycle === "orphaned" || preview === true || !!updateTemplate?.spec?.target?.length;
   const held = isOrphan ? [...new Set([...(before?.value.namespaces ?? []), ...namespaces])] : [];
   if (held.length > 0) transaction.write(orphans, state, before, { id, cluster, namespaces: held });
   else if (before) transaction.write(orphans, state, before, undefined);
