@@ -15,6 +15,8 @@ const CLUSTERS = { ap1: "ap", eu1: "eu", us1: "us", us2: "us" };
 const REGIONS = ["ap", "eu", "us"];
 const CUSTOMERS = ["acme", "bolt", "cord"];
 const SETS = ["shop", "mail"];
+/** An object is renamed from one of these endings to another. The model knows it by its name without one. */
+const ENDINGS = ["", "-1", "-2"];
 
 interface CustomerModel {
   regions: string[];
@@ -47,6 +49,10 @@ class Scenario {
   /** The ids that a delete or a prune has covered since the fleet was last at rest, and those that it may destroy. */
   readonly #removed = new Set<string>();
   readonly #doomed = new Set<string>();
+  /** The names that each object has had, its present one first. */
+  readonly #names = new Map([...SETS, ...CUSTOMERS].map((name) => [name, [name]]));
+  /** The Pulumi stack of each uid that has run. */
+  readonly #states = new Map<string, string | undefined>();
   #draws = 0;
 
   constructor(fleet: TestFleet, seed: string) {
@@ -78,6 +84,8 @@ class Scenario {
       () => this.#apply([this.#editSet()]),
       () => this.#apply([this.#editSet()]),
       () => this.#apply([this.#editSet(), this.#editCustomer()]),
+      () => this.#rename([this.#pick([...SETS, ...CUSTOMERS])]),
+      () => this.#rename([this.#pick(SETS), this.#pick(CUSTOMERS)]),
       () => this.#delete(),
       () => this.#prune(),
       () => this.#toggleAgent(this.#pick(Object.keys(CLUSTERS))),
@@ -93,7 +101,7 @@ class Scenario {
     const model = { regions, tier, plan: this.#below(3), fail: this.#below(5) === 0 };
     this.#customers.set(name, model);
     this.steps.push(`edit customer ${name}: ${JSON.stringify(model)}`);
-    return customerManifest(name, model);
+    return customerManifest(this.#names.get(name)!, model);
   }
 
   #editSet() {
@@ -102,12 +110,31 @@ class Scenario {
     const model = { image: this.#below(3), paidOnly: this.#below(2) === 0, failIn };
     this.#sets.set(name, model);
     this.steps.push(`edit set ${name}: ${JSON.stringify(model)}`);
-    return setManifest(name, model);
+    return setManifest(this.#names.get(name)!, model);
   }
 
   async #apply(manifests: object[]) {
     this.steps.push("apply");
     await this.#fleet.apply(...manifests);
+  }
+
+  async #rename(chosen: string[]) {
+    const before = new Map(this.#names);
+    for (const name of chosen.filter((each) => this.#sets.has(each) || this.#customers.has(each))) {
+      const names = this.#names.get(name)!;
+      const next = this.#pick(ENDINGS.map((ending) => name + ending).filter((each) => each !== names[0]));
+      this.#names.set(name, [...new Set([next, ...names])]);
+      this.steps.push(`rename ${names[0]!} to ${next}`);
+    }
+    const { problems } = await this.#fleet.tryApply(this.#manifests());
+    // The namespaces of an earlier customer of the name may not have been dealt with yet.
+    for (const { message } of problems) assert.match(message, /is being deleted/);
+    if (problems.length > 0) for (const [name, names] of before) this.#names.set(name, names);
+  }
+
+  /** A name or an id of the model's, as the fleet knows it now. */
+  #present(id: string) {
+    return id.replace(/[^/]+/g, (part) => this.#names.get(part)?.[0] ?? part);
   }
 
   async #delete() {
@@ -117,7 +144,7 @@ class Scenario {
     if (!(isSet ? this.#sets : this.#customers).delete(name)) return;
     this.steps.push(`delete ${name} --${mode}`);
     this.#order(isSet ? idsOf([name], CUSTOMERS) : idsOf(SETS, [name]), mode);
-    await this.#fleet.api.delete({ [isSet ? "sets" : "customers"]: [name], mode });
+    await this.#fleet.api.delete({ [isSet ? "sets" : "customers"]: [this.#present(name)], mode });
   }
 
   async #prune() {
@@ -150,21 +177,32 @@ class Scenario {
     const finish = this.#holds.get(id);
     this.steps.push(`${finish ? "finish" : "hold"} the runs of ${id}`);
     finish?.();
-    if (!this.#holds.delete(id)) this.#holds.set(id, this.#fleet.world.hold(id));
+    if (this.#holds.delete(id)) return;
+    const [set = "", name = "", region = ""] = id.split("/");
+    const withEndings = (stem: string) => ENDINGS.map((ending) => stem + ending);
+    const holds = idsOf(withEndings(set), withEndings(name), [region]).map((each) => this.#fleet.world.hold(each));
+    this.#holds.set(id, () => holds.forEach((release) => release()));
   }
 
   async #checkInvariants() {
-    for (const { id, cluster, operation } of this.#fleet.world.runs.splice(0)) {
+    for (const { cluster, operation, ...run } of this.#fleet.world.runs.splice(0)) {
+      const id = withoutEndings(run.id);
       assert.ok(operation === "up" || this.#doomed.has(id), `${id} was destroyed without an order (invariant 1)`);
       if (!this.#removed.has(id)) assert.equal(cluster, this.#homes.get(id) ?? cluster, `${id} moved (invariant 8)`);
       this.#homes.set(id, cluster);
     }
     const stacks = await this.#fleet.stacks();
-    for (const { id, phase } of stacks) {
+    for (const { uid, phase, pulumiStack, lastRun, ...stack } of stacks) {
+      const id = withoutEndings(stack.id);
+      assert.equal(stack.id, this.#present(id), "a stack shows under a former id");
+      if (lastRun && !this.#states.has(uid)) this.#states.set(uid, pulumiStack);
+      assert.equal(pulumiStack, this.#states.get(uid) ?? pulumiStack, `${id} changed its state (invariant 8)`);
+      const twins = stacks.filter((other) => other.id === stack.id);
+      assert.ok(twins.length === 1 || this.#removed.has(id), `${id} has been duplicated`);
       assert.ok(phase !== "Deleting" || this.#doomed.has(id), `${id} is Deleting without an order (invariant 1)`);
     }
     for (const id of this.#homes.keys()) {
-      assert.ok(this.#removed.has(id) || stacks.some((stack) => stack.id === id), `${id} was forgotten`);
+      assert.ok(this.#removed.has(id) || stacks.some((stack) => stack.id === this.#present(id)), `${id} was forgotten`);
     }
   }
 
@@ -184,13 +222,13 @@ class Scenario {
       assert.equal(progress.state, "done", JSON.stringify(progress));
     });
     const wanted = this.#wanted();
-    for (const [id, config] of wanted) assert.deepEqual(fleet.world.deployed.get(id), config, id);
+    for (const [id, config] of wanted) assert.deepEqual(fleet.world.deployed.get(this.#present(id)), config, id);
 
     await fleet.done({ filters: [{}], deletion: true });
     const stacks = await fleet.stacks();
     assert.deepEqual(
       stacks.filter(({ phase }) => phase !== "Retired").map(({ id, phase }) => `${id} ${phase}`),
-      [...wanted.keys()].sort().map((id) => `${id} Ready`),
+      [...wanted.keys()].map((id) => `${this.#present(id)} Ready`).sort(),
     );
     // Until its agent has heard, an orphaned stack may still run.
     await eventually(() => {
@@ -205,8 +243,8 @@ class Scenario {
 
   #manifests() {
     return [
-      ...[...this.#customers].map(([name, model]) => customerManifest(name, model)),
-      ...[...this.#sets].map(([name, model]) => setManifest(name, model)),
+      ...[...this.#customers].map(([name, model]) => customerManifest(this.#names.get(name)!, model)),
+      ...[...this.#sets].map(([name, model]) => setManifest(this.#names.get(name)!, model)),
     ];
   }
 
@@ -216,7 +254,8 @@ class Scenario {
     for (const [set, { image, paidOnly }] of this.#sets) {
       for (const [name, { regions, tier, plan }] of this.#customers) {
         if (paidOnly && tier !== "paid") continue;
-        for (const id of idsOf([set], [name], regions)) wanted.set(id, { image, plan, fail: false });
+        const config = { image, plan, fail: false, for: this.#present(`${set}/${name}`), big: name === "acme" };
+        for (const id of idsOf([set], [name], regions)) wanted.set(id, config);
       }
     }
     return wanted;
@@ -235,17 +274,34 @@ function idsOf(sets: string[], customers: string[], regions = REGIONS) {
   return sets.flatMap((set) => customers.flatMap((name) => regions.map((region) => `${set}/${name}/${region}`)));
 }
 
-function customerManifest(name: string, { regions, tier, plan, fail }: CustomerModel) {
-  return customer(name, regions, { config: { plan, fail } }, { tier });
+function withoutEndings(id: string) {
+  return id.replace(/-\d/g, "");
 }
 
-function setManifest(name: string, { image, paidOnly, failIn }: SetModel) {
+function customerManifest([name = "", ...aliases]: string[], { regions, tier, plan, fail }: CustomerModel) {
+  return customer(name, regions, { config: { plan, fail }, aliases }, { tier });
+}
+
+function setManifest([name = "", ...aliases]: string[], { image, paidOnly, failIn }: SetModel) {
   return pinnedSet(
     name,
-    { config: { image, plan: "${customer.config.plan}", fail: "${customer.config.fail}" } },
     {
+      projectRepo: `https://git.example.com/${withoutEndings(name)}.git`,
+      config: {
+        image,
+        plan: "${customer.config.plan}",
+        fail: "${customer.config.fail}",
+        for: "${set}/${customer}",
+        big: false,
+      },
+    },
+    {
+      aliases,
       customers: { matchLabels: paidOnly ? { tier: "paid" } : {} },
-      overrides: failIn ? [{ match: { regions: [failIn] }, template: { config: { fail: true } } }] : [],
+      overrides: [
+        { match: { customers: ["acme"] }, template: { config: { big: true } } },
+        ...(failIn ? [{ match: { regions: [failIn] }, template: { config: { fail: true } } }] : []),
+      ],
     },
   );
 }
