@@ -33,7 +33,9 @@ export async function straysAmong(
     liveUids.push(...(await Promise.all(batch.map(({ object }) => liveUidOf(object)))));
   }
 
-  const isRightCluster = expected.some(({ object }, index) => object.uid !== undefined && object.uid === liveUids[index]);
+  const isRightCluster = expected.some(
+    ({ object }, index) => object.uid !== undefined && object.uid === liveUids[index],
+  );
   return expected.flatMap(({ object, place }, index) => {
     const live = liveUids[index];
     // Another address may lead to this cluster too. Of a Helm release's objects, the state has only the names.

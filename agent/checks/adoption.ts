@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { KubeClient, KubeError } from "../../lib/kube/client.ts";
 import { loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
-import { howToDeleteStackObject } from "../../lib/model/adoption.ts";
+import { howToHandOver } from "../../lib/model/adoption.ts";
 import type { Binding } from "../../lib/model/intent.ts";
 import { objectId } from "../../lib/model/pulumi-objects.ts";
 import type { OpenRun } from "../run/lay-out.ts";
@@ -74,7 +74,7 @@ async function checkNoStackObject(session: Session, binding: Binding): Promise<v
   const doubt = rival.unknown && ` If it is another state, write its ${rival.unknown} into the Stack's spec.`;
   const fix =
     metadata.deletionTimestamp === undefined
-      ? howToDeleteStackObject(objectId(metadata))
+      ? howToHandOver(objectId(metadata), true)
       : "It is being deleted, and waits for its controller. If none runs any more, remove the Stack's finalizer.";
   throw refusal(binding, `${cause}${doubt ?? ""} ${fix}`);
 }

@@ -49,7 +49,10 @@ export function rivalry(
 }
 
 /** The operator and the agent differ in whether the field or a variable wins, so both count. */
-async function backendsOf({ metadata, spec: given }: PulumiObject, { context, references }: Session): Promise<string[]> {
+async function backendsOf(
+  { metadata, spec: given }: PulumiObject,
+  { context, references }: Session,
+): Promise<string[]> {
   const spec = check(stackSpec, given).value;
   if (!spec) return [];
   const { envs, envSecrets, envRefs, workspaceTemplate, backend } = spec;

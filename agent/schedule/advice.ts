@@ -1,4 +1,4 @@
-import { howToDeleteStackObject } from "../../lib/model/adoption.ts";
+import { howToHandOver } from "../../lib/model/adoption.ts";
 import { ACCEPT_REQUEST, type Assignment } from "../../lib/model/intent.ts";
 import type { Status } from "./decide.ts";
 import { DROP_PENDING_REQUEST, type StackRecord } from "./record.ts";
@@ -42,8 +42,8 @@ export function behindRival(own: Assignment, rival: Assignment): Status {
   const name = `${rival.id} (uid ${rival.uid})`;
   if (rival.goal !== "up")
     return { phase: "Waiting", reason: "AwaitingPredecessor", message: `Waiting until ${name} is deleted.` };
-  if (own.intent.adopts && rival.isFromCluster) {
-    const message = `The Stack ${name} still has the Pulumi state that this is to adopt. ${howToDeleteStackObject(rival.id)}`;
+  if (own.intent.adopts && rival.id !== own.id) {
+    const message = `${name} still has the Pulumi state that this is to adopt. ${howToHandOver(rival.id, rival.isFromCluster === true)}`;
     return { phase: "Stalled", reason: "StateConflict", message };
   }
   // Deleting the holder as it stands could destroy the resources of both.

@@ -14,7 +14,8 @@ export function release(before: Stack, lane: Lane, slot: Slot, rendering: Render
   const { intent, digest, needs, unfilled, unmet } = rendering;
   const needsRun = digest !== stack.released?.digest || stack.heldRequest !== undefined;
   // An adoption that has not happened has written nothing, so a new intent may lead to another state.
-  const isUnbound = digest !== stack.released?.digest && !stack.deployed && !!(intent.adopts ?? stack.released?.intent.adopts);
+  const isUnbound =
+    digest !== stack.released?.digest && !stack.deployed && !!(intent.adopts ?? stack.released?.intent.adopts);
   const refusal = needsRun ? ((isUnbound ? undefined : bindingChange(stack, intent)) ?? unmet) : undefined;
   if (refusal) return refuse(refusal);
 

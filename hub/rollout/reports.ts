@@ -1,7 +1,6 @@
-import { howToDeleteStackObject } from "../../lib/model/adoption.ts";
+import { howToHandOver } from "../../lib/model/adoption.ts";
 import type { Binding } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
-import { clusterOfSet } from "../plan/ids.ts";
 import { closeReadySlots } from "../plan/release.ts";
 import { currentReport, type Stack } from "../plan/stack.ts";
 
@@ -60,11 +59,8 @@ export function withBinding(stack: Stack, binding: Binding, owner: Stack | undef
   };
 }
 
-function wayOut({ released }: Stack, owner: Stack): string {
-  if (!released?.intent.adopts) return 'Give this one another "stack" or "backend".';
-  const [objectId = "", cluster = ""] = owner.id.split("/");
-  if (owner.isObserved) return `That is a Stack in cluster ${cluster}. ${howToDeleteStackObject(objectId)}`;
-  if (clusterOfSet(owner.set) !== undefined)
-    return `To hand the state over, run "stackfleet delete stack/${owner.id} --orphan".`;
-  return "Correct the Customer's adopt or, to hand the state over, delete or prune that stack with --orphan.";
+function wayOut({ released }: Stack, { id, isObserved }: Stack): string {
+  return released?.intent.adopts
+    ? howToHandOver(id, isObserved === true)
+    : 'Give this one another "stack" or "backend".';
 }

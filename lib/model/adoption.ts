@@ -52,8 +52,16 @@ export function adoptionProblems({ adopt, regions, homeRegion, clusters }: JsonO
   });
 }
 
-/** How a Stack object lets go of its state. `objectId` is `namespace.name`. */
-export function howToDeleteStackObject(objectId: string): string {
+/** How the stack with this id gives up a state that another is to adopt. Only a Stack's id has a dot in its first part. */
+export function howToHandOver(id: string, isObjectInCluster: boolean): string {
+  const [objectId = ""] = id.split("/");
+  if (isObjectInCluster) return howToDeleteStackObject(objectId);
+  return objectId.includes(".")
+    ? `To hand the state over, run "stackfleet delete stack/${id} --orphan".`
+    : "Correct the Customer's adopt or, to hand the state over, delete or prune that stack with --orphan.";
+}
+
+function howToDeleteStackObject(objectId: string): string {
   const [namespace = "", ...name] = objectId.split(".");
   const kubectl = (verb: string): string => `kubectl -n ${namespace} ${verb} stacks.pulumi.com ${name.join(".")}`;
   return [
