@@ -55,24 +55,27 @@ export async function checkAdoptions(
   const result = { problems: [] as Problem[], warnings: [] as Problem[] };
   const check = async (customer: CustomerRecord): Promise<void> => {
     const edit = sent.get(customer.name);
-    for (const { isRefused, entry, message, sets: causes } of findings(
-      customer,
-      sets,
-      await plannedStacks(readStack, customer, sets),
-    )) {
+    const planned = await plannedStacks(readStack, customer, sets);
+    for (const { isRefused, entry, message, sets: causes } of findings(customer, sets, planned)) {
       const list = isRefused ? result.problems : result.warnings;
       const index = entry && customer.adopt?.indexOf(entry);
       const blamed = changedSets.find(({ after }) => causes.includes(after));
       if (edit) list.push(problem(edit.document, index === undefined ? ["spec"] : ["spec", "adopt", index], message));
       else if (blamed && entry)
-        list.push(problem(blamed.document, ["spec"], `customer ${customer.name} adopts ${entry.stack}, but ${message}`));
+        list.push(
+          problem(blamed.document, ["spec"], `customer ${customer.name} adopts ${entry.stack}, but ${message}`),
+        );
     }
   };
   for (const page of pagesOf(adopters, CUSTOMERS_PER_READ)) await Promise.all(page.map(check));
   return result;
 }
 
-function plannedStacks(readStack: (id: string) => Promise<Stack | undefined>, customer: CustomerRecord, sets: SetRecord[]): Promise<Planned[]> {
+function plannedStacks(
+  readStack: (id: string) => Promise<Stack | undefined>,
+  customer: CustomerRecord,
+  sets: SetRecord[],
+): Promise<Planned[]> {
   return Promise.all(
     sets.flatMap((set) =>
       targetsOf(set.name, set.spec, { customer }).map(async (target) => {
@@ -117,7 +120,8 @@ function findingOnIdle(entry: Adoption, customer: CustomerRecord, sets: SetRecor
   }
   const inRegion = planned.filter(({ target }) => target.region === region);
   const rival = inRegion.find((stack) => stack.set === set)?.entry;
-  if (rival) return refuse(`${rival.set} and ${entry.set} are names of one set, and a stack has one state. Remove one entry.`);
+  if (rival)
+    return refuse(`${rival.set} and ${entry.set} are names of one set, and a stack has one state. Remove one entry.`);
 
   const similar = nearest(
     entry.set,
@@ -126,7 +130,7 @@ function findingOnIdle(entry: Adoption, customer: CustomerRecord, sets: SetRecor
   const [cause, fix] = set
     ? [`set ${set.name} does not select ${customer.name} in ${region}`, "Make it do so"]
     : [`there is no set ${entry.set}${similar ? ` (did you mean "${similar}"?)` : ""}`, "Apply it in the same command"];
-  const fresh = inRegion.find((stack) => !stack.entry && !stack.existing);
+  const fresh = inRegion.find((stack) => !stack.entry && !stack.existing?.deployed);
   if (!fresh) return { isRefused: false, entry, message: `${cause}, so the entry has no effect yet.`, sets: [set] };
   const message = `${cause}, and ${fresh.target.id} would start from empty state beside ${entry.stack}. ${fix}, or correct or remove the entry.`;
   return { isRefused: true, entry, message, sets: [set, fresh.set] };

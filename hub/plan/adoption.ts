@@ -11,5 +11,7 @@ export function adoptionFor(
   existing: Stack | undefined,
 ): Adoption | undefined {
   const [entry] = namesOf(set).flatMap((name) => adoptionOf(customer, name, region) ?? []);
-  return entry ?? (existing?.deployed && existing.released?.intent.adopts ? existing.adoption : undefined);
+  const { deployed, released, binding, adoption } = existing ?? {};
+  const isCarriedOut = deployed && released?.intent.adopts && binding?.stack === adoption?.stack;
+  return entry ?? (isCarriedOut ? adoption : undefined);
 }
