@@ -1,10 +1,11 @@
 // The steps that take a fresh clone to a working one. Each does nothing if its work is done. This file runs on Node 20,
 // before there is a node_modules.
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 
 export const root = path.dirname(import.meta.dirname);
+const COMPILER = "node_modules/typescript/bin/tsc";
 
 export function installDependencies() {
   if (areDependenciesCurrent()) return;
@@ -16,7 +17,23 @@ export function installDependencies() {
 /** Only strips the types, which takes a fraction of the time of `npm run typecheck`. */
 export function build() {
   installDependencies();
-  run(process.execPath, ["node_modules/typescript/bin/tsc", "--noCheck"]);
+  run(process.execPath, [COMPILER, "--noCheck"]);
+  // The copy of @stackfleet/sdk that agents lend.
+  const lent = path.join(root, "dist", "library");
+  buildLibrary(path.join(lent, "dist"), ["--noCheck"]);
+  cpSync(path.join(root, "sdk", "package.json"), path.join(lent, "package.json"));
+}
+
+export function buildLibrary(folder, flags = []) {
+  run(process.execPath, [COMPILER, "-p", "sdk/tsconfig.build.json", "--outDir", folder, ...flags]);
+  // The package's own file says "module", for the source.
+  writeFileSync(path.join(folder, "package.json"), '{ "type": "commonjs" }\n');
+  // A program with no TypeScript of its own gets Pulumi's, 3.8, which reads neither `{ type A }` nor "./a.ts".
+  for (const name of readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".d.ts"))) {
+    const file = path.join(folder, name);
+    const plain = (line) => line.replaceAll(/(?<=[{,] )type /g, "").replace(/\.ts";$/, '.js";');
+    writeFileSync(file, readFileSync(file, "utf8").replaceAll(/^(import|export) .* from ".*";$/gm, plain));
+  }
 }
 
 export async function installTools() {

@@ -30,9 +30,11 @@ export async function providePackages(
 ): Promise<void> {
   const dir = path.join(root, install.dir);
   for (const output of install.outputs) await rm(path.join(dir, output), { recursive: true, force: true });
-  if (installed === undefined) return runInstall(install, dir, job);
-  for (const output of made(install, installed))
-    await shareFolder(path.join(installed, output), path.join(dir, output));
+  if (installed === undefined) await runInstall(install, dir, job);
+  else
+    for (const output of made(install, installed))
+      await shareFolder(path.join(installed, output), path.join(dir, output));
+  await install.lend?.(root);
 }
 
 /** Whether the packages to which a stack's copy links are still in the cache. */

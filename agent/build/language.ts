@@ -41,4 +41,6 @@ export interface Install {
   /** Relative to `dir`: the folders that it may make. */
   outputs: string[];
   run(dir: string, job: Job): Promise<void>;
+  /** Adds what the agent lends to a copy of the source that has been given the outputs. */
+  lend?: (root: string) => Promise<void>;
 }

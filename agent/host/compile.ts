@@ -1,10 +1,9 @@
 import { existsSync, globSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import path from "node:path";
 import type TypeScript from "typescript";
 import { isJsonObject, mergePatch, type JsonObject } from "../../lib/model/json.ts";
 import { compiledName, findEntryFile } from "./entry.ts";
-import { findInstalled } from "./packages.ts";
+import { loadCompiler } from "./packages.ts";
 
 export interface CompileRequest {
   /** Nothing is written outside this folder. */
@@ -76,16 +75,6 @@ export function compileProgram({ root, programDir, entryPoint, tsconfig, isUnche
   const entryErrors = compile(roots);
   if (entryErrors === "") compile(sources.filter((file) => !isDeclaration(file) && !compiled.has(file)));
   return entryErrors;
-}
-
-/** Pulumi's choice: the program's TypeScript, or else the one inside its SDK. */
-function loadCompiler(programDir: string): Compiler {
-  const sdk = findInstalled(programDir, "@pulumi/pulumi");
-  const [bundled] =
-    sdk === undefined ? [] : globSync(path.join("vendor", "typescript@*", "typescript.js"), { cwd: sdk });
-  const compiler = findInstalled(programDir, "typescript") ?? (sdk && bundled && path.join(sdk, bundled));
-  if (!compiler) throw new Error("Neither typescript nor @pulumi/pulumi is among package.json's dependencies.");
-  return createRequire(import.meta.url)(compiler) as Compiler;
 }
 
 function readOptions(ts: Compiler, file: string): Settings {

@@ -1,5 +1,7 @@
-import { realpathSync } from "node:fs";
+import { globSync, realpathSync } from "node:fs";
+import { createRequire } from "node:module";
 import path from "node:path";
+import type TypeScript from "typescript";
 import { isJsonObject, type JsonObject } from "../../lib/model/json.ts";
 import { packageRoot } from "../../lib/platform/installation.ts";
 import { findUp, isInstalled, readManifest } from "./entry.ts";
@@ -61,6 +63,16 @@ export function findInstalled(start: string, name: string): string | undefined {
   const relative = path.join("node_modules", name);
   const holder = findUp(start, relative);
   return holder === undefined ? undefined : path.join(holder, relative);
+}
+
+/** Pulumi's choice: the program's TypeScript, or else the one inside its SDK. */
+export function loadCompiler(programDir: string): typeof TypeScript {
+  const sdk = findInstalled(programDir, "@pulumi/pulumi");
+  const [bundled] =
+    sdk === undefined ? [] : globSync(path.join("vendor", "typescript@*", "typescript.js"), { cwd: sdk });
+  const compiler = findInstalled(programDir, "typescript") ?? (sdk && bundled && path.join(sdk, bundled));
+  if (!compiler) throw new Error("Neither typescript nor @pulumi/pulumi is among package.json's dependencies.");
+  return createRequire(import.meta.url)(compiler) as typeof TypeScript;
 }
 
 function requirementOf({ name, version, pulumi }: JsonObject): RequiredPackage | undefined {

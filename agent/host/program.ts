@@ -4,6 +4,7 @@ import type { RunRequest } from "@pulumi/pulumi/proto/language_pb.js";
 import { entryPoint } from "../../lib/platform/installation.ts";
 import type { runProcess } from "../../lib/platform/process.ts";
 import { compiledName, findEntryFile } from "./entry.ts";
+import { LIBRARY } from "./library.ts";
 import { findInstalled, usesOwnPackage } from "./packages.ts";
 
 /** The SDK's exit code for a program whose error the engine already has. */
@@ -49,6 +50,9 @@ export async function runProgram(call: ProgramCall, { env, isBuilt, start }: Pro
       ? [`--import=${pathToFileURL(entryPoint("agent/host/own-packages-hook")).href}`]
       : []),
     `--require=${entryPoint("agent/host/plain-errors-hook")}`,
+    ...(!isBuilt && findInstalled(programDir, LIBRARY) === undefined
+      ? [`--require=${entryPoint("agent/host/library-hook")}`]
+      : []),
     ...(typeof nodeargs === "string" ? splitArguments(nodeargs) : []),
     path.join(sdk, "cmd", "run", "index.js"),
     `--monitor=${request.getMonitorAddress()}`,

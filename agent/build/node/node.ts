@@ -2,6 +2,7 @@ import path from "node:path";
 import { entryPoint, packageRoot } from "../../../lib/platform/installation.ts";
 import { pathWith } from "../../../lib/tools/tools.ts";
 import type { CompileRequest } from "../../host/compile.ts";
+import { lendLibrary } from "../../host/library.ts";
 import { agentSdk } from "../../host/packages.ts";
 import { StackFailure } from "../../schedule/runner.ts";
 import { shareFolder } from "../copy.ts";
@@ -47,7 +48,8 @@ export const node: Language = {
 function planInstall(root: string, project: Project): Plan {
   const workspace = findWorkspace(root, path.join(root, project.programDir));
   const dir = path.relative(root, workspace?.dir ?? root);
-  if (!workspace || !hasDependencies(workspace)) return { install: lendAgentPackages(dir) };
+  const lend = (copy: string): Promise<void> => lendLibrary(copy, path.join(copy, project.programDir));
+  if (!workspace || !hasDependencies(workspace)) return { install: { ...lendAgentPackages(dir), lend } };
   const manager = chooseManager(workspace, project.options.packagemanager);
   return {
     // Native packages are built for one version of Node's interface.
@@ -58,6 +60,7 @@ function planInstall(root: string, project: Project): Plan {
       inputs: inputsOf(root, workspace),
       outputs: [...workspace.manifests.keys()].map((folder) => path.join(folder, "node_modules")),
       run: (cwd, job) => installPackages(manager, cwd, job),
+      lend,
     },
   };
 }
