@@ -4,7 +4,7 @@ import { packageOf } from "./internals.ts";
 export interface Region {
   /** The text or the path of the cluster's kubeconfig. A Kubernetes provider is made from it. */
   kubeconfig?: pulumi.Input<string>;
-  /** The context of `kubeconfig`, if it is not the current one. */
+  /** The context to use in place of the current one. With no `kubeconfig`, it is one of the ambient kubeconfig's. */
   context?: pulumi.Input<string>;
   /** Providers of your own, at most one for each package. */
   providers?: pulumi.ProviderResource[];
@@ -23,6 +23,7 @@ export interface RegionsOptions<Id extends string = string> {
 
 /** An id becomes part of a type, where `$` and `:` have a meaning. */
 const ID = /^[A-Za-z0-9][A-Za-z0-9._-]*$/;
+const REGION_FIELDS = ["kubeconfig", "context", "providers", "aliases", "formerPrefix"];
 
 export function refuse(message: string): never {
   throw new Error(`forEachRegion: ${message}`);
@@ -32,6 +33,11 @@ export function refuse(message: string): never {
 export function checkDeclaration(regions: Record<string, Region | undefined>, options?: Partial<RegionsOptions>): void {
   const ids = Object.keys(regions);
   if (ids.length === 0) refuse("there are no regions, which would delete everything. Give at least one.");
+  // A misspelt `aliases` or `formerPrefix` would recreate the region's objects.
+  for (const [id, region] of Object.entries(regions)) {
+    const unknown = Object.keys(region ?? {}).find((field) => !REGION_FIELDS.includes(field));
+    if (unknown) refuse(`region "${id}" has the unknown field "${unknown}". Use ${REGION_FIELDS.join(", ")}.`);
+  }
 
   const seen = new Set<string>();
   for (const id of [...ids, ...Object.values(regions).flatMap((region) => region?.aliases ?? [])]) {
@@ -54,11 +60,18 @@ export function checkDeclaration(regions: Record<string, Region | undefined>, op
   for (const [id, region] of Object.entries(regions)) checkProviders(id, region ?? {});
 }
 
+/** Whether a Kubernetes provider is to be made for it. */
+export function namesCluster({ kubeconfig, context }: Region): boolean {
+  return !!kubeconfig || !!context;
+}
+
 function checkProviders(id: string, region: Region): void {
   const packages = (region.providers ?? []).map(packageOf);
-  if (region.kubeconfig) packages.push("kubernetes");
-  else if (packages.length === 0) refuse(`region "${id}" has no kubeconfig and no providers. Give it either.`);
-  else if (region.context) refuse(`region "${id}" has a context but no kubeconfig.`);
+  // A kubeconfig that was meant and is missing, as from unset config, must not lead to the ambient or default cluster.
+  if ("kubeconfig" in region && !region.kubeconfig && !packages.includes("kubernetes"))
+    refuse(`region "${id}" has no kubeconfig: the one given is empty or undefined. Give one, or leave the field out.`);
+  if (namesCluster(region)) packages.push("kubernetes");
+  if (packages.length === 0) refuse(`region "${id}" has no kubeconfig, context or providers. Give it one of them.`);
   const twice = packages.find((name, index) => packages.indexOf(name) !== index);
-  if (twice) refuse(`region "${id}" has two providers for ${twice}. Give one; a kubeconfig counts as one.`);
+  if (twice) refuse(`region "${id}" has two providers for ${twice}. Give one; a kubeconfig or context counts as one.`);
 }

@@ -2,7 +2,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { currentRegion } from "./current.ts";
 import { refuse } from "./declaration.ts";
-import { isWithin, packageOf, transformAllBelow } from "./internals.ts";
+import { isBeingMadeWithin, isWithin, packageOf, transformAllBelow } from "./internals.ts";
 
 const stacksWatched = new WeakSet<pulumi.Resource>();
 const stacksWithClusters = new WeakSet<pulumi.Resource>();
@@ -23,9 +23,13 @@ function refuseForeignOptions(args: pulumi.ResourceTransformationArgs): undefine
   const escapes = `${type} "${name}" escapes region "${current.region}"`;
   if (opts.parent && !isWithin(opts.parent, current.parent))
     refuse(`${escapes}: its parent was made outside the region. Make the parent in the body, or pass none.`);
+  if (!opts.parent && !isBeingMadeWithin(args.resource, current.parent))
+    refuse(`${escapes}: its package has another copy of @pulumi/pulumi, loaded too late. Import it before the call.`);
   const provider = kubernetesProviderOf(args);
   if (current.provider && provider && provider !== current.provider && !isWithin(provider, current.parent))
     refuse(`${escapes}: its provider is not the region's. Pass scope.provider, or none.`);
+  if (type.startsWith("kubernetes:") && !provider && !(opts.parent ?? current.parent).getProvider(type))
+    refuse(`${escapes}: it would go to the default cluster. Give the region a kubeconfig, or the resource a provider.`);
 }
 
 /** A callback that is called from outside the body has no current region. All that shows is its lack of a provider. */

@@ -2,11 +2,12 @@ import * as pulumi from "@pulumi/pulumi";
 import { regionalName, type NameOptions } from "../naming/index.ts";
 import { placement } from "../placement.ts";
 import { currentRegion, runInRegion } from "./current.ts";
-import { checkDeclaration, refuse, type Region, type RegionsOptions } from "./declaration.ts";
+import { checkDeclaration, namesCluster, refuse, type Region, type RegionsOptions } from "./declaration.ts";
 import { watchForEscapes } from "./escapes.ts";
 import { claimPrefixedUrns } from "./former-prefix.ts";
 import { claimFormerUrns } from "./home.ts";
 import { ClusterClaims, kubernetesAmong, providersOf } from "./providers.ts";
+import { keepRemoteAliases } from "./remote.ts";
 
 export interface RegionScope<Id extends string = string> {
   region: Id;
@@ -18,13 +19,16 @@ export interface RegionScope<Id extends string = string> {
   name: (base: string, options?: NameOptions) => string;
 }
 
+/** `NoInfer`, for the compilers before 5.4. */
+type NotInferred<Type> = [Type][Type extends unknown ? 0 : never];
+
 /** A URN holds the types of a resource's ancestors, and not their names. So the type is what tells regions apart. */
 const scopeTypeOf = (id: string): string => `stackfleet:region/${id}:Scope`;
 
 /** Runs single-cluster code once for each region, and returns what it returned, by region. */
 export function forEachRegion<Id extends string, Result>(
   regions: Record<Id, Region>,
-  options: RegionsOptions<NoInfer<Id>>,
+  options: RegionsOptions<NotInferred<Id>>,
   body: (scope: RegionScope<Id>) => Result,
 ): Record<Id, Result> {
   checkDeclaration(regions, options);
@@ -36,7 +40,7 @@ export function forEachRegion<Id extends string, Result>(
 
   const clusters = new ClusterClaims();
   for (const [id, region] of declared) clusters.addDeclared(id, region);
-  const hasClusters = declared.some(([, region]) => !!region.kubeconfig || !!kubernetesAmong(region.providers));
+  const hasClusters = declared.some(([, region]) => namesCluster(region) || !!kubernetesAmong(region.providers));
   watchForEscapes(stack, hasClusters);
 
   const results = declared.map(([id, region]) => {
@@ -45,6 +49,8 @@ export function forEachRegion<Id extends string, Result>(
     const claims = [
       id === home ? claimFormerUrns(type, (resource) => resource === parent) : {},
       region.formerPrefix ? claimPrefixedUrns(type, region.formerPrefix) : {},
+      // Last, so that it sees the aliases of the others.
+      keepRemoteAliases(type),
     ];
     const opts: pulumi.ComponentResourceOptions = {
       providers,

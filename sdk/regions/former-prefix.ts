@@ -1,10 +1,11 @@
 import * as pulumi from "@pulumi/pulumi";
 import { refuse } from "./declaration.ts";
 import { setReleaseName, typesBetween } from "./internals.ts";
+import { placeInRegion } from "./remote.ts";
 
 const CHART_V3 = "kubernetes:helm.sh/v3:Chart";
 const LOCAL_COLLECTION = /^kubernetes:(helm\.sh\/v3:Chart|yaml:Config(File|Group)|kustomize:Directory)$/;
-const REMOTE_COLLECTION = /^kubernetes:(helm\.sh\/v4:Chart|yaml\/v2:Config(File|Group))$/;
+const REMOTE_COLLECTION = /^kubernetes:(helm\.sh\/v4:Chart|yaml\/v2:Config(File|Group)|kustomize\/v2:Directory)$/;
 
 /**
  * Options for a region's component, by which its descendants claim the URNs that they had with `resourcePrefix`.
@@ -30,10 +31,7 @@ export function claimPrefixedUrns(scopeType: string, prefix: string): pulumi.Com
   // These children are named "PREFIX:ID", where the prefix is by default the name of their component.
   const claimRemote: pulumi.ResourceTransform = async ({ custom, type, name, props, opts }) => {
     if (!custom || !opts.parent) return undefined;
-    const parentUrn = await new Promise<string>((resolve) => opts.parent?.urn.apply(resolve));
-    const [, , chain = "", ...nameParts] = parentUrn.split("::");
-    const types = chain.split("$").slice(1);
-    const parentName = nameParts.join("::");
+    const { types, name: parentName } = await placeInRegion(opts.parent);
     if (!REMOTE_COLLECTION.test(types.at(-1) ?? "") || !name.startsWith(`${parentName}:`)) return undefined;
     const names = [`${prefix}${name.slice(parentName.length)}`, `${prefix}-${name}`];
     return { props, opts: claiming(opts, [...types, type], names) };

@@ -12,37 +12,17 @@ export function claimFormerUrns(
   scopeType: string,
   isScope: (resource: pulumi.Resource) => boolean,
 ): pulumi.ComponentResourceOptions {
-  const claims = new Map<string, pulumi.Input<Alias>[]>();
-
-  const claim: pulumi.ResourceTransformation = ({ type, name, props, opts }) => {
+  const claim: pulumi.ResourceTransformation = ({ type, props, opts }) => {
     if (type === scopeType || opts.urn || (opts.parent && !isScope(opts.parent))) return undefined;
     const own = opts.aliases ?? [];
     // The engine does not combine a resource's aliases with one another.
-    const former = [AT_THE_TOP, ...own.map(movedToTheTop)];
-    claims.set(`${type}::${name}`, former);
-    return { props, opts: { ...opts, aliases: [...own, ...former] } };
+    return { props, opts: { ...opts, aliases: [...own, AT_THE_TOP, ...own.map(movedToTheTop)] } };
   };
-
-  // A remote component is registered again by its provider, and one built before Pulumi 3.217 drops the aliases.
-  // The run would then create the objects under new URNs and delete the live ones.
-  const claimAgain: pulumi.ResourceTransform = async ({ custom, type, name, props, opts }) => {
-    const former = claims.get(`${type}::${name}`);
-    if (custom || !former || !opts.parent || opts.aliases?.some(isAtTheTop)) return undefined;
-    const parentUrn = await new Promise<string>((resolve) => opts.parent?.urn.apply(resolve));
-    if (parentUrn.split("::")[2] !== scopeType) return undefined;
-    return { props, opts: { ...opts, aliases: [...(opts.aliases ?? []), ...former] } };
-  };
-
-  return { transformations: [claim], transforms: [claimAgain] };
+  return { transformations: [claim] };
 }
 
 function movedToTheTop(alias: pulumi.Input<Alias>): pulumi.Output<Alias> {
   return pulumi
     .output(alias)
     .apply((known): Alias => (typeof known === "string" ? known : { ...AT_THE_TOP, ...known }));
-}
-
-function isAtTheTop(alias: pulumi.Input<Alias>): boolean {
-  const { parent, name, type, stack, project } = alias as pulumi.Alias;
-  return typeof alias !== "string" && !(parent ?? (name || type || stack || project));
 }

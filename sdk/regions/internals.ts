@@ -16,8 +16,11 @@ interface ResourceInternals {
   parseChart?: (config: unknown, releaseName: string, opts: unknown) => unknown;
 }
 
-const STATE_MODULE = path.join(path.sep, "@pulumi", "pulumi", "runtime", "state.js");
-const redirected = new WeakSet<StateModule>();
+type Invoke = (token: string, args: unknown, opts?: pulumi.InvokeOptions, ...rest: unknown[]) => unknown;
+
+/** Generated functions, such as `aws.getRegion`, call these. */
+const INVOKES = ["invoke", "invokeOutput", "invokeSingle", "invokeSingleOutput"];
+const redirected = new WeakSet<NodeJS.Module>();
 
 const internalsOf = (resource: pulumi.Resource): ResourceInternals => resource as unknown as ResourceInternals;
 
@@ -26,16 +29,37 @@ export function programRequire(): NodeJS.Require {
   return createRequire(path.join(process.cwd(), "index.js"));
 }
 
-/** A resource with no `parent` asks for the stack. This answers first, in each copy of the SDK that is loaded. */
+/** In each copy of the SDK that is loaded, answers first when a resource or a function call has no `parent`. */
 export function redirectDefaultParent(currentParent: () => pulumi.Resource | undefined): void {
-  for (const [file, loaded] of Object.entries(programRequire().cache)) {
-    if (!loaded || !file.endsWith(STATE_MODULE)) continue;
-    const state = loaded.exports as StateModule;
-    if (redirected.has(state)) continue;
-    redirected.add(state);
+  for (const state of modulesToRedirect<StateModule>("state.js")) {
     const stack = state.getStackResource;
     Reflect.set(state, "getStackResource", () => currentParent() ?? stack());
   }
+  for (const runtime of modulesToRedirect<Record<string, Invoke | undefined>>("index.js")) {
+    for (const name of INVOKES) {
+      const invoke = runtime[name];
+      if (!invoke) continue;
+      const inRegion: Invoke = (token, args, opts, ...rest) =>
+        invoke(token, args, { ...opts, parent: opts?.parent ?? currentParent() }, ...rest);
+      Reflect.set(runtime, name, inRegion);
+    }
+  }
+}
+
+/** Gives each module once. */
+function* modulesToRedirect<Exports extends object>(name: string): Generator<Exports> {
+  const ending = path.join(path.sep, "@pulumi", "pulumi", "runtime", name);
+  for (const [file, loaded] of Object.entries(programRequire().cache)) {
+    if (!loaded || !file.endsWith(ending) || redirected.has(loaded)) continue;
+    redirected.add(loaded);
+    yield loaded.exports as Exports;
+  }
+}
+
+/** For a resource that is being transformed: its parent is not recorded yet, but what it has inherited from it is. */
+export function isBeingMadeWithin(resource: pulumi.Resource, ancestor: pulumi.Resource): boolean {
+  const inherited = internalsOf(resource).__transformations ?? [];
+  return (internalsOf(ancestor).__transformations ?? []).every((transformation) => inherited.includes(transformation));
 }
 
 export function isWithin(resource: pulumi.Resource | undefined, ancestor: pulumi.Resource): boolean {

@@ -1,24 +1,50 @@
 import * as pulumi from "@pulumi/pulumi";
-import { refuse, type Region } from "./declaration.ts";
+import { namesCluster, refuse, type Region } from "./declaration.ts";
 import { packageOf, programRequire } from "./internals.ts";
 
 interface KubernetesSdk {
   Provider: new (name: string, args: pulumi.Inputs, opts: pulumi.ResourceOptions) => pulumi.ProviderResource;
 }
 
-/** The region's own providers, and the one for its kubeconfig. */
+/** The settings of the default provider that say which cluster it reaches. */
+const CHOOSE_A_CLUSTER = ["kubeconfig", "context", "cluster", "clusterIdentifier"];
+
+/** The region's own providers, and the one for its kubeconfig or context. */
 export function providersOf(callName: string, id: string, region: Region): pulumi.ProviderResource[] {
-  const { context, providers = [], aliases = [] } = region;
-  if (!region.kubeconfig) return providers;
+  const { providers = [], aliases = [] } = region;
+  if (!namesCluster(region)) return providers;
   // With an empty one, the provider would use the ambient cluster.
-  const kubeconfig = pulumi
-    .output(region.kubeconfig)
-    .apply((known) => known || refuse(`the kubeconfig of region "${id}" turned out empty.`));
+  const [kubeconfig, context] = (["kubeconfig", "context"] as const).map((field) =>
+    region[field]
+      ? pulumi.output(region[field]).apply((known) => known || refuse(`the ${field} of region "${id}" is empty.`))
+      : undefined,
+  );
   const nameIn = (regionId: string): string => `${callName}/${regionId}`;
   const opts = { aliases: aliases.map((former) => ({ name: nameIn(former) })) };
-  // The program's own copy, so that the provider has the version of the resources.
-  const { Provider } = programRequire()("@pulumi/kubernetes") as KubernetesSdk;
-  return [...providers, new Provider(nameIn(id), { kubeconfig, context }, opts)];
+  const { Provider } = loadKubernetesSdk();
+  return [...providers, new Provider(nameIn(id), { ...defaultProviderSettings(), kubeconfig, context }, opts)];
+}
+
+/** An explicit provider reads no config. Without `kubernetes:namespace`, say, every object would move, and be replaced. */
+function defaultProviderSettings(): pulumi.Inputs {
+  const settings = Object.entries(pulumi.runtime.allConfig()).flatMap(([key, text]): [string, unknown][] => {
+    const [, name] = /^kubernetes:(.*)$/.exec(key) ?? [];
+    if (name === undefined || CHOOSE_A_CLUSTER.includes(name)) return [];
+    const isJson = name !== "namespace" && /^(true$|false$|\{)/.test(text);
+    return [[name, isJson ? JSON.parse(text) : text]];
+  });
+  return Object.fromEntries(settings);
+}
+
+/** The program's own copy, so that the provider has the version of the resources. */
+function loadKubernetesSdk(): KubernetesSdk {
+  const require = programRequire();
+  try {
+    require.resolve("@pulumi/kubernetes");
+  } catch {
+    refuse("a region has a kubeconfig or context, but @pulumi/kubernetes is not installed. Add it to package.json.");
+  }
+  return require("@pulumi/kubernetes") as KubernetesSdk;
 }
 
 export function kubernetesAmong(providers: pulumi.ProviderResource[] = []): pulumi.ProviderResource | undefined {
@@ -32,7 +58,7 @@ export class ClusterClaims {
   /** What a region declares. Only the very same values are recognised, not two kubeconfigs of one cluster. */
   addDeclared(id: string, { kubeconfig, context, providers }: Region): void {
     const source = kubeconfig || kubernetesAmong(providers);
-    if (source) this.#add(id, [source, context, undefined, undefined]);
+    if (source || context) this.#add(id, [source, context, undefined, undefined]);
   }
 
   /** Code that makes its own provider would, unchanged, reach the same cluster from every region. */

@@ -17,6 +17,9 @@ const cases: [what: string, regions: Record<string, Region>, options: object, me
   ["one prefix twice", { a: { formerPrefix: "p" }, b: { formerPrefix: "p" } }, { home: null }, /same formerPrefix/],
   ["an unset kubeconfig", { us: { kubeconfig: undefined } }, { home: "us" }, /"us" has no kubeconfig/],
   ["an empty kubeconfig", { us: { kubeconfig: "" } }, { home: "us" }, /"us" has no kubeconfig/],
+  ["an unset kubeconfig beside a context", { us: { kubeconfig: undefined, context: "a" } }, { home: "us" }, /is empty/],
+  ["a region with nothing", { us: {} }, { home: "us" }, /"us" has no kubeconfig, context or providers/],
+  ["a misspelt field", { us: { ...us, alias: ["a"] } as Region }, { home: null }, /unknown field "alias"/],
 ];
 
 for (const [what, regions, options, message] of cases) {
