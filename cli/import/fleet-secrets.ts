@@ -25,7 +25,7 @@ interface Use {
   identity: string;
 }
 
-/** Stacks of one set that have the same value in a field share one fleet secret for it. */
+/** A set's Stacks share a fleet secret for a field if they all have one value there. Else it is `SET-CUSTOMER-KEY`. */
 export function withFleetSecrets(stacks: NamedStack[]): WithFleetSecrets {
   const specs = stacks.map((stack) => structuredClone(withOnlyRefs(stack)) as JsonObject);
   const spread = new Set(
@@ -44,7 +44,7 @@ export function withFleetSecrets(stacks: NamedStack[]): WithFleetSecrets {
 
   // Names are made from places alone, since a hash of a value could confirm a guess at it.
   const groups = [...Map.groupBy(uses, ({ stack, field }) => `${stack.set} ${field}`).values()].flatMap((same) =>
-    new Set(same.map(({ identity }) => identity)).size === 1
+    same.length > 1 && new Set(same.map(({ identity }) => identity)).size === 1
       ? { uses: same, isShared: true }
       : same.map((use) => ({ uses: [use], isShared: false })),
   );

@@ -24,9 +24,7 @@ export function notesOn(stacks: NamedStack[], keyOf: ConfigKeyOf, place: Place, 
   const sets = [...Map.groupBy(stacks, ({ set }) => set)].map(([set, members]) =>
     [
       `Set ${set}, for ${some(members.map(({ customer }) => customer))}. Its template ${secrets ? "has" : "must give"}:`,
-      ...Object.entries(needsOf(members, keyOf)).flatMap(([what, texts]) =>
-        texts.length > 0 ? `${`${what}:`.padEnd(12)}${some(texts, "; ")}` : [],
-      ),
+      ...Object.entries(needsOf(members, keyOf)).flatMap(([what, texts]) => rowsOf(what, texts)),
     ].join("\n  "),
   );
   const steps = [
@@ -45,11 +43,18 @@ export function notesOn(stacks: NamedStack[], keyOf: ConfigKeyOf, place: Place, 
         ]
       : []),
     'Run "stackfleet apply -f FILE". Each stack stalls as AdoptionRefused while its Stack exists.',
-    "Save a copy of each Stack, set destroyOnFinalize: false on it, and only then delete it. Its stack is then previewed and adopted.",
+    "Once it does, save a copy of the Stack, set destroyOnFinalize: false, and only then delete it. Its stack is then previewed and adopted.",
   ];
   return [heading, ...sets, ["Next:", ...steps.map((step, index) => `${index + 1}. ${step}`)].join("\n  ")].join(
     "\n\n",
   );
+}
+
+/** What differs by customer may be cut short. A key never is: without it the update would change live objects. */
+function rowsOf(what: string, texts: string[]): string[] {
+  const isByCustomer = ["source", "backend", "passphrase"].includes(what);
+  const rows = isByCustomer ? some(texts, "\n").split("\n") : [...new Set(texts)];
+  return rows.map((row, index) => (index === 0 ? `${what}:` : "").padEnd(12) + row);
 }
 
 function needsOf(members: NamedStack[], keyOf: ConfigKeyOf): Record<string, string[]> {

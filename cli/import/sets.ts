@@ -1,5 +1,5 @@
 // StackSets that give each adopted stack the spec that its Stack had.
-import { canonicalJson, isJsonObject, own, type Json, type JsonObject } from "../../lib/model/json.ts";
+import { canonicalJson, isJsonObject, own, valueAt, type Json, type JsonObject } from "../../lib/model/json.ts";
 import { API_VERSION } from "../../lib/model/manifests.ts";
 import { escapePlaceholders } from "../../lib/model/placeholders.ts";
 import type { ConfigKeyOf } from "./customers.ts";
@@ -42,11 +42,19 @@ export function setsOf(stacks: NamedStack[], keyOf: ConfigKeyOf): { manifests: J
   return { manifests, secrets };
 }
 
-function templateOf({ set, config }: NamedStack, spec: JsonObject, keyOf: ConfigKeyOf): JsonObject {
+function templateOf({ set, customer, config }: NamedStack, spec: JsonObject, keyOf: ConfigKeyOf): JsonObject {
   const carried = Object.entries(spec).filter(([field, value]) => !NOT_CARRIED.includes(field) && !isEmptyMap(value));
   const keys = Object.keys(config).map((key) => [key, `\${customer.config.${keyOf(set, key)}}`] as const);
+  const template = escapePlaceholders(Object.fromEntries(carried)) as JsonObject;
+  // So a customer that is added later needs secrets of its own, and is not given another's.
+  for (const refs of [template.secretsRef, template.secretPaths, template.envRefs].filter(isJsonObject)) {
+    for (const secret of Object.values(refs).map((ref) => valueAt(ref, ["fleetSecret"]))) {
+      if (isJsonObject(secret) && typeof secret.name === "string")
+        secret.name = secret.name.replace(new RegExp(`(?<=^${set}-)${customer}(?=-)`), () => "${customer}");
+    }
+  }
   return {
-    ...(escapePlaceholders(Object.fromEntries(carried)) as JsonObject),
+    ...template,
     ...(keys.length > 0 && { config: Object.fromEntries(keys) }),
   };
 }

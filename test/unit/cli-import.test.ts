@@ -181,6 +181,7 @@ describe("what import prints", () => {
     assert.deepEqual(acme, { backend: "s3://a", config, envRefs: fleetSecrets("acme"), updateTemplate });
     assert.deepEqual(globex, { backend: "gs://b", refresh: true, envRefs: fleetSecrets("globex"), updateTemplate });
     assert.deepEqual(sets[0]?.spec.customers, ["acme", "globex"]);
+    assert.doesNotMatch(JSON.stringify(sets[0].spec.template), /acme|globex/);
     assert.deepEqual(sets[0].spec.naming, { namespace: "${customer}" });
     assert.match(notes, /shop-globex-passphrase: key passphrase of Secret globex\/pulumi/);
   });
