@@ -32,6 +32,7 @@ export async function removeNamespace(
   }
 }
 
-function terminating(namespace: Namespace): Lingering {
-  return { state: "Deleting", message: `It is terminating.${whatHoldsItUp(namespace)}` };
+function terminating(namespace: Namespace): NamespaceOutcome {
+  const cause = whatHoldsItUp(namespace);
+  return { state: "Deleting", message: `It is terminating.${cause}`, isImminent: cause === "" };
 }

@@ -72,7 +72,8 @@ async function followOrder(pass: Pass, customer: string): Promise<void> {
     const after = (before?.value ?? []).flatMap((each) => {
       const outcome = outcomes.get(namespaceKey(each));
       if (!outcome) return each;
-      return outcome.state === "Gone" ? [] : { ...each, outcome: { ...outcome, orderedIn: order.value } };
+      if (outcome.state === "Gone") return [];
+      return { ...each, outcome: { state: outcome.state, message: outcome.message, orderedIn: order.value } };
     });
     if (digestOf(after) === digestOf(before?.value ?? [])) transaction.require(customerNamespaces, customer, before);
     else transaction.write(customerNamespaces, customer, before, after.length > 0 ? after : undefined);
@@ -119,7 +120,7 @@ async function askAgent(pass: Pass, { cluster, namespace: name }: NamedNamespace
     const request = { $case: "removeNamespace", value: { name } } as const;
     const answer = await textOf(callAgent(bus, cluster, { timeoutMs: CALL_TIMEOUT_MS, request }));
     const outcome = JSON.parse(answer) as NamespaceOutcome;
-    if (outcome.state === "Deleting") pass.isWorthRepeating = true;
+    if (outcome.state === "Deleting" && outcome.isImminent) pass.isWorthRepeating = true;
     return outcome;
   } catch (error) {
     if (!(error instanceof FleetError)) throw error;

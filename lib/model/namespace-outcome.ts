@@ -5,8 +5,8 @@ export interface Lingering {
   message: string;
 }
 
-/** An agent's answer to the order to remove a namespace. */
-export type NamespaceOutcome = { state: "Gone" } | Lingering;
+/** An agent's answer to the order to remove a namespace. `isImminent`: nothing is known to keep it from going any moment. */
+export type NamespaceOutcome = { state: "Gone" } | (Lingering & { isImminent?: boolean });
 
 /** A stack that names a namespace or has objects in it. */
 export interface NamespaceUser {
