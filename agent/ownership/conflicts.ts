@@ -8,6 +8,7 @@ import type { Claimant, Obstacle, Ownership } from "./ownership.ts";
 const MAX_LISTED = 20;
 /** An operation that fails in a replacement may not get to the step that is called so. */
 const WRITES = ["create", "update", "replace", "create-replacement"];
+const HELM_REFUSAL = /(\w+) "([^"]+)" in namespace "([^"]*)" exists and cannot be imported/g;
 
 const HEADINGS = {
   foreseen: "would write what another stack owns, so nothing was written.",
@@ -19,6 +20,16 @@ export function writesOf({ steps, placeAfter }: Plan): Claim[] {
   return claimsOf(
     steps.flatMap((step) => (WRITES.includes(step.op) && step.new ? step.new : [])),
     placeAfter,
+  );
+}
+
+/** No preview lists a release's objects, but Helm refuses to install over another's, and names the first. */
+export function refusedToHelm({ ledger }: Ownership, error: string, writes: Claim[]): Claim[] {
+  return [...error.matchAll(HELM_REFUSAL)].flatMap(([, kind, name, namespace]) =>
+    ledger
+      .allClaims()
+      .filter((claim) => claim.kind === kind && claim.name === name && (claim.namespace ?? "") === namespace)
+      .filter((claim) => writes.some((write) => write.kind === "Release" && isSamePlace(write, claim))),
   );
 }
 

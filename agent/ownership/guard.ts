@@ -8,7 +8,7 @@ import type { StateSummary } from "../run/state.ts";
 import type { Step } from "../run/resources.ts";
 import { StackFailure, type ActiveRun, type Task } from "../schedule/runner.ts";
 import type { Claim } from "./claims.ts";
-import { aboutToGo, listed, ownedByOthers, writesOf } from "./conflicts.ts";
+import { aboutToGo, listed, ownedByOthers, refusedToHelm, writesOf } from "./conflicts.ts";
 import { isMarked, writeMarks } from "./marks.ts";
 import type { Claimant, Obstacle, Ownership } from "./ownership.ts";
 import { describeSpared, dropsIn, judgeDestroy, judgeUpdate, type Verdict } from "./sparing.ts";
@@ -17,12 +17,13 @@ import { claimsAfter, claimsIn, surroundingsAtRest } from "./state-claims.ts";
 
 /**
  * Takes one update or destroy through the ledger. Each `reserve` checks and records with no `await` in between, so of
- * two runs that want one object exactly one gets it. It must be followed by `settle` or `settleOn`.
+ * two runs that want one object exactly one gets it. It must be followed by a `settle`.
  */
 export class ClaimGuard {
   readonly #ownership: Ownership;
   readonly #task: Claimant;
   readonly #redact: (text: string) => string;
+  readonly #signal: AbortSignal;
   readonly #state: StateSummary;
   readonly #surroundings: Surroundings;
   readonly #stakes: Stake[];
@@ -40,6 +41,7 @@ export class ClaimGuard {
     this.#ownership = session.context.ownership;
     this.#task = { uid, id, serial, intent };
     this.#redact = session.redact;
+    this.#signal = session.references.signal;
     this.#state = state;
     this.#surroundings = surroundings;
     this.#stakes = stakesIn([...state.resources, ...state.pending], placesAmong(state.resources, surroundings));
@@ -47,16 +49,17 @@ export class ClaimGuard {
 
   /** Whether another stack has something to lose, so that even a routine update needs a preview. */
   async isEntangled(): Promise<boolean> {
-    await this.#ownership.survey();
+    await this.#ownership.survey(this.#signal);
     return this.#stakes.some((stake) => lossesWith(this.#ownership, this.#task.uid, stake).length > 0);
   }
 
   /** Kubernetes itself may refuse a write to another stack's object, and does not say whose it is. */
   async explain(error: unknown, occasion: "foreseen" | "failed"): Promise<never> {
     if (error instanceof OperationFailure) {
-      await this.#ownership.survey();
+      await this.#ownership.survey(this.#signal);
       const writes = writesOf(planOf(error.steps, this.#state.resources, this.#surroundings));
-      this.#stopAt(ownedByOthers(this.#ownership, this.#task, writes, occasion));
+      const wanted = [...writes, ...refusedToHelm(this.#ownership, error.message, writes)];
+      this.#stopAt(ownedByOthers(this.#ownership, this.#task, wanted, occasion));
     }
     throw error;
   }
@@ -73,7 +76,7 @@ export class ClaimGuard {
 
   /** Also called before the destroy is a run, so that waiting for another stack is not one. */
   async checkDestroy(): Promise<void> {
-    await this.#ownership.survey();
+    await this.#ownership.survey(this.#signal);
     this.#stopAtDestroy();
   }
 
@@ -121,7 +124,7 @@ export class ClaimGuard {
   }
 
   async #survey(run: ActiveRun): Promise<void> {
-    const unknown = await this.#ownership.survey();
+    const unknown = await this.#ownership.survey(this.#signal);
     if (unknown.length === 0) return;
     run.log(`${listed("warning: the states of these stacks cannot be read, so their claims are unknown:", unknown)}\n`);
   }

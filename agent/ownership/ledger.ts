@@ -60,6 +60,11 @@ export class Ledger {
     return this.#entries.get(holder)?.holdings.map(({ claim }) => claim) ?? [];
   }
 
+  /** Every stack's. It is not indexed, so it is for rare occasions. */
+  allClaims(): Claim[] {
+    return this.holders().flatMap((holder) => this.claimsOf(holder));
+  }
+
   /** The other stacks' claims on this object. */
   sharersOf(holder: string, claim: Claim): Holding[] {
     return this.#holdingsOf(claim).filter((holding) => holding.holder !== holder);
@@ -133,7 +138,9 @@ export class Ledger {
   #write(holder: string, write: (file: string) => Promise<void>): Promise<void> {
     const file = path.join(this.#folder, holder + EXTENSION);
     const written = (this.#writes.get(holder) ?? Promise.resolve()).then(() => write(file));
-    const forget = (): void => void (this.#writes.get(holder) === over && this.#writes.delete(holder));
+    const forget = (): void => {
+      if (this.#writes.get(holder) === over) this.#writes.delete(holder);
+    };
     const over: Promise<void> = written.then(forget, forget);
     this.#writes.set(holder, over);
     return written;

@@ -1,19 +1,12 @@
 import path from "node:path";
-import { messageOf } from "../../lib/model/errors.ts";
-import { stateKey, type Binding, type Intent } from "../../lib/model/intent.ts";
+import type { Binding } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import { HERE } from "../checks/places.ts";
 import type { Member, Roster, StackFailure, Task } from "../schedule/runner.ts";
 import { namespaceScope, type Claim } from "./claims.ts";
 import { Ledger } from "./ledger.ts";
-
-const PARALLEL_SURVEYS = 4;
-/** A state that could not be read does not slow down every other stack's run. */
-const SURVEY_PAUSE_MS = 60_000;
-
-/** Reads a stack's claims from its state. */
-export type ReadClaims = (intent: Intent, binding: Binding) => Promise<Claim[]>;
+import { Survey, type ReadClaims } from "./survey.ts";
 
 /** Why a stack cannot go on, judged by the ledger as it is at the call. */
 export type Obstacle = () => StackFailure | undefined;
@@ -29,13 +22,10 @@ export class Ownership implements Roster {
   readonly awaited = new Map<string, string[]>();
   /** Is told of each stack that leaves, with the claims that it still has. */
   onLeave?: (member: Member, claims: Claim[]) => void;
-  readonly #readClaims: ReadClaims;
+  readonly #survey: Survey;
   readonly #log: Logger;
   readonly #members = new Map<string, Member>();
   readonly #obstacles = new Map<string, { request: string; obstacle: Obstacle }>();
-  readonly #inhabitedStates = new Set<string>();
-  readonly #unreadableUntilMs = new Map<string, number>();
-  #lastSurvey = Promise.resolve();
 
   static async open(dataDir: string, readClaims: ReadClaims, log: Logger): Promise<Ownership> {
     return new Ownership(await Ledger.open(path.join(dataDir, "ownership")), readClaims, log);
@@ -43,7 +33,8 @@ export class Ownership implements Roster {
 
   private constructor(ledger: Ledger, readClaims: ReadClaims, log: Logger) {
     this.ledger = ledger;
-    this.#readClaims = readClaims;
+    const isRunning = (uid: string): boolean => this.running.has(uid);
+    this.#survey = new Survey({ ledger, members: this.#members, isRunning, readClaims, log });
     this.#log = log;
   }
 
@@ -74,7 +65,7 @@ export class Ownership implements Roster {
   leave(uid: string): void {
     const member = this.#members.get(uid);
     if (member) this.onLeave?.(member, this.ledger.claimsOf(uid));
-    for (const map of [this.#members, this.#obstacles, this.awaited, this.#unreadableUntilMs]) map.delete(uid);
+    for (const map of [this.#members, this.#obstacles, this.awaited]) map.delete(uid);
     // A file that stays is removed at the next start.
     this.ledger.remove(uid).catch((error: unknown) => this.#log.warn({ err: error, uid }, "cannot remove claims"));
   }
@@ -102,52 +93,12 @@ export class Ownership implements Roster {
 
   /** The state held resources before any stack of this agent ran on it. */
   noteInhabited(binding: Binding): void {
-    this.#inhabitedStates.add(stateKey(binding));
+    this.#survey.noteInhabited(binding);
   }
 
-  /**
-   * Learns the claims of the stacks whose state may hold more than the ledger says: after a crash, a lost volume or a
-   * take-over. Usually there are none. Gives the ids of those whose state cannot be read.
-   */
-  async survey(): Promise<string[]> {
-    await (this.#lastSurvey = this.#lastSurvey.then(async () => {
-      const due = this.#unknown().filter((uid) => (this.#unreadableUntilMs.get(uid) ?? 0) <= Date.now());
-      const work = async (): Promise<void> => {
-        for (let uid = due.shift(); uid !== undefined; uid = due.shift()) await this.#learn(uid);
-      };
-      await Promise.all(Array.from({ length: PARALLEL_SURVEYS }, work));
-    }));
-    return this.#unknown().map((uid) => this.idOf(uid));
-  }
-
-  #unknown(): string[] {
-    return [...this.#members.keys()].filter((uid) => this.#isUnknown(uid));
-  }
-
-  #isUnknown(uid: string): boolean {
-    const member = this.#members.get(uid);
-    if (!member?.binding || this.running.has(uid)) return false;
-    const isComplete = this.ledger.isComplete(uid);
-    if (isComplete !== undefined) return !isComplete;
-    if (member.assignment.intent.spec.preview) return false;
-    const { touched, deployed } = member.history;
-    return touched || deployed || this.#inhabitedStates.has(stateKey(member.binding));
-  }
-
-  async #learn(uid: string): Promise<void> {
-    const { assignment, binding } = this.#members.get(uid) ?? {};
-    if (!assignment || !binding || !this.#isUnknown(uid)) return;
-    try {
-      const claims = await this.#readClaims(assignment.intent, binding);
-      // Its own run may have begun meanwhile, and knows better.
-      if (this.#isUnknown(uid)) await this.ledger.set(uid, claims, true);
-    } catch (error) {
-      this.#unreadableUntilMs.set(uid, Date.now() + SURVEY_PAUSE_MS);
-      this.#log.warn(
-        { stack: assignment.id, cause: messageOf(error) },
-        "cannot read the stack's claims from its state",
-      );
-    }
+  /** Completes the ledger, which it usually is. Gives the ids of the stacks whose state cannot be read. */
+  async survey(signal: AbortSignal = new AbortController().signal): Promise<string[]> {
+    return (await this.#survey.run(signal)).map(({ assignment }) => assignment.id);
   }
 }
 

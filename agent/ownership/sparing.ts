@@ -1,15 +1,17 @@
 // Decides what an update or a destroy must leave in the cluster.
 import { describeObject, objectKey } from "../checks/objects.ts";
 import type { Plan } from "../checks/plan.ts";
+import type { Step } from "../run/resources.ts";
 import { StackFailure } from "../schedule/runner.ts";
 import { claimsOf, mayBeSamePlace, scopeMadeBy, type Claim } from "./claims.ts";
 import { conflict, listed } from "./conflicts.ts";
 import type { Claimant, Ownership } from "./ownership.ts";
-import { canBeSpared, describeLoss, keyOf, lossesWith, type Stake } from "./stakes.ts";
+import { canBeSpared, describeLoss, keyOf, lossesWith, type Loss, type Stake } from "./stakes.ts";
 
 const RELEASE_FIX =
-  "A Helm release cannot be spared in part. Take the object out of the other stack, or set retainOnDelete on the " +
-  "release to leave all of it behind. This stack goes on by itself once the other lets go.";
+  "A Helm release cannot be spared in part. Remove what is listed from the other stack, and this one goes on by itself.";
+const RECREATION_FIX =
+  "The change deletes the object and creates it again. Undo the change, or remove what is listed from the other stack.";
 
 export interface Verdict {
   /** To be retained, each with the reasons. */
@@ -20,29 +22,25 @@ export interface Verdict {
   failure?: StackFailure;
 }
 
-/** A stake that the operation may delete. */
+/** A stake that an update may delete, wholly or in part. */
 export interface Drop extends Stake {
-  /** The keys of its objects that are still there afterwards. */
-  kept: Set<string>;
-  /** The preview shows its delete, or its replacement by another object or by one of the same name. */
-  fate?: "deleted" | "recreated";
+  /** `recreated`: under the same name. `upgraded`: a Helm release, of which no preview tells what it keeps. */
+  fate: "deleted" | "recreated" | "upgraded" | "unseen";
 }
 
 /** Whatever the preview does not show to stay, since it cannot see into every `apply`. */
 export function dropsIn({ steps, placeAfter }: Plan, stakes: Stake[]): Drop[] {
   const stepsByKey = Map.groupBy(steps, ({ old }) => old && keyOf(old));
-  return stakes.flatMap((stake): Drop[] => {
-    const own = stepsByKey.get(stake.key) ?? [];
-    const step = ["replace", "delete", "update", "same"].flatMap((op) => own.find((step) => step.op === op) ?? [])[0];
-    const after = claimsOf(step?.new ? [step.new] : [], placeAfter);
-    if (step?.op === "replace" || step?.op === "delete") {
-      const [[old], [next]] = [stake.claims, after];
+  return stakes.flatMap((stake): Drop | [] => {
+    const stepOf = (wanted: string): Step | undefined => stepsByKey.get(stake.key)?.find(({ op }) => op === wanted);
+    const step = stepOf("replace") ?? stepOf("delete");
+    if (step) {
+      const [[old], [next]] = [stake.claims, claimsOf(step.new ? [step.new] : [], placeAfter)];
       const isRecreated = old && next && objectKey(old) === objectKey(next) && mayBeSamePlace(old, next);
-      return [{ ...stake, kept: new Set(), fate: isRecreated ? "recreated" : "deleted" }];
+      return { ...stake, fate: isRecreated ? "recreated" : "deleted" };
     }
-    if (!stake.isRelease) return step ? [] : [{ ...stake, kept: new Set() }];
-    // An upgrade deletes what its chart no longer renders. With unknown values, the preview lists nothing.
-    return step?.op === "update" && after.length > 1 ? [{ ...stake, kept: new Set(after.map(objectKey)) }] : [];
+    if (stake.isRelease) return stepOf("update") ? { ...stake, fate: "upgraded" } : [];
+    return (stepOf("update") ?? stepOf("same")) ? [] : { ...stake, fate: "unseen" };
   });
 }
 
@@ -50,17 +48,24 @@ export function judgeUpdate(ownership: Ownership, { uid, id }: Claimant, drops: 
   const verdict: Verdict = { spared: new Map(), containers: [] };
   const [recreated, inReleases]: [string[], string[]] = [[], []];
   for (const drop of drops) {
-    const losses = lossesWith(ownership, uid, drop).filter(({ claim }) => !drop.kept.has(objectKey(claim)));
-    const lines = losses.map((loss) => describeLoss(ownership, drop, loss));
-    if (losses.length === 0) verdict.containers.push(...(drop.fate ? containersOf(drop) : []));
-    else if (drop.fate === "recreated") recreated.push(...lines);
-    else if (canBeSpared(drop, losses)) verdict.spared.set(drop, lines);
-    else inReleases.push(...lines);
+    const losses = lossesWith(ownership, uid, drop);
+    const describe = (chosen: Loss[]): string[] => chosen.map((loss) => describeLoss(ownership, drop, loss));
+    if (drop.fate === "upgraded") {
+      // A chart whose definitions are in use must stay upgradable, and so must a release that is shared whole.
+      if (!canBeSpared(drop, losses)) inReleases.push(...describe(losses.filter(({ isShared }) => isShared)));
+    } else if (losses.length === 0) {
+      if (drop.fate !== "unseen") verdict.containers.push(...containersOf(drop));
+    } else if (drop.fate === "recreated") {
+      recreated.push(...describe(losses));
+    } else if (canBeSpared(drop, losses)) {
+      verdict.spared.set(drop, describe(losses));
+    } else {
+      inReleases.push(...describe(losses));
+    }
   }
-  const heading = `${id} would delete what another stack needs, so nothing was written.`;
-  const fix =
-    "The change replaces the object under the same name. Undo it, or take the object out of one of the stacks.";
-  return { ...verdict, failure: conflict(heading, inReleases, RELEASE_FIX) ?? conflict(heading, recreated, fix) };
+  const heading = `${id} could delete what another stack needs, so nothing was written.`;
+  const failure = conflict(heading, inReleases, RELEASE_FIX) ?? conflict(heading, recreated, RECREATION_FIX);
+  return { ...verdict, failure };
 }
 
 /** Also notes whom the stack waits for, so that no two destroys wait for each other. */
@@ -69,7 +74,7 @@ export function judgeDestroy(ownership: Ownership, { uid, id }: Claimant, stakes
   const [inReleases, waits, awaited]: [string[], string[], string[]] = [[], [], []];
   for (const stake of stakes) {
     const losses = lossesWith(ownership, uid, stake);
-    const describe = (chosen: typeof losses): string[] => chosen.map((loss) => describeLoss(ownership, stake, loss));
+    const describe = (chosen: Loss[]): string[] => chosen.map((loss) => describeLoss(ownership, stake, loss));
     const staying = losses.filter(({ holder }) => !ownership.isBeingDestroyed(holder));
     const worthAWait = losses.filter(({ holder }) => !waitsFor(ownership, holder, uid));
     const isSparable = canBeSpared(stake, losses);

@@ -10,7 +10,6 @@ import { inspectState, type StateSummary } from "../run/state.ts";
 import { Workspace } from "../run/workspace.ts";
 import { claimsOf, type Claim } from "./claims.ts";
 
-const READ_TIMEOUT_MS = 30_000;
 /** The steps that remove a resource's predecessor, which has the same URN. */
 const CLEAN_UPS = ["delete-replaced", "discard-replaced", "remove-pending-replace"];
 
@@ -49,8 +48,13 @@ export async function surroundingsAtRest(session: Session, binding: Binding): Pr
 }
 
 /** For a stack that has no run under way. It needs no source. */
-export function readClaims(context: RunContext, intent: Intent, binding: Binding): Promise<Claim[]> {
-  return Session.run(context, { intent, signal: AbortSignal.timeout(READ_TIMEOUT_MS) }, async (session) => {
+export function readClaims(
+  context: RunContext,
+  intent: Intent,
+  binding: Binding,
+  signal: AbortSignal,
+): Promise<Claim[]> {
+  return Session.run(context, { intent, signal }, async (session) => {
     const state = await inspectState(await session.openScratchCli(await session.destinationAsBound(binding)));
     return claimsIn(state, await surroundingsAtRest(session, binding));
   });

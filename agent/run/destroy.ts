@@ -66,15 +66,17 @@ export async function destroy(session: Session, task: Task): Promise<void> {
 }
 
 async function deleteResources({ session, run }: OpenRun, site: Site, claims: ClaimGuard): Promise<void> {
+  const { spec } = session.intent;
+  const settle = async (): Promise<void> => claims.settleOn(await inspectState(site.cli).catch(() => undefined));
   await claims.reserveDestroy(run);
   try {
     await claims.spare(site, run);
-    await site.cli.operate(site.projectDir, "destroy", session.intent.spec, run);
+    await site.cli.operate(site.projectDir, "destroy", spec, run);
   } catch (error) {
-    await claims.settleOn(await inspectState(site.cli).catch(() => undefined));
+    await settle();
     throw error;
   }
-  await claims.settleEmpty();
+  await (targetsOf("destroy", spec).length > 0 ? settle() : claims.settleEmpty());
 }
 
 async function leaveBackend(cli: PulumiCli, spec: RunSpec, run: ActiveRun): Promise<void> {

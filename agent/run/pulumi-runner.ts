@@ -55,7 +55,7 @@ export class PulumiRunner implements Runner {
     const inherited = inheritedEnv(env, passEnv);
     const pluginsDir = pluginsDirOf(dataDir);
     const builds = new Builds(sources.cache, { env: inherited, agentEnv: env, pluginsDir, start: journal.start });
-    const ownership = await Ownership.open(dataDir, (intent, binding) => readClaims(context, intent, binding), log);
+    const ownership = await Ownership.open(dataDir, (...stack) => readClaims(context, ...stack), log);
     const turns = new Turns();
     const context: RunContext = { ...options, scratchDir, inherited, journal, turns, sources, builds, ownership };
     return new PulumiRunner(context);

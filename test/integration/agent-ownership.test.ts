@@ -136,10 +136,15 @@ describe("a stack whose objects hold another's", () => {
     };
     const base = bench.stack("base", { ...program({ namespace, release }), ...chart });
     await base.deploy();
-    const app = bench.stack("app", program({ inside: configMap("inside", "team"), map: configMap("charted") }));
+    // No preview lists a release's objects, but Helm refuses them.
+    const rival = { ...release, properties: { ...release.properties, name: "rival" } };
+    const app = bench.stack("app", { ...program({ rival }), ...chart });
     await app.bind();
     const refusal = await app.reaches("Stalled", "NameConflict");
-    assert.match(refusal.message ?? "", /ConfigMap default\/charted is owned by shop\/base/);
+    assert.match(
+      refusal.message ?? "",
+      /^shop\/app tried to write.*\n {2}ConfigMap default\/charted is owned by shop\/base/,
+    );
 
     const files = program({ inside: configMap("inside", "team"), map: configMap("${name}") });
     await app.change({ source: app.repository.commit(files) });

@@ -119,6 +119,18 @@ describe("the ledger", () => {
     assert.deepEqual(read.sort(), ["broken", "died", "lost"]);
     assert.deepEqual(ownership.claimantsIn("default"), ["shop/died", "shop/known", "shop/lost"]);
   });
+
+  it("stops reading when its run is cancelled, and leaves the rest to the next", async (t) => {
+    const cancel = new AbortController();
+    const { ownership, enter } = await openOwnership(t, (_intent, _binding, signal) => {
+      cancel.abort(new Error("cancelled"));
+      return signal.aborted ? Promise.reject(new Error("aborted")) : Promise.resolve(WANTED);
+    });
+    enter("lost");
+    await assert.rejects(ownership.survey(cancel.signal), /cancelled/);
+    assert.deepEqual(await ownership.survey(), []);
+    assert.deepEqual(ownership.claimantsIn("default"), ["shop/lost"]);
+  });
 });
 
 describe("a stack that is held up", () => {

@@ -70,15 +70,16 @@ describe("an update of a stack that shares an object", () => {
     const drops = dropsIn({ steps, placeBefore: here, placeAfter: here }, stack.stakes);
     return outcomeOf(judgeUpdate(ownership, stack, drops));
   }
-  const upgraded = (...names: string[]) => release("chart", { "ConfigMap/v1": names });
+  const operator = release("operator", { "Namespace/v1": ["default"] });
   const cases: [string, StateResource, string | undefined, StateResource | undefined, string][] = [
     ["keeps it", MAP, "update", MAP, "goes ahead"],
     ["drops it", MAP, "delete", undefined, "spared"],
     ["does not show it in the preview", MAP, undefined, undefined, "spared"],
     ["renames it", MAP, "replace", { ...MAP, id: "default/other" }, "spared"],
     ["recreates it under its name", MAP, "replace", MAP, "NameConflict"],
-    ["keeps it in a release", RELEASE, "update", upgraded("settings"), "goes ahead"],
-    ["drops it from a release", RELEASE, "update", upgraded("more"), "NameConflict"],
+    ["leaves its release as it is", RELEASE, "same", RELEASE, "goes ahead"],
+    ["upgrades its release, which may drop it", RELEASE, "update", RELEASE, "NameConflict"],
+    ["upgrades a release that has only its namespace", operator, "update", operator, "goes ahead"],
     ["drops its release", RELEASE, "delete", undefined, "NameConflict"],
   ];
   for (const [name, old, op, after, expected] of cases) {
