@@ -1,7 +1,7 @@
 // Whether a state's Kubernetes objects are those of this cluster. A preview cannot tell: it compares with the state.
 import { resourcePath, type KubeClient } from "../../lib/kube/client.ts";
 import type { StateResource } from "../run/resources.ts";
-import { describeObject, HELM_RELEASE_TYPE, objectsOf, type KubeObject } from "./objects.ts";
+import { describeObject, objectsOf, type KubeObject } from "./objects.ts";
 import { HERE, type PlaceOf } from "./places.ts";
 
 const PARALLEL_READS = 16;
@@ -46,13 +46,9 @@ export async function straysAmong(
   });
 }
 
-/** A release is no object itself, and its parts that name no namespace are in the release's. */
+/** A Helm release is no object itself. */
 function realObjectsOf(resource: StateResource): KubeObject[] {
-  const objects = objectsOf(resource);
-  if (resource.type !== HELM_RELEASE_TYPE) return objects;
-  const release = objects.find(({ apiVersion }) => apiVersion === "helm.sh/v3");
-  const parts = objects.filter((object) => object !== release);
-  return parts.map((part) => ({ ...part, namespace: part.namespace ?? release?.namespace }));
+  return objectsOf(resource).filter(({ apiVersion }) => apiVersion !== "helm.sh/v3");
 }
 
 export function liveUidsIn(kube: KubeClient, signal: AbortSignal): LiveUidOf {
