@@ -62,7 +62,7 @@ export class Survey {
     if (isComplete !== undefined) return !isComplete;
     if (intent.spec.preview) return false;
     return (
-      history.touched || history.deployed || intent.adopts === true || this.#inhabitedStates.has(stateKey(binding))
+      history.touched || history.deployed || !!intent.adopts || this.#inhabitedStates.has(stateKey(binding))
     );
   }
 
