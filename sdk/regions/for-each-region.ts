@@ -8,6 +8,7 @@ import { claimPrefixedUrns } from "./former-prefix.ts";
 import { claimFormerUrns } from "./home.ts";
 import { ClusterClaims, kubernetesAmong, providersOf } from "./providers.ts";
 import { keepRemoteAliases } from "./remote.ts";
+import { watchForSharedObjects } from "./shared-objects.ts";
 
 export interface RegionScope<Id extends string = string> {
   region: Id;
@@ -42,6 +43,7 @@ export function forEachRegion<Id extends string, Result>(
   for (const [id, region] of declared) clusters.addDeclared(id, region);
   const hasClusters = declared.some(([, region]) => namesCluster(region) || !!kubernetesAmong(region.providers));
   watchForEscapes(stack, hasClusters);
+  const watchObjects = watchForSharedObjects();
 
   const results = declared.map(([id, region]) => {
     const type = scopeTypeOf(id);
@@ -55,7 +57,11 @@ export function forEachRegion<Id extends string, Result>(
     const opts: pulumi.ComponentResourceOptions = {
       providers,
       aliases: region.aliases?.map((former) => ({ type: scopeTypeOf(former) })),
-      transformations: [clusters.watchBody(id), ...claims.flatMap(({ transformations = [] }) => transformations)],
+      transformations: [
+        clusters.watchBody(id),
+        watchObjects(id),
+        ...claims.flatMap(({ transformations = [] }) => transformations),
+      ],
       transforms: claims.flatMap(({ transforms = [] }) => transforms),
     };
     // The name is the same in every region: under a renamed parent, the engine would look for renamed children.

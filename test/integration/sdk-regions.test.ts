@@ -1,25 +1,33 @@
-// The packed library under plain `pulumi up`: the real CLI, the real provider and two API servers.
+// The library on the real CLI, the real provider and two API servers: packed, under plain `pulumi up`, and under an agent.
 import assert from "node:assert/strict";
-import { cp, mkdir, readdir, writeFile } from "node:fs/promises";
+import { cp, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
+import { KubeConfig } from "@kubernetes/client-node";
 import { execa } from "execa";
 import { quote } from "../../lab/quote.ts";
 import { inheritedVariables, pulumiVariables } from "../../lab/variables.ts";
 import { entryPoint, packageRoot } from "../../lib/platform/installation.ts";
 import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
 import { regionalName } from "../../sdk/naming/index.ts";
+import { AssignedStack } from "../support/agent-hub.ts";
+import { TestAgent } from "../support/agent.ts";
+import { deploy } from "../support/builds.ts";
 import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
+import { TestRepository } from "../support/git.ts";
+import { load } from "../support/manifest-files.ts";
 import { startClusters, type TestCluster } from "../support/services.ts";
 
 const NAMES = [
   ...["after-await", "auto-named", "chart-v3", "chart-v4", "file-v1", "file-v2", "full-name", "group-file-v1"],
-  ...["group-v1", "group-v2", "in-apply", "in-component", "kustomized", "nested-v2", "plain", "release", "renamed"],
-  "unparented-in-component",
+  ...["group-v1", "group-v2", "in-apply", "in-component", "kustomized", "kustomized-v2", "nested-v2", "plain"],
+  ...["release", "renamed", "unparented-in-component"],
 ];
 
 const folder = await makeTemporaryFolder("sdk");
 const project = path.join(folder, "project");
+const buckets = path.join(folder, "buckets");
+const bothClusters = path.join(folder, "kubeconfig");
 let clusters: TestCluster[] = [];
 let us: { kubeconfig: string }, eu: { kubeconfig: string };
 let env: NodeJS.ProcessEnv, kubectl: string;
@@ -32,6 +40,22 @@ async function installProject() {
   const tarball = (await readdir(folder)).find((file) => file.endsWith(".tgz"))!;
   const flags = ["--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"];
   await execa("npm", ["install", ...flags, path.join(folder, tarball)], { cwd: project });
+  const sdk = "node_modules/@pulumi/pulumi";
+  await cp(path.join(project, sdk), path.join(project, "other", sdk), { recursive: true });
+}
+
+/** The contexts `us`, which is current, and `eu`. Their namespace does not exist, so no object may fall back to it. */
+function kubeconfigOfBoth() {
+  const both = new KubeConfig();
+  for (const [name, { kubeconfig }] of Object.entries({ us, eu })) {
+    const one = new KubeConfig();
+    one.loadFromFile(kubeconfig);
+    both.addCluster({ ...one.getCurrentCluster()!, name });
+    both.addUser({ ...one.getCurrentUser()!, name });
+    both.addContext({ name, cluster: name, user: name, namespace: "absent" });
+  }
+  both.setCurrentContext("us");
+  return both.exportConfig();
 }
 
 before(async () => {
@@ -46,8 +70,12 @@ before(async () => {
 
   const bin = path.join(folder, "bin");
   await mkdir(bin);
-  const host = `#!/bin/sh\nexec ${quote(process.execPath)} ${quote(entryPoint("agent/host/main"))} "$@"\n`;
-  await writeFile(path.join(bin, "pulumi-language-nodejs"), host, { mode: 0o755 });
+  const plugins = { "language-nodejs": "agent/host/main", "resource-cloud": "test/support/cloud-provider-main" };
+  for (const [name, module] of Object.entries(plugins)) {
+    const script = `#!/bin/sh\nexec ${quote(process.execPath)} ${quote(entryPoint(module))} "$@"\n`;
+    await writeFile(path.join(bin, `pulumi-${name}`), script, { mode: 0o755 });
+  }
+  await writeFile(bothClusters, kubeconfigOfBoth());
   env = {
     ...inheritedVariables(),
     ...pulumiVariables({}),
@@ -57,7 +85,8 @@ before(async () => {
     PULUMI_BACKEND_URL: `file://${folder}`,
     PULUMI_CONFIG_PASSPHRASE: "test",
     NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE ?? path.join(folder, "compiled"),
-    KUBECONFIG: us.kubeconfig,
+    KUBECONFIG: bothClusters,
+    CLOUD_FOLDER: buckets,
     STACKFLEET_CLUSTER: "from-variable",
   };
 });
@@ -93,14 +122,17 @@ async function objectsIn({ kubeconfig }: { kubeconfig: string }, namespace = "de
 const withoutChance = (objects: Awaited<ReturnType<typeof objectsIn>>) =>
   objects.map(({ name, labels }) => ({ name: name.replace(/^(auto-named)-.*/, "$1"), labels }));
 
-describe("the packed library", { concurrency: 2 }, () => {
+describe("the library", { concurrency: 2 }, () => {
   describe("a program on the default provider", { concurrency: 1 }, () => {
     let stack: Awaited<ReturnType<typeof newStack>>;
     let inUs: Awaited<ReturnType<typeof objectsIn>>, inEu: typeof inUs;
     const inRegions = (regions: object, home: string | null = "us") => ({ program: "regions", regions, home });
+    const byContext = { us: { kubeconfig: bothClusters }, eu: { context: "eu" } };
 
     before(async () => {
       stack = await newStack("default-provider");
+      const settings = ["kubernetes:namespace=default", "kubernetes:suppressDeprecationWarnings=true"];
+      await stack.pulumi(["config", "set-all", ...settings.map((setting) => `--plaintext=${setting}`)]);
       await stack.up({ program: "single" });
       inUs = await objectsIn(us);
       assert.deepEqual(
@@ -109,22 +141,30 @@ describe("the packed library", { concurrency: 2 }, () => {
       );
     });
 
+    it("is refused in the preview if `home` is the wrong cluster", async () => {
+      await assert.rejects(
+        stack.preview(inRegions(byContext, "eu")),
+        /is the same live object in regions "(us|eu)" and "(us|eu)". Either `home` is not the region/,
+      );
+    });
+
     it("goes from one cluster to two regions, with the same names in both and nothing recreated", async () => {
       // The home region is not the first, so that the order cannot be what decides.
-      await stack.up(inRegions({ eu, us }));
+      const program = inRegions({ eu: byContext.eu, us: byContext.us });
+      await stack.up(program);
       inEu = await objectsIn(eu);
       assert.deepEqual(await objectsIn(us), inUs);
       assert.deepEqual(withoutChance(inEu), withoutChance(inUs));
-      await stack.expectNoChanges(inRegions({ eu, us }));
+      await stack.expectNoChanges(program);
     });
 
     it("changes nothing when the regions are reordered", async () => {
-      await stack.pulumi(["up", "--yes", "--skip-preview", "--expect-no-changes"], inRegions({ us, eu }));
+      await stack.pulumi(["up", "--yes", "--skip-preview", "--expect-no-changes"], inRegions(byContext));
       assert.deepEqual([await objectsIn(us), await objectsIn(eu)], [inUs, inEu]);
     });
 
     it("removes one region and renames the other", async () => {
-      const program = inRegions({ europe: { ...eu, aliases: ["eu"] } }, null);
+      const program = inRegions({ europe: { kubeconfig: bothClusters, context: "eu", aliases: ["eu"] } }, null);
       await stack.up(program);
       assert.deepEqual([await objectsIn(us), await objectsIn(eu)], [[], inEu]);
       await stack.expectNoChanges(program);
@@ -139,6 +179,34 @@ describe("the packed library", { concurrency: 2 }, () => {
     });
   });
 
+  it("runs the example's two programs under an agent, which lends it", async (t) => {
+    const example = path.join(packageRoot, "examples/regions");
+    const { names, mistakes, warnings } = await load(example, ["fleet"]);
+    const again = await load(example, ["second-region.yaml"]);
+    assert.deepEqual([names.length, mistakes, warnings, again.mistakes], [5, [], [], []]);
+
+    const repository = new TestRepository(path.join(folder, "example"));
+    await cp(example, repository.folder, { recursive: true });
+    // With this lock file and this cache, the install downloads nothing that the one above has not.
+    const lockFile = await readFile(path.join(packageRoot, "examples/saas/shop/package-lock.json"), "utf8");
+    const source = repository.commit({ "baseline/package-lock.json": lockFile });
+    const env = { npm_config_cache: (await execa("npm", ["config", "get", "cache"])).stdout };
+    const agent = await new TestAgent(path.join(folder, "agent"), { kubeconfig: us.kubeconfig, env }).start();
+    t.after(() => agent.stop());
+    for (const { kubeconfig } of [us, eu]) await execa(kubectl, ["--kubeconfig", kubeconfig, "create", "ns", "globex"]);
+    const run = (repoDir: string, config: object) => {
+      const spec = { repoDir, maxRetries: 0, config: { "kubernetes:namespace": "globex", ...config } };
+      return deploy(new AssignedStack(agent, path.basename(repoDir), { source, spec, region: "us-east-1" }));
+    };
+
+    const { dbHost } = await run("infrastructure", {});
+    await run("baseline/in-regions", { dbHost, euKubeconfig: eu.kubeconfig });
+    const namesIn = async (cluster: typeof us) => (await objectsIn(cluster, "globex")).map(({ name }) => name);
+    const [database, ...baseline] = await namesIn(us);
+    assert.equal(dbHost, `${database}.globex.svc`);
+    assert.deepEqual([baseline, await namesIn(eu)], Array(2).fill(["policies", "shop-settings"]));
+  });
+
   describe("other programs", { concurrency: 1 }, () => {
     const inBoth = (program: string) => ({ program, regions: { us, eu }, home: "us" });
 
@@ -147,11 +215,14 @@ describe("the packed library", { concurrency: 2 }, () => {
       await assert.rejects(stack.preview(inBoth("naive")), /Duplicate resource URN '[^']*ConfigMap::default\/redis'/);
     });
 
-    it("takes over from an explicit provider, with the user's providers and then with kubeconfigs", async () => {
+    it("takes over from an explicit provider and a cloud's default one, with the user's providers or kubeconfigs", async () => {
       const objects = () => Promise.all([us, eu].map((cluster) => objectsIn(cluster, "kube-public")));
+      const bucketIn = async (region: string) =>
+        JSON.parse(await readFile(path.join(buckets, region, "logs"), "utf8")) as { id: string; note: string };
       const stack = await newStack("explicit-provider");
-      await stack.pulumi(["config", "set", "stackfleet:customer", "acme"]);
+      await stack.pulumi(["config", "set-all", "--plaintext=stackfleet:customer=acme", "--plaintext=cloud:region=us"]);
       await stack.up(inBoth("explicit"));
+      const usBucket = await bucketIn("us");
       const [inUs] = await objects();
       assert.deepEqual(
         inUs!.map(({ name }) => name),
@@ -162,6 +233,10 @@ describe("the packed library", { concurrency: 2 }, () => {
       const migrated = await objects();
       assert.deepEqual(migrated[0], inUs);
       assert.deepEqual(withoutChance(migrated[1]!), withoutChance(inUs!));
+      const euBucket = await bucketIn("eu");
+      assert.deepEqual(await bucketIn("us"), usBucket);
+      // What a function with no `parent` answered in each region.
+      assert.deepEqual([usBucket.note, euBucket.note], ["us", "eu"]);
       await stack.expectNoChanges(inBoth("ownProviders"));
       assert.deepEqual(placement, { customer: "acme", cluster: "from-variable" });
       const nameIn = (region: string) => regionalName("bucket", { customer: "acme", region });
@@ -169,11 +244,12 @@ describe("the packed library", { concurrency: 2 }, () => {
 
       await stack.up(inBoth("kubeconfigs"));
       assert.deepEqual(await objects(), migrated);
+      assert.deepEqual([await bucketIn("us"), await bucketIn("eu")], [usBucket, euBucket]);
     });
 
-    for (const [what, usPrefix] of [
-      ["one region", undefined],
-      ["both regions", "us"],
+    for (const [what, usPrefix, home] of [
+      ["one region", undefined, "us"],
+      ["both regions, with no home", "us", null],
     ] as const) {
       it(`drops the resourcePrefix of ${what}, and keeps the names that it gave`, async () => {
         const objects = () => Promise.all([us, eu].map((cluster) => objectsIn(cluster, "kube-node-lease")));
@@ -184,6 +260,8 @@ describe("the packed library", { concurrency: 2 }, () => {
         assert.deepEqual(
           deployed[1]!.map(({ name }) => name),
           [
+            "by-hand",
+            "by-hand-v2",
             "chart-v4",
             "eu-redis",
             "file-v1",
@@ -193,11 +271,12 @@ describe("the packed library", { concurrency: 2 }, () => {
             "group-v1",
             "group-v2",
             "kustomized",
+            "kustomized-v2",
             "plain",
           ],
         );
 
-        const program = { program: "prefixDropped", regions, home: "us" };
+        const program = { program: "prefixDropped", regions, home };
         await stack.up(program);
         assert.deepEqual(await objects(), deployed);
         await stack.expectNoChanges(program);
@@ -215,6 +294,9 @@ describe("the packed library", { concurrency: 2 }, () => {
       assert.match(String(result.sameCluster), /regions "a" and "b" have the same kubeconfig/);
       assert.match(String(result.nested), /called in the body of another/);
       assert.match(String(result.twoPrefixes), /has a resourcePrefix in a region with a formerPrefix/);
+      assert.match(String(result.noCluster), /ConfigMap "f" escapes region "c": it would go to the default cluster/);
+      assert.match(String(result.lateCopy), /"e" escapes region "us": its package has another copy of @pulumi/);
+      assert.equal(result.loadedCopy, "accepted");
       assert.equal(result.isOneInstance, true);
     });
 
