@@ -122,7 +122,7 @@ async function objectsIn({ kubeconfig }: { kubeconfig: string }, namespace = "de
 const withoutChance = (objects: Awaited<ReturnType<typeof objectsIn>>) =>
   objects.map(({ name, labels }) => ({ name: name.replace(/^(auto-named)-.*/, "$1"), labels }));
 
-describe("the library", { concurrency: 2 }, () => {
+describe("the library", { concurrency: 3 }, () => {
   describe("a program on the default provider", { concurrency: 1 }, () => {
     let stack: Awaited<ReturnType<typeof newStack>>;
     let inUs: Awaited<ReturnType<typeof objectsIn>>, inEu: typeof inUs;
