@@ -45,10 +45,10 @@ export function objectionTo(plan: Plan, circumstances: Circumstances): StackFail
     new StackFailure("permanent", reason, listing(`${heading} Nothing was changed. It would:`, lost, log), {
       objection,
     });
-  const formerNamespace = before
-    ? before.namespace
-    : losses.map((step) => movedFrom(step, now.namespace)).find(Boolean);
-  if (formerNamespace !== undefined && formerNamespace !== now.namespace) {
+  // Unless the last update succeeded, only the plan tells where the objects are.
+  const movedOut = before?.source === undefined ? losses.map((step) => movedFrom(step, now.namespace)) : [];
+  const formerNamespace = [before?.namespace, ...movedOut].find((name) => name && name !== now.namespace);
+  if (formerNamespace !== undefined) {
     const change = `from ${formerNamespace} to ${now.namespace}`;
     return stall("NamespaceChanged", `This update changes the stack's default namespace ${change}.`);
   }

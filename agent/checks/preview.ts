@@ -10,7 +10,7 @@ import { checkNames } from "./invalid-names.ts";
 import { objectionTo } from "./objections.ts";
 import { planOf, surroundingsOf, type Plan } from "./plan.ts";
 
-/** Previews the update if it is of a risky kind, and throws if it would do harm. It writes nothing. */
+/** Previews the update if it is of a risky kind, and throws if it would do harm. It writes to no state or cluster. */
 export async function checkUpdate(open: OpenRun, site: Site, task: Task): Promise<Plan | undefined> {
   const { session, state, carryOver, run } = open;
   const { intent, history, accepted } = task;
@@ -27,6 +27,7 @@ export async function checkUpdate(open: OpenRun, site: Site, task: Task): Promis
   checkNames(steps, intent);
   const objection = objectionTo(plan, { before, now, maxDeletes: intent.maxDeletes, accepted, log: run.log });
   if (objection) throw objection;
+  if (before && !isRoutine) await carryOver.update({ baseline: { ...before, source: undefined } });
   return plan;
 }
 

@@ -23,8 +23,8 @@ export interface CarriedOver {
 
 /** The parts of an intent that decide what its resources are called. An update that changes any is previewed. */
 export interface Baseline {
-  /** A digest. */
-  source: string;
+  /** A digest. Absent once an update of another kind has begun, since the state may then be partly that one's. */
+  source?: string;
   /** Where objects that name no namespace go. */
   namespace: string;
   pattern?: string;

@@ -49,7 +49,7 @@ const FIRST = `map("settings", "settings");
   map("loose", "loose");
   map("held", "held", { parent: group("holder", "shop:index:Holder") });`;
 
-const REFACTORED = `map("options", "settings");
+const REFACTORED = `const options = map("options", "settings");
   const redis = group("redis", "shop:index:Redis");
   map("redis-main", "main", { parent: redis });
   map("second", "replica", { parent: redis });
@@ -90,6 +90,7 @@ describe("a stack with naming", () => {
   });
 
   it("stalls on renames with no alias, whatever is accepted, and prints aliases that keep every object", async () => {
+    const first = stack.assignment.intent.source;
     await stack.change({ source: stack.repository.commit(program(REFACTORED)) });
     const { message, lastRun } = await stack.reaches("Stalled", "AliasMissing");
     assert.match(message!, /would delete the live ConfigMap acme\/\w+ and 4 more/);
@@ -102,6 +103,13 @@ describe("a stack with naming", () => {
     const printed = [...message!.matchAll(/"(\S+)": aliases: (\[\{.*?\}\]) or/g)];
     const aliases = Object.fromEntries(printed.map(([, name, code]) => [name!, code!]));
     assert.deepEqual(Object.keys(aliases).sort(), ["held", "loose", "options", "redis", "second"]);
+    // An update that fails has moved the resources all the same, so going back is a rename too.
+    const failing = `${REFACTORED} map("bad", pulumi.runtime.isDryRun() ? "good" : "BAD", { dependsOn: options });`;
+    await stack.change({ source: stack.repository.commit(program(failing, aliases)) });
+    await stack.reaches("Stalled", "UpdateFailed");
+    await stack.change({ source: first });
+    await stack.reaches("Stalled", "AliasMissing");
+
     await stack.change({ source: stack.repository.commit(program(REFACTORED, aliases)) });
     const { changes } = (await stack.reaches("Ready")).lastRun!;
     assert.deepEqual([objects(), changes!.delete, changes!.replace], [deployed, 0, 0]);
