@@ -12,38 +12,46 @@ const SHORT_LIVED = ["Job", "Pod"];
 export type LiveUidOf = (object: KubeObject) => Promise<string | undefined>;
 
 export interface Stray {
-  place: string;
+  /** Undefined if its provider leads to no known cluster. */
+  place: string | undefined;
   text: string;
 }
 
-/** The objects that should be in this cluster and are not. One whose provider leads to no known cluster may be anywhere. */
+/** The objects that should be in this cluster and are not. A state that may span clusters must have some here. */
 export async function straysAmong(
   resources: StateResource[],
   placeOf: PlaceOf,
   { liveUidOf, maySpanClusters }: { liveUidOf: LiveUidOf; maySpanClusters: boolean },
 ): Promise<Stray[]> {
-  const expected = resources.flatMap((resource) => {
+  const all = resources.flatMap((resource) => {
     const place = placeOf(resource);
-    const isExpected = place === HERE || (!maySpanClusters && place?.includes("://"));
-    return place !== undefined && isExpected ? realObjectsOf(resource).map((object) => ({ object, place })) : [];
+    return place?.startsWith("folder ") ? [] : realObjectsOf(resource).map((object) => ({ object, place }));
   });
+  const here = all.filter(({ place }) => place === HERE);
+  const expected = maySpanClusters && here.length > 0 ? here : all;
   const liveUids: (string | undefined)[] = [];
   for (let start = 0; start < expected.length; start += PARALLEL_READS) {
     const batch = expected.slice(start, start + PARALLEL_READS);
     liveUids.push(...(await Promise.all(batch.map(({ object }) => liveUidOf(object)))));
   }
 
-  const isRightCluster = expected.some(
-    ({ object }, index) => object.uid !== undefined && object.uid === liveUids[index],
-  );
-  return expected.flatMap(({ object, place }, index) => {
+  // Another address, or a secret one, may lead to this cluster too.
+  const matched = expected.filter(({ object }, index) => object.uid !== undefined && object.uid === liveUids[index]);
+  const provenPlaces = new Set(matched.map(({ place }) => place));
+  const strays = expected.flatMap(({ object, place }, index) => {
     const live = liveUids[index];
-    // Another address may lead to this cluster too. Of a Helm release's objects, the state has only the names.
-    if (live !== undefined && live === (object.uid ?? (place === HERE ? live : undefined))) return [];
-    if (live === undefined && place === HERE && isRightCluster && SHORT_LIVED.includes(object.kind)) return [];
-    const here = live === undefined ? "does not exist" : `has the UID ${live}, not ${object.uid ?? ""}`;
-    return { place, text: `${describeObject(object)} ${place === HERE ? here : `is in the cluster at ${place}`}` };
+    const isElsewhere = place !== undefined && place !== HERE && !provenPlaces.has(place);
+    if (isElsewhere) return { place, text: `${describeObject(object)} is in the cluster at ${place}` };
+    // Of a Helm release's objects, the state has only the names.
+    if (live !== undefined && live === (object.uid ?? live)) return [];
+    if (live === undefined && provenPlaces.has(place) && SHORT_LIVED.includes(object.kind)) return [];
+    const fault = live === undefined ? "does not exist" : `has the UID ${live}, not ${object.uid ?? ""}`;
+    return { place, text: `${describeObject(object)} ${fault}` };
   });
+  if (!maySpanClusters || here.length > 0) return strays;
+  // A name shows the cluster only where no UID can.
+  const hasUids = all.some(({ object }) => object.uid !== undefined);
+  return (hasUids ? matched.length > 0 : strays.length < all.length) ? [] : strays;
 }
 
 /** A Helm release is no object itself. */

@@ -94,18 +94,22 @@ async function checkObjectsAreHere(
   const ambient = cli.env.KUBECONFIG ?? "";
   const placeOf = placesAmong(resources, { agent: context.kubeconfig, ambient, projectDir: temporary });
   const rights = "Let the stack's serviceAccountName, or else the agent, get them.";
+  const maySpanClusters = intent.adopts === "whole";
   const strays = await straysAmong(resources, placeOf, {
     liveUidOf: liveUidsIn(kube, references.signal),
-    maySpanClusters: intent.adopts === "whole",
+    maySpanClusters,
   }).catch(explain(binding, "the state's objects", rights));
   if (strays.length === 0) return;
 
   const lines = strays.slice(0, MAX_STRAYS_LISTED).map(({ text }) => text);
   if (strays.length > lines.length) lines.push(`and ${strays.length - lines.length} more`);
-  const fix = strays.some(({ place }) => place !== HERE)
-    ? 'A stack that spans clusters is adopted whole, by a set with "per: customer".'
-    : "Check the region in the Customer's adopt, and its spec.clusters. " +
-      'If this is the right cluster, run "pulumi up --refresh" on that stack first.';
+  const fix = [
+    "Check the region in the Customer's adopt, and its spec.clusters.",
+    'If this is the right cluster, run "pulumi up --refresh" on that stack first.',
+    ...(!maySpanClusters && strays.some(({ place }) => place !== HERE)
+      ? ['A stack that spans clusters is adopted whole, by a set with "per: customer".']
+      : []),
+  ].join(" ");
   throw refusal(binding, `${["these of its objects are not in this cluster:", ...lines].join("\n  ")}\n${fix}`);
 }
 

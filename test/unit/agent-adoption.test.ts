@@ -12,7 +12,7 @@ import { AssignedStack } from "../support/agent-hub.ts";
 import { ScriptedAgent } from "../support/agent-runner.ts";
 
 /** Its `provider` stands for its place. */
-function object(name: string, provider: string | undefined = HERE, kind = "ConfigMap"): StateResource {
+function object(name: string, provider = HERE, kind = "ConfigMap"): StateResource {
   const type = `kubernetes:core/v1:${kind}`;
   const outputs = { metadata: { name, namespace: "acme", uid: `uid of ${name}` } };
   return { urn: `urn:pulumi:prod::shop::${type}::${name}`, type, custom: true, provider, outputs };
@@ -20,6 +20,7 @@ function object(name: string, provider: string | undefined = HERE, kind = "Confi
 
 describe("the objects of a state that is to be adopted", () => {
   const THERE = "https://eu.example.com";
+  const SECRET = "a secret kubeconfig";
   const release: StateResource = {
     urn: "urn:pulumi:prod::shop::release::db",
     type: HELM_RELEASE_TYPE,
@@ -39,13 +40,30 @@ describe("the objects of a state that is to be adopted", () => {
     ["may be here by another address", [object("same", THERE)], []],
     ["may be elsewhere in a stack that spans regions", [object("same"), object("gone", THERE)], [], true],
     ["must be here where such a stack says so", [object("gone")], ["ConfigMap acme/gone does not exist"], true],
-    ["may be anywhere if their kubeconfig is secret", [{ ...object("gone"), provider: undefined }], []],
+    ["may be here by a secret kubeconfig", [object("same", SECRET), object("gone", SECRET, "Job")], []],
+    ["must be here by a secret kubeconfig too", [object("gone", SECRET)], ["ConfigMap acme/gone does not exist"]],
+    [
+      "are each checked at an address that leads here",
+      [object("same", THERE), { ...release, provider: THERE }],
+      ["ConfigMap acme/gone does not exist"],
+    ],
+    ["may span regions by secret kubeconfigs", [object("same", SECRET), object("other", SECRET)], [], true],
+    ["may span regions as Helm releases alone", [{ ...release, provider: SECRET }], [], true],
+    [
+      "may not all be elsewhere in a stack that spans regions",
+      [object("other", SECRET), object("gone", THERE)],
+      [
+        "ConfigMap acme/other has the UID another, not uid of other",
+        `ConfigMap acme/gone is in the cluster at ${THERE}`,
+      ],
+      true,
+    ],
     ["are none if only rendered or read", [object("gone", "folder out"), { ...object("gone"), external: true }], []],
     ["may be none at all", [{ urn: "bucket", type: "aws:s3/bucket:Bucket", custom: true, provider: HERE }], []],
   ];
   for (const [title, resources, expected, maySpanClusters = false] of cases) {
     it(title, async () => {
-      const strays = await straysAmong(resources, ({ provider }) => provider, {
+      const strays = await straysAmong(resources, ({ provider }) => (provider === SECRET ? undefined : provider), {
         liveUidOf: ({ namespace = "", name }) => Promise.resolve(live[`${namespace}/${name}`]),
         maySpanClusters,
       });
