@@ -2,9 +2,9 @@
 import { digestOf } from "../../lib/model/json.ts";
 import type { Reason } from "../../lib/model/report.ts";
 import type { Baseline } from "../run/carry-over.ts";
-import type { Step } from "../run/resources.ts";
+import type { StateResource, Step } from "../run/resources.ts";
 import { StackFailure } from "../schedule/runner.ts";
-import { casualtiesOf, fixesFor } from "./missing-aliases.ts";
+import { casualtiesOf, fixesFor, type Casualty } from "./missing-aliases.ts";
 import { objectsOf } from "./objects.ts";
 import { changesOf, describeStep, listing, type Plan } from "./plan.ts";
 
@@ -30,12 +30,7 @@ export function objectionTo(plan: Plan, circumstances: Circumstances): StackFail
 
   const lost = losses.map(describeStep).sort();
   if (casualties.length > 0) {
-    const [first, ...others] = casualties.map(({ what }) => what);
-    const subject = `${first ?? ""}${others.length > 0 ? ` and ${others.length} more` : ""}`;
-    const heading =
-      `This update ${isCertain ? "would" : "may"} delete the live ${subject}, which the program still declares under ` +
-      "another URN. Nothing was changed. Give these resources these options:";
-    const message = listing(heading, fixesFor(plan, casualties), log);
+    const message = describeCasualties(plan, casualties, log);
     if (isCertain) return new StackFailure("permanent", "AliasMissing", message);
     const whole = `${message}\n${listing("As it is, the update would:", lost, log)}`;
     return new StackFailure("permanent", "AliasMissing", whole, { objection });
@@ -61,6 +56,35 @@ export function objectionTo(plan: Plan, circumstances: Circumstances): StackFail
     return stall("TooManyDeletes", `This update deletes or replaces ${count}, and guard.maxDeletes is ${maxDeletes}.`);
   }
   return undefined;
+}
+
+/**
+ * A rename can fail its own preview, since the object exists or another field manager has its fields. A preview that fails
+ * shows no deletes, so whatever it did not reach counts as one.
+ */
+export function renameBehindFailure(
+  plan: Plan,
+  state: StateResource[],
+  log: Circumstances["log"],
+): StackFailure | undefined {
+  const reached = new Set(plan.steps.flatMap(({ op, old }) => (op === "refresh" ? [] : (old?.urn ?? []))));
+  const deletes = state.flatMap((old) =>
+    reached.has(old.urn) ? [] : { op: "delete", urn: old.urn, type: old.type, old },
+  );
+  const whole = { ...plan, steps: [...plan.steps, ...deletes] };
+  const renames = casualtiesOf(whole).filter(({ isRename, isCertain }) => isRename && isCertain);
+  if (renames.length === 0) return undefined;
+  const caveat = "The preview failed before its end, so there may be more. The run's log has its error.";
+  return new StackFailure("permanent", "AliasMissing", `${describeCasualties(whole, renames, log)}\n${caveat}`);
+}
+
+function describeCasualties(plan: Plan, casualties: Casualty[], log: Circumstances["log"]): string {
+  const [first, ...others] = casualties.map(({ what }) => what);
+  const subject = `${first ?? ""}${others.length > 0 ? ` and ${others.length} more` : ""}`;
+  const heading =
+    `This update ${casualties.some(({ isCertain }) => isCertain) ? "would" : "may"} delete the live ${subject}, which ` +
+    "the program still declares under another URN. Nothing was changed. Give these resources these options:";
+  return listing(heading, fixesFor(plan, casualties), log);
 }
 
 /** The namespace that a step takes an object out of, to put it into `namespace`. */

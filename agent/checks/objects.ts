@@ -11,9 +11,12 @@ export interface KubeObject {
 }
 
 export const HELM_RELEASE_TYPE = "kubernetes:helm.sh/v3:Release";
-/** Only the API server knows this of every kind. A custom kind that is missed gets a namespace that it does not have. */
-const CLUSTER_WIDE =
-  /^(Cluster.*|Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver|.*Class|.*WebhookConfiguration|.*AdmissionPolicy(Binding)?)$/;
+/** Kubernetes' own groups have no dot, or end so. */
+const BUILT_IN_API = /^([^./]+|[^/]+\.k8s\.io)(\/|$)/;
+const CLUSTER_WIDE_BUILT_IN =
+  /^(ClusterRole(Binding)?|Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver|FlowSchema|PriorityLevelConfiguration|.+Class|.+WebhookConfiguration|.+AdmissionPolicy(Binding)?)$/;
+/** Only the API server knows it of a custom kind. A plain `Cluster` is a database or the like, and has a namespace. */
+const CLUSTER_WIDE_BY_CUSTOM = /^Cluster[A-Z]|.Class$/;
 
 /** A Helm release stands for itself and for its objects. A patch stands for none, nor does a name that is not known yet. */
 export function objectsOf(resource: StateResource): KubeObject[] {
@@ -28,11 +31,15 @@ export function objectsOf(resource: StateResource): KubeObject[] {
   // An id is `namespace/name`, and is in clear even if the name was made from a secret.
   const [idName, idNamespace] = (knownText(resource.id) ?? "").split("/").reverse();
   const name = field("name") ?? idName;
-  const namespace = field("namespace") ?? idNamespace;
-  if (!name || (namespace === undefined && !idName && inputs?.metadata?.namespace !== undefined)) return [];
+  if (!name) return [];
   const apiVersion = typeVersion.replace(/^core\//, "");
   // A dry run that meets an immutable field is repeated under a made-up name.
   const uid = (knownText(outputs?.metadata?.name) ?? name) === name ? knownText(outputs?.metadata?.uid) : undefined;
+  // Charts often give a namespace to an object that has none, and the API server drops it.
+  const isServedWithout = uid !== undefined && outputs?.metadata?.name === name && !outputs.metadata.namespace;
+  if (isServedWithout || isClusterWide(apiVersion, kind)) return [{ apiVersion, kind, name, uid }];
+  const namespace = field("namespace") ?? idNamespace;
+  if (namespace === undefined && !idName && inputs?.metadata?.namespace !== undefined) return [];
   return [{ apiVersion, kind, namespace, name, uid }];
 }
 
@@ -45,6 +52,10 @@ export function describeObject({ kind, namespace, name }: KubeObject): string {
   return `${kind} ${namespace === undefined ? "" : `${namespace}/`}${name}`;
 }
 
+function isClusterWide(apiVersion: string, kind: string): boolean {
+  return BUILT_IN_API.test(apiVersion) && CLUSTER_WIDE_BUILT_IN.test(kind);
+}
+
 function objectsOfRelease({ inputs, outputs }: StateResource): KubeObject[] {
   const name = knownText(outputs?.name) ?? knownText(inputs?.name);
   const namespace = knownText(outputs?.namespace) ?? knownText(inputs?.namespace);
@@ -53,10 +64,11 @@ function objectsOfRelease({ inputs, outputs }: StateResource): KubeObject[] {
   const parts = names.flatMap(([kindAndVersion, ids]) => {
     const [, kind = "", apiVersion = ""] = /^([^./]+)[^/]*\/(.*)$/.exec(kindAndVersion) ?? [];
     return (Array.isArray(ids) ? ids : []).flatMap((id) => {
-      const [objectName, objectNamespace = CLUSTER_WIDE.test(kind) ? undefined : namespace] = (knownText(id) ?? "")
-        .split("/")
-        .reverse();
-      return objectName ? { apiVersion, kind, namespace: objectNamespace, name: objectName } : [];
+      const [objectName, given] = (knownText(id) ?? "").split("/").reverse();
+      const hasNone = isClusterWide(apiVersion, kind) || (given === undefined && CLUSTER_WIDE_BY_CUSTOM.test(kind));
+      return objectName
+        ? { apiVersion, kind, namespace: hasNone ? undefined : (given ?? namespace), name: objectName }
+        : [];
     });
   });
   return name === undefined ? parts : [{ apiVersion: "helm.sh/v3", kind: "Release", namespace, name }, ...parts];

@@ -2,7 +2,7 @@
 import { describeObject } from "../checks/objects.ts";
 import type { Plan } from "../checks/plan.ts";
 import { StackFailure } from "../schedule/runner.ts";
-import { claimsOf, isSamePlace, mayTakeAlong, type Claim } from "./claims.ts";
+import { claimsOf, isSameObject, isSamePlace, mayTakeAlong, scopeMadeBy, type Claim } from "./claims.ts";
 import type { Claimant, Obstacle, Ownership } from "./ownership.ts";
 
 const MAX_LISTED = 20;
@@ -30,6 +30,16 @@ export function refusedToHelm({ ledger }: Ownership, error: string, writes: Clai
       .allClaims()
       .filter((claim) => claim.kind === kind && claim.name === name && (claim.namespace ?? "") === namespace)
       .filter((claim) => writes.some((write) => write.kind === "Release" && isSamePlace(write, claim))),
+  );
+}
+
+/**
+ * Stacks that come from the operator often have a Namespace or a definition in common. Holding one as before does no harm:
+ * a write to it is previewed, and a delete spares it.
+ */
+export function contested(shared: Claim[], heldBefore: Claim[]): Claim[] {
+  return shared.filter(
+    (claim) => scopeMadeBy(claim) === undefined || !heldBefore.some((held) => isSameObject(held, claim)),
   );
 }
 

@@ -8,7 +8,7 @@ import type { StateSummary } from "../run/state.ts";
 import type { Step } from "../run/resources.ts";
 import { StackFailure, type ActiveRun, type Task } from "../schedule/runner.ts";
 import type { Claim } from "./claims.ts";
-import { aboutToGo, listed, ownedByOthers, refusedToHelm, writesOf } from "./conflicts.ts";
+import { aboutToGo, contested, listed, ownedByOthers, refusedToHelm, writesOf } from "./conflicts.ts";
 import { isMarked, writeMarks } from "./marks.ts";
 import type { Claimant, Obstacle, Ownership } from "./ownership.ts";
 import { describeSpared, dropsIn, judgeDestroy, judgeUpdate, type Verdict } from "./sparing.ts";
@@ -54,14 +54,12 @@ export class ClaimGuard {
   }
 
   /** Kubernetes itself may refuse a write to another stack's object, and does not say whose it is. */
-  async explain(error: unknown, occasion: "foreseen" | "failed"): Promise<never> {
-    if (error instanceof OperationFailure) {
-      await this.#ownership.survey(this.#signal);
-      const writes = writesOf(planOf(error.steps, this.#state.resources, this.#surroundings));
-      const wanted = [...writes, ...refusedToHelm(this.#ownership, error.message, writes)];
-      this.#stopAt(ownedByOthers(this.#ownership, this.#task, wanted, occasion));
-    }
-    throw error;
+  async checkFailure(error: unknown, occasion: "foreseen" | "failed"): Promise<void> {
+    if (!(error instanceof OperationFailure)) return;
+    await this.#ownership.survey(this.#signal);
+    const writes = writesOf(planOf(error.steps, this.#state.resources, this.#surroundings));
+    const wanted = [...writes, ...refusedToHelm(this.#ownership, error.message, writes)];
+    this.#stopAt(ownedByOthers(this.#ownership, this.#task, wanted, occasion));
   }
 
   async reserveUpdate(plan: Plan | undefined, run: ActiveRun): Promise<void> {
@@ -116,7 +114,8 @@ export class ClaimGuard {
   checkShared(run: ActiveRun): void {
     const [ownership, { uid }] = [this.#ownership, this.#task];
     const shared = ownership.ledger.claimsOf(uid).filter((claim) => ownership.ledger.sharersOf(uid, claim).length > 0);
-    this.#stopAt(ownedByOthers(ownership, this.#task, shared, "shared"));
+    const held = claimsIn(this.#state, this.#surroundings);
+    this.#stopAt(ownedByOthers(ownership, this.#task, contested(shared, held), "shared"));
     for (const claim of shared) {
       const others = ownership.ledger.sharersOf(uid, claim).map(({ holder }) => ownership.idOf(holder));
       run.log(`warning: ${describeObject(claim)} is also claimed by ${others.join(", ")}.\n`);

@@ -10,14 +10,12 @@ import type { ActiveRun } from "../schedule/runner.ts";
  */
 const MARK = "stackfleet:spared-for-another-stack";
 
-type Markable = StateResource & { sourcePosition?: string };
-
-export function isMarked({ sourcePosition }: Markable): boolean {
+export function isMarked({ sourcePosition }: StateResource): boolean {
   return sourcePosition === MARK;
 }
 
 /** Marks that a failed run has left are taken off, or their objects would outlive the last stack that claims them. */
-export function withMarks(resources: Markable[], isSpared: (resource: StateResource) => boolean): Markable[] {
+export function withMarks(resources: StateResource[], isSpared: (resource: StateResource) => boolean): StateResource[] {
   return resources.map((resource) => {
     if (resource.retainOnDelete && !isMarked(resource)) return resource;
     if (isSpared(resource)) return { ...resource, retainOnDelete: true, sourcePosition: MARK };

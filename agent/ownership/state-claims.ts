@@ -22,7 +22,8 @@ export function claimsIn({ resources, pending }: StateSummary, surroundings: Sur
 export function claimsAfter(steps: Step[], before: StateSummary, surroundings: Surroundings): Claim[] | undefined {
   const resources = new Map(before.resources.map((resource) => [resource.urn, resource]));
   for (const { op, urn, type, old, new: after } of steps) {
-    if (CLEAN_UPS.includes(op)) continue;
+    // A create that `targets` leaves out is reported as unchanged.
+    if (CLEAN_UPS.includes(op) || (op === "same" && !after?.id && !resources.has(old?.urn ?? urn))) continue;
     if (
       type.startsWith("kubernetes:") &&
       JSON.stringify([urn, after?.id, after?.outputs?.resourceNames]).includes(SECRET_MASK)

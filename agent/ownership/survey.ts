@@ -61,9 +61,7 @@ export class Survey {
     const isComplete = ledger.isComplete(uid);
     if (isComplete !== undefined) return !isComplete;
     if (intent.spec.preview) return false;
-    return (
-      history.touched || history.deployed || !!intent.adopts || this.#inhabitedStates.has(stateKey(binding))
-    );
+    return history.touched || history.deployed || !!intent.adopts || this.#inhabitedStates.has(stateKey(binding));
   }
 
   async #learn(member: Member, signal: AbortSignal): Promise<void> {

@@ -2,6 +2,7 @@ import { createReadStream, existsSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { isJsonObject, type Json, type JsonObject } from "../../lib/model/json.ts";
 import { SECRET_MASK, type Changes } from "../../lib/model/report.ts";
+import { outlineOfStep } from "./outline.ts";
 import type { Step } from "./resources.ts";
 
 /** Pulumi marks a secret by this key with this value. */
@@ -27,7 +28,7 @@ export interface OperationEvents {
   outputs: JsonObject;
   hasSecretOutput: boolean;
   changes?: Changes;
-  /** Those that began, each with its outputs if it ended. Unchanged resources are among them. */
+  /** Those that began, in outline, each with its outputs if it ended. Unchanged resources are among them. */
   steps: Step[];
 }
 
@@ -38,7 +39,7 @@ export async function readEvents(file: string): Promise<OperationEvents> {
   for await (const line of createInterface({ input: createReadStream(file) })) {
     const { diagnosticEvent, resourcePreEvent, resOutputsEvent, summaryEvent } = parseEvent(line);
     const step = (resourcePreEvent ?? resOutputsEvent)?.metadata;
-    if (step) steps.set(`${step.op} ${step.urn}`, step);
+    if (step) steps.set(`${step.op} ${step.urn}`, outlineOfStep(step));
     if (diagnosticEvent?.severity === "error" && events.errors.length < MAX_ERRORS) events.errors.push(diagnosticEvent);
     if (resOutputsEvent?.metadata.type === STACK_TYPE && !resOutputsEvent.metadata.new?.parent) {
       const outputs = (resOutputsEvent.metadata.new?.outputs ?? {}) as JsonObject;

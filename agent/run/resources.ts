@@ -16,6 +16,7 @@ export interface StateResource {
   propertyDependencies?: Record<string, string[] | null>;
   protect?: boolean;
   retainOnDelete?: boolean;
+  sourcePosition?: string;
   /** It has been deleted, and its replacement is still to be created. */
   pendingReplacement?: boolean;
   initErrors?: string[];

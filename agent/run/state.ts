@@ -4,6 +4,7 @@ import { AGENT_VOLUME, type Binding } from "../../lib/model/intent.ts";
 import { readTextIfPresent } from "../../lib/platform/files.ts";
 import { StackFailure, type Target } from "../schedule/runner.ts";
 import { describeBackend, shortStackName } from "./binding.ts";
+import { outlineOf } from "./outline.ts";
 import { isAdopted, isSpare, isUnread, type Deployment as Resources } from "./pending-plan.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
 import type { StateResource } from "./resources.ts";
@@ -19,7 +20,7 @@ export interface SecretsProvider {
 /** What a run needs to know of a state before it starts. */
 export interface StateSummary {
   content: StateContent;
-  /** With their secrets encrypted. */
+  /** In outline, with their secrets encrypted. */
   resources: StateResource[];
   /** Those whose operation was interrupted. */
   pending: StateResource[];
@@ -86,8 +87,8 @@ function summarize(deployment: Deployment | null | undefined | "absent"): StateS
   const resources = deployment?.resources ?? [];
   return {
     content: resources.length > 0 ? "resources" : "empty",
-    resources,
-    pending: deployment?.pending_operations?.map(({ resource }) => resource) ?? [],
+    resources: resources.map(outlineOf),
+    pending: deployment?.pending_operations?.map(({ resource }) => outlineOf(resource)) ?? [],
     isUnsettled:
       Boolean(deployment?.pending_operations?.length) ||
       [isUnread, isAdopted, isSpare].some((isMarked) => resources.some(isMarked)),

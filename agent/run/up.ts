@@ -1,7 +1,6 @@
 import { digestOf } from "../../lib/model/json.ts";
 import { commitOf, type PinnedSource } from "../../lib/model/source.ts";
 import { checkAdoptable, isAdopting } from "../checks/adoption.ts";
-import { planOf, surroundingsOf, type Plan } from "../checks/plan.ts";
 import { baselineOf, checkUpdate } from "../checks/preview.ts";
 import { ensureNamespace } from "../namespaces/ensure.ts";
 import { ClaimGuard } from "../ownership/guard.ts";
@@ -56,12 +55,17 @@ async function update(open: OpenRun, site: Site, task: Task, claims: ClaimGuard)
   const { cli, projectDir } = site;
   const isDeployed = state.content === "resources";
   const readState = (): Promise<StateSummary | undefined> => inspectState(cli).catch(() => undefined);
-  const plan = await planFor(open, site, task, claims).catch((error: unknown) => claims.explain(error, "foreseen"));
+  const begin = (): Promise<void> =>
+    beginChanges(open, site, { ...(isDeployed && { deployed: true }), destroy: undefined });
+  // A preview would stumble over what an interrupted run has left. A state that is not adopted yet must not be written.
+  const beginsFirst = state.isUnsettled && !isAdopting(task);
+  if (beginsFirst) await begin();
+  const plan = await checkUpdate(open, site, task, claims);
   await claims.reserveUpdate(plan, run);
   let events: OperationEvents;
   try {
     await ensureNamespace(open, plan);
-    await beginChanges(open, site, { ...(isDeployed && { deployed: true }), destroy: undefined });
+    if (!beginsFirst) await begin();
     await checkRefresh(open, site);
     await claims.spare(site, run);
     events = await cli.operate(projectDir, "up", session.intent.spec, run);
@@ -70,7 +74,8 @@ async function update(open: OpenRun, site: Site, task: Task, claims: ClaimGuard)
     await claims.settleOn(stateLeft);
     // A first run that failed may have created resources. If that cannot be seen now, the next attempt sees it.
     if (!isDeployed && stateLeft?.content === "resources") await run.remember({ deployed: true });
-    return claims.explain(error, "failed");
+    await claims.checkFailure(error, "failed");
+    throw error;
   }
   await claims.settle(events.steps, readState);
   if (!isDeployed) await run.remember({ deployed: true });
@@ -81,14 +86,6 @@ async function update(open: OpenRun, site: Site, task: Task, claims: ClaimGuard)
   });
   claims.checkShared(run);
   return { masked: events.outputs, revealed };
-}
-
-async function planFor(open: OpenRun, site: Site, task: Task, claims: ClaimGuard): Promise<Plan | undefined> {
-  const plan = await checkUpdate(open, site, task);
-  if (plan || !(await claims.isEntangled())) return plan;
-  const unrecorded = { ...open.run, setChanges: () => undefined, setPermalink: () => undefined };
-  const { steps } = await site.cli.operate(site.projectDir, "preview", task.intent.spec, unrecorded);
-  return planOf(steps, open.state.resources, surroundingsOf(open.session, site));
 }
 
 /** Equal for two intents that differ only by commits which leave the watched paths alone. */

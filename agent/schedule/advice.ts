@@ -11,11 +11,9 @@ export function adviceOn(
 ): string | undefined {
   const { id, isFromCluster, serial } = assignment;
   const reconcile = isFromCluster ? annotate(`retry-${serial}`) : `run "stackfleet reconcile ${id}"`;
-  if (objection !== undefined) {
-    const accept = isFromCluster
-      ? annotate(`${ACCEPT_REQUEST}-${serial}`)
-      : `run "stackfleet reconcile ${id} --accept-changes"`;
-    return `Correct or revert the edit. If it is meant, ${accept}.`;
+  // Most previews fail over a fault that the update would have too, so only the run's log offers to go on without one.
+  if (objection !== undefined && reason !== "UpdateFailed") {
+    return `Correct or revert the edit. If it is meant, ${howToAccept(assignment)}.`;
   }
   if (reason === "Cancelled") return `To start it again, ${reconcile}.`;
   if (reason === "StateMissing" && mayHaveRun) {
@@ -27,6 +25,14 @@ export function adviceOn(
   if (reason !== "PendingOperations") return undefined;
   const drop = isFromCluster ? annotate(`${DROP_PENDING_REQUEST}-${serial}`) : `run "stackfleet unlock ${id}"`;
   return `Look for each at its provider, and delete it there if it was left behind. Then ${drop}.`;
+}
+
+export function howToAccept({
+  id,
+  isFromCluster,
+  serial,
+}: Pick<Assignment, "id" | "isFromCluster" | "serial">): string {
+  return isFromCluster ? annotate(`${ACCEPT_REQUEST}-${serial}`) : `run "stackfleet reconcile ${id} --accept-changes"`;
 }
 
 export function behindOwnRun({ id, isFromCluster }: Assignment, startedAt: string): Status {

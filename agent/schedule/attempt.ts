@@ -105,7 +105,7 @@ export class Attempt {
   }
 
   #taskFor(binding: Binding): Task {
-    const { uid, id, serial, intent } = this.#assignment;
+    const { uid, id, serial, isFromCluster, intent } = this.#assignment;
     const { record } = this.#stack;
     // A preview creates nothing, and so cannot duplicate anything.
     const history = record.mayHaveRun && !intent.spec.preview ? { ...record.history, deployed: true } : record.history;
@@ -113,6 +113,7 @@ export class Attempt {
       uid,
       id,
       serial,
+      isFromCluster,
       intent,
       binding,
       history,

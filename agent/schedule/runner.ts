@@ -75,7 +75,7 @@ export interface Target {
   signal: AbortSignal;
 }
 
-export interface Task extends Target, Pick<Assignment, "uid" | "id" | "serial"> {
+export interface Task extends Target, Pick<Assignment, "uid" | "id" | "serial" | "isFromCluster"> {
   history: StateHistory;
   /** Of the last success, unless a run is due whatever has changed. If it is still the same, `up` begins no run. */
   appliedFingerprint?: string;
@@ -107,7 +107,7 @@ export type FailureKind = "passing" | "own" | "repairable" | "permanent";
 export class StackFailure extends Error {
   readonly kind: FailureKind;
   readonly reason: Reason;
-  /** Given if a person may overrule it: a digest of the changes that its message lists. */
+  /** Given if a person may overrule it: a digest of the changes that its message lists, or a word for the risk. */
   readonly objection?: string;
 
   constructor(kind: FailureKind, reason: Reason, message: string, options?: ErrorOptions & { objection?: string }) {

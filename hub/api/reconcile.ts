@@ -21,7 +21,7 @@ export async function reconcile(hub: Hub, { filter, acceptChanges }: ReconcileRe
   const query = await StackQuery.open(store);
   for (const id of filter.ids) if ((await query.one(id)).isObserved) throw readOnly(id);
   const found = await Array.fromAsync(query.matchingAny([filter]));
-  const matching = acceptChanges ? found.filter(awaitsConsent) : found;
+  const matching = acceptChanges ? found.filter((stack) => awaitsConsent(stack, filter.ids.length > 0)) : found;
   if (acceptChanges && matching.length === 0) {
     throw new FleetError("not-found", `No stack matches that has stalled as ${OVERRULABLE_REASONS.join(", ")}.`);
   }
@@ -60,7 +60,8 @@ export async function reconcile(hub: Hub, { filter, acceptChanges }: ReconcileRe
   };
 }
 
-function awaitsConsent(stack: Stack): boolean {
+/** Consent to the listed changes of many stacks must not also start one whose preview failed, and so listed none. */
+function awaitsConsent(stack: Stack, isNamed: boolean): boolean {
   const reason = currentReport(stack)?.reason;
-  return OVERRULABLE_REASONS.some((overrulable) => overrulable === reason);
+  return (isNamed && reason === "UpdateFailed") || OVERRULABLE_REASONS.some((overrulable) => overrulable === reason);
 }

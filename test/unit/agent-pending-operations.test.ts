@@ -1,13 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import {
-  finishAdoptions,
-  isAdopted,
-  isSpare,
-  isUnread,
-  planSettlement,
-  type StateResource,
-} from "../../agent/run/pending-plan.ts";
+import { finishAdoptions, isAdopted, isSpare, isUnread, planSettlement } from "../../agent/run/pending-plan.ts";
+import type { StateResource } from "../../agent/run/resources.ts";
 
 const urnOf = (type: string, name: string) => `urn:pulumi:dev::app::${type}::${name}`;
 const provider = { urn: urnOf("pulumi:providers:kubernetes", "default"), type: "pulumi:providers:kubernetes", id: "1" };

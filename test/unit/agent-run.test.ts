@@ -142,7 +142,8 @@ describe("an operation's outcome", () => {
 
   it("has secrets masked at any depth, even in a log that was cut short", async () => {
     const secret = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270", ciphertext: "[secret]" };
-    const metadata = { type: "pulumi:pulumi:Stack", new: { outputs: { a: [{ b: secret, c: 1 }] } } };
+    const type = "pulumi:pulumi:Stack";
+    const metadata = { type, new: { type, outputs: { a: [{ b: secret, c: 1 }] } } };
     writeFiles(folder, { events: `${JSON.stringify({ resOutputsEvent: { metadata } })}\n{"summaryEv` });
     const { outputs, hasSecretOutput } = await readEvents(path.join(folder, "events"));
     assert.deepEqual([outputs, hasSecretOutput], [{ a: [{ b: "[secret]", c: 1 }] }, true]);

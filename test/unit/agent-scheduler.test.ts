@@ -157,7 +157,7 @@ describe("runs", () => {
     const agent = await ScriptedAgent.start(t);
     const stack = new AssignedStack(agent, "acme");
     agent.script = ({ task, succeed }) =>
-      succeed({ masked: { text: task.intent.region.padEnd(MAX_INLINE_OUTPUTS_BYTES) } });
+      succeed({ masked: { text: task.intent.region!.padEnd(MAX_INLINE_OUTPUTS_BYTES) } });
     await stack.deploy();
     await stack.change({ region: "second" });
     const { outputs, outputsBlob } = await stack.reaches("Ready");
