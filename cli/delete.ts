@@ -93,7 +93,9 @@ async function deleteObjects(
   const more = targets.length > 5 ? ` and ${targets.length - 5} more` : "";
   const what = `${names.sets.length + names.customers.length > 0 ? "the stacks of " : ""}${listed}${more}`;
   const also =
-    flags.destroy && names.customers.length > 0 ? ", and the customers' namespaces that stackfleet created" : "";
+    flags.destroy && names.customers.length > 0
+      ? ", and the customers' namespaces that stackfleet created, with all that is in them"
+      : "";
   await removeStacks(what + also, flags, ({ fleet }, mode) => fleet.delete({ ...names, mode }));
 }
 

@@ -4,10 +4,11 @@ import type { Lane, Slot, Stack } from "../plan/stack.ts";
 import { verdictOf } from "../rollout/verdict.ts";
 import { nextStep, type Release } from "../rollout/waves.ts";
 import { progress, sets } from "../store/collections.ts";
-import { currentGeneration } from "../store/fleet-changes.ts";
+import { currentGeneration, isPlanned, settledRename } from "../store/fleet-changes.ts";
 import { readReleases, tallyOf, type Tally } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import { namespaceRemovals } from "./removal-namespaces.ts";
+import { underPresentNames } from "./renamed-scope.ts";
 import { blockerOf, rolloutViews } from "./rollout-views.ts";
 import { StackQuery } from "./stack-query.ts";
 import {
@@ -31,14 +32,16 @@ interface Finding {
   wholeSets?: string[];
 }
 
-/** Whether the stacks show every change up to this generation. Until then, their status is of earlier intents. */
-export async function isPlanned(store: Store, generation: number): Promise<boolean> {
-  const names = await store.keys(sets);
-  const plans = await store.values(progress);
-  return [...names, ...plans.keys()].every((name) => (plans.get(name)?.planned ?? 0) >= generation);
+export async function progressOf(store: Store, scope: Scope): Promise<Progress> {
+  for (;;) {
+    const rename = await settledRename(store);
+    const found = await readProgress(store, rename.value === 0 ? scope : await underPresentNames(store, scope));
+    // A stack that was renamed meanwhile may have been seen under neither name.
+    if ((await settledRename(store)).version === rename.version) return found;
+  }
 }
 
-export async function progressOf(store: Store, scope: Scope): Promise<Progress> {
+async function readProgress(store: Store, scope: Scope): Promise<Progress> {
   const named = [...(await store.getMany(sets, scope.sets)).values()].map(({ value }) => value);
   // Later changes to the fleet are not waited for. But a later revision of these sets replaces the one applied, and
   // new outputs may be an effect of it.

@@ -3,8 +3,8 @@ import { FleetError } from "../../lib/model/errors.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import type { StackFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { removalMode, type Stack } from "../plan/stack.ts";
+import { isPlanned } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
-import { isPlanned } from "./progress.ts";
 import { StackQuery } from "./stack-query.ts";
 
 const PLAN_POLL_MS = 25;

@@ -8,11 +8,13 @@ import type { FleetChange } from "../store/fleet-changes.ts";
 import { namespaceOrders } from "../store/namespaces.ts";
 import { stacks } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
+import { readAliases } from "../store/subjects.ts";
 import type { Collection } from "../store/transaction.ts";
 import { edit, type Edit } from "./check-edits.ts";
 import { problem } from "./documents.ts";
 import { droppedAliases, nameProblems, namesAfter, type Claim, type Noun } from "./former-names.ts";
 import { customersReferredTo, setsReferredTo } from "./references.ts";
+import { namespaceRemovals } from "./removal-namespaces.ts";
 import { awaitPlanned } from "./removal.ts";
 
 export interface Renaming {
@@ -59,7 +61,7 @@ export async function resolveRenames(
     referredTo: () => customersReferredTo(store, sent),
     hasStacks: async (name) =>
       (await store.find(stacks, "customer", { is: name })).some(({ value }) => value.lifecycle !== "orphaned"),
-    isBeingCleared: async (name) => (await store.get(namespaceOrders, name)) !== undefined,
+    isBeingCleared: async (name) => (await namespaceRemovals(store, [name])).some(({ state }) => state !== "Kept"),
     legacy: ({ name, born, deployedAs }, hasStacks) => ({
       born,
       deployedAs: deployedAs ?? (hasStacks ? name : undefined),
@@ -100,6 +102,8 @@ export async function orderRenames(store: Store, change: FleetChange, renaming: 
     former ? [after.name, ...replaces].filter((name) => name !== former.name) : [],
   );
   await remove(placements, outranked);
+  // An order that had nothing left to do must not come to cover the namespaces that move.
+  await remove(namespaceOrders, Object.entries(renames.customers).flat());
   if (Object.keys({ ...renames.sets, ...renames.customers }).length > 0) change.rename(renames);
 }
 
@@ -110,16 +114,15 @@ async function resolve<T extends Aliased>(
   kind: Kind<T>,
 ): Promise<{ edits: Edit<T>[]; problems: Problem[] }> {
   if (edits.length === 0) return { edits, problems: [] };
-  const [records, aliases] = await Promise.all([
+  const [records, holders] = await Promise.all([
     store.getMany(kind.collection, edits.flatMap(newAliases)),
-    Array.fromAsync(store.scan(kind.collection, "alias", { prefix: "" })),
+    readAliases(store, kind.collection),
   ]);
   const claims = edits.map((sent) => ({
     sent,
     formers: newAliases(sent).flatMap((name) => records.get(name)?.value ?? []),
   }));
   const referredTo = claims.flatMap(droppedAliases).length > 0 ? await kind.referredTo() : new Set<string>();
-  const holders = new Map(aliases.flat().map(({ value, key }) => [value, key]));
   const problems = nameProblems(kind.noun, claims, referredTo, holders);
   if (problems.length > 0) return { edits, problems };
 

@@ -5,7 +5,9 @@ import { heldBy, heldByOrphan, type Lingering, type NamespaceOutcome } from "../
 import { backoffMs, pause } from "../../lib/platform/backoff.ts";
 import type { Hub } from "../hub.ts";
 import { connections, customers } from "../store/collections.ts";
+import { isPlanned } from "../store/fleet-changes.ts";
 import {
+  awaitingAgent,
   customerNamespaces,
   isSettled,
   namespaceKey,
@@ -35,25 +37,37 @@ interface Pass {
 export async function removeNamespaces(hub: Hub): Promise<void> {
   const unreachable = new Map<string, Lingering>();
   for (let number = 1; number <= MAX_PASSES; number++) {
-    const pass: Pass = { hub, unreachable, isWorthRepeating: false };
-    for (const names of pagesOf(await hub.store.keys(namespaceOrders), CUSTOMERS_AT_ONCE)) {
-      await Promise.all(names.map((customer) => followOrder(pass, customer)));
-    }
-    if (!pass.isWorthRepeating) return;
+    if (!(await followOrders(hub, unreachable))) return;
     await pause(backoffMs(number, { firstMs: 50, maxMs: 1000 }));
   }
+}
+
+/** One pass. Gives whether it is worth repeating. */
+export async function followOrders(hub: Hub, unreachable = new Map<string, Lingering>()): Promise<boolean> {
+  const pass: Pass = { hub, unreachable, isWorthRepeating: false };
+  for (const names of pagesOf(await hub.store.keys(namespaceOrders), CUSTOMERS_AT_ONCE)) {
+    await Promise.all(names.map((customer) => followOrder(pass, customer)));
+  }
+  return pass.isWorthRepeating;
 }
 
 async function followOrder(pass: Pass, customer: string): Promise<void> {
   const { store } = pass.hub;
   const order = await store.get(namespaceOrders, customer);
   if (!order) return;
+  // Until then a stack that the same delete destroys would look like one that stays, and `Kept` is final.
+  if (!(await isPlanned(store, order.value))) {
+    pass.isWorthRepeating = true;
+    return;
+  }
   const isBack = (await store.get(customers, customer)) !== undefined;
   // Before the record, to which a stack's namespaces move when it goes.
   const left = isBack ? [] : (await store.find(stacks, "customer", { is: customer })).map(({ value }) => value);
   const named = (await store.get(customerNamespaces, customer))?.value ?? [];
-  const isUnplanned = left.some(({ lifecycle }) => lifecycle === "active" || lifecycle === "retired");
-  if (isUnplanned) pass.isWorthRepeating = true;
+  const isWithdrawn = async (): Promise<boolean> =>
+    (await store.get(namespaceOrders, customer))?.version !== order.version;
+  // A rename withdraws the order, and only then brings a living customer's namespaces to this name.
+  if (await isWithdrawn()) return;
 
   const due = named.filter(
     (each) => !isSettled(each, order.value) && !left.some(({ cluster }) => cluster === each.cluster),
@@ -68,7 +82,7 @@ async function followOrder(pass: Pass, customer: string): Promise<void> {
 
   await store.transact(async (transaction) => {
     const before = await store.get(customerNamespaces, customer);
-    if ((await store.get(namespaceOrders, customer))?.version !== order.version) return;
+    if (await isWithdrawn()) return;
     const after = (before?.value ?? []).flatMap((each) => {
       const outcome = outcomes.get(namespaceKey(each));
       if (!outcome) return each;
@@ -77,10 +91,7 @@ async function followOrder(pass: Pass, customer: string): Promise<void> {
     });
     if (digestOf(after) === digestOf(before?.value ?? [])) transaction.require(customerNamespaces, customer, before);
     else transaction.write(customerNamespaces, customer, before, after.length > 0 ? after : undefined);
-    const isDone =
-      !isUnplanned &&
-      left.every(({ namespaces }) => !namespaces) &&
-      after.every((each) => isSettled(each, order.value));
+    const isDone = left.every(({ namespaces }) => !namespaces) && after.every((each) => isSettled(each, order.value));
     if (isDone) transaction.write(namespaceOrders, customer, order, undefined);
     else transaction.require(namespaceOrders, customer, order);
   });
@@ -91,7 +102,10 @@ async function hindranceTo(store: Store, customer: string, named: NamedNamespace
   const range = { is: namespaceKey(named) };
   // In the order in which a namespace passes from record to record, so that it is not missed on its way.
   for await (const page of store.pages(stacks, "namespace", range, CUSTOMERS_AT_ONCE)) {
-    const held = heldBy(page.map(({ value }) => ({ id: value.id, isBeingDestroyed: value.lifecycle === "deleting" })));
+    const users = page.map(({ value }) => value);
+    const orphaned = users.find(({ lifecycle }) => lifecycle === "orphaned");
+    if (orphaned) return awaitingAgent(orphaned);
+    const held = heldBy(users.map(({ id, lifecycle }) => ({ id, isBeingDestroyed: lifecycle === "deleting" })));
     if (held) return held;
   }
   const [orphan] = await store.find(orphans, "namespace", range, 1);

@@ -32,6 +32,8 @@ export class SetJob {
       const before = await store.get(progress, name);
       const value = before?.value ?? { planned: 0 };
       transaction.write(progress, name, before, value);
+      // Or a former name would be left with an empty progress, which holds up every wait until the next sweep.
+      transaction.fence(lastRename, rename);
       return { key: name, version: transaction.version, value };
     });
     // In this order, so that all that the run reads is at least as new as the generation that it plans.

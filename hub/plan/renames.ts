@@ -1,4 +1,5 @@
 import { own } from "../../lib/model/json.ts";
+import type { SetRecord } from "./inputs.ts";
 import type { Stack } from "./stack.ts";
 
 /** The renames of one apply: new names, by former name. No name is on both sides, so renaming twice changes nothing. */
@@ -11,6 +12,11 @@ export const NO_RENAMES: Renames = { sets: {}, customers: {} };
 
 /** Whether a set has `per: cluster`, by its new name. The ids of its stacks name a cluster, whatever customer has that name. */
 export type IsPerCluster = (set: string) => boolean;
+
+/** A `pulumi.com` Stack counts too. Only its id has a dot. */
+export function perClusterAmong(sets: ReadonlyMap<string, SetRecord>): IsPerCluster {
+  return (set) => set.includes(".") || sets.get(set)?.spec.per === "cluster";
+}
 
 export function renamedId(id: string, { sets, customers }: Renames, isPerCluster: IsPerCluster): string {
   const [former = "", subject = "", ...region] = id.split("/");

@@ -3,7 +3,17 @@ import { batches } from "../../proto/transport.ts";
 import type { Deletion } from "../plan/inputs.ts";
 import type { Renames } from "../plan/renames.ts";
 import { subjectOf, type Stack } from "../plan/stack.ts";
-import { changes, fleet, lastRename, ONLY, stagedChunks, type ChangeKind, type Fleet } from "./collections.ts";
+import {
+  changes,
+  fleet,
+  lastRename,
+  ONLY,
+  progress,
+  sets,
+  stagedChunks,
+  type ChangeKind,
+  type Fleet,
+} from "./collections.ts";
 import { carryOutRenames } from "./renames.ts";
 import type { Store } from "./store.ts";
 import { Transaction, type Stored } from "./transaction.ts";
@@ -82,6 +92,13 @@ export async function replanSubjects(store: Store, stacks: Stack[]): Promise<num
 /** The fleet's generation, all of whose writes are in place. */
 export async function currentGeneration(store: Store): Promise<number> {
   return (await settledFleet(store))?.value.generation ?? 0;
+}
+
+/** Whether the stacks show every change up to this generation. Until then, their status is of earlier intents. */
+export async function isPlanned(store: Store, generation: number): Promise<boolean> {
+  const names = await store.keys(sets);
+  const plans = await store.values(progress);
+  return [...names, ...plans.keys()].every((name) => (plans.get(name)?.planned ?? 0) >= generation);
 }
 
 /** The latest rename, once it has been carried out. What is read from then on is whole for as long as this stays the same. */

@@ -47,6 +47,11 @@ export function namespaceKeysOf({ cluster = "", namespaces = [] }: Stack): strin
   return namespaces.map((namespace) => namespaceKey({ cluster, namespace }));
 }
 
+/** For an orphaned stack. Only its agent's last report tells whether it has left objects. */
+export function awaitingAgent({ id, cluster = "" }: Stack): Lingering {
+  return { state: "Deleting", message: `The agent of cluster ${cluster} has not let go of ${id} yet.` };
+}
+
 /** The order of this generation asks nothing more for it. */
 export function isSettled({ outcome }: NamedNamespace, orderedIn: number): boolean {
   return outcome?.state === "Kept" && outcome.orderedIn === orderedIn;

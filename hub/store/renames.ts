@@ -3,7 +3,7 @@
 // No job plans and no other change commits meanwhile.
 import { own } from "../../lib/model/json.ts";
 import type { Placement } from "../plan/inputs.ts";
-import { renamedId, renamedStack, type IsPerCluster, type Renames } from "../plan/renames.ts";
+import { perClusterAmong, renamedId, renamedStack, type IsPerCluster, type Renames } from "../plan/renames.ts";
 import { fleet, ONLY, orphanOwners, placements, progress, sets, type Fleet } from "./collections.ts";
 import { customerNamespaces, namespaceKey, type NamedNamespace } from "./namespaces.ts";
 import { stacks, writeStack } from "./stacks.ts";
@@ -21,8 +21,7 @@ export async function carryOutRenames(store: Store, pending: Stored<Fleet>, rena
       transaction.fence(fleet, pending);
       await decide(transaction);
     });
-  const allSets = await store.values(sets);
-  const isPerCluster: IsPerCluster = (set) => allSets.get(set)?.spec.per === "cluster";
+  const isPerCluster = perClusterAmong(await store.values(sets));
   try {
     for await (const uids of affectedStacks(store, renames)) {
       await step(async (transaction) => {

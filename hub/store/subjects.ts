@@ -2,7 +2,6 @@ import { namesOf } from "../../lib/model/aliases.ts";
 import { formerIds, type FirstNames } from "../plan/first-names.ts";
 import { ownerOfId, stackId } from "../plan/ids.ts";
 import type { Aliased, Cluster, CustomerRecord, Placement, Revision, SetRecord } from "../plan/inputs.ts";
-
 import { storedNames, type Renames } from "../plan/renames.ts";
 import type { Site } from "../plan/render.ts";
 import type { Stack } from "../plan/stack.ts";
@@ -54,6 +53,15 @@ export async function readByAnyName<T extends Aliased>(
   name: string,
 ): Promise<T | undefined> {
   return ((await store.get(collection, name)) ?? (await store.find(collection, "alias", { is: name }, 1))[0])?.value;
+}
+
+/** The name of the set or customer that has each alias. */
+export async function readAliases<T extends Aliased>(
+  store: Store,
+  collection: Collection<T>,
+): Promise<Map<string, string>> {
+  const entries = await Array.fromAsync(store.scan(collection, "alias", { prefix: "" }));
+  return new Map(entries.flat().map(({ value, key }) => [value, key]));
 }
 
 /** The names of the sets that depend on this one, by any of its names. */

@@ -2,9 +2,10 @@
 import assert from "node:assert/strict";
 import { rm } from "node:fs/promises";
 import { after, describe, it, type TestContext } from "node:test";
-import { removeNamespaces } from "../../hub/jobs/remove-namespaces.ts";
+import { deleteObjects } from "../../hub/api/delete.ts";
+import { followOrders, removeNamespaces } from "../../hub/jobs/remove-namespaces.ts";
 import { customerNamespaces, namespaceOrders } from "../../hub/store/namespaces.ts";
-import type { DeepPartial, DeleteRequest, NamespaceRemoval } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { DeleteRequest, type DeepPartial, type NamespaceRemoval } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { TestFleet } from "../support/hub-fleet.ts";
 import { customer, pinnedSet } from "../support/manifests.ts";
 import { eventually } from "../support/poll.ts";
@@ -177,6 +178,59 @@ describe("a customer's namespaces", { concurrency: 3 }, () => {
     finishDestroy();
     await fleet.done(scope);
     assert.deepEqual(await asked(), ["eu1/acme"]);
+  });
+
+  it("are not judged before every set has heard of the delete", async (test) => {
+    const base = pinnedSet("base", {}, { per: "cluster", naming: { namespace: "acme" } });
+    const { fleet, remove, asked } = await deployed(test, [acme, shop(), base]);
+    await remove({ sets: ["shop"] });
+    // SIMULATED: the sets' jobs are slower than that of the namespaces.
+    const { hub } = fleet.main;
+    const request = DeleteRequest.fromPartial({ ...DESTROY_ACME, sets: ["base"] });
+    const { scope } = await deleteObjects({ ...hub, wakeAllSets: () => Promise.resolve() }, request, test.signal);
+    await followOrders(hub);
+    await hub.wakeAllSets();
+    assert.deepEqual(linesOf((await fleet.outcome(scope)).namespaces), []);
+    assert.deepEqual(await asked(), ["eu1/acme"]);
+  });
+
+  it("are waited for while an agent has not heard that their stack was orphaned", async (test) => {
+    const { fleet, remove, shows, sweepUntilDone } = await deployed(test, [acme, shop()]);
+    await fleet.stopAgent("eu1");
+    await remove({ sets: ["shop"], mode: "orphan" });
+    await fleet.api.delete(DESTROY_ACME);
+    await shows("eu1/acme Deleting: The agent of cluster eu1 has not let go of shop/acme/eu yet.");
+    assert.deepEqual(await remove({ customers: ["acme"], mode: "orphan" }), []);
+    await shows();
+
+    await fleet.api.delete(DESTROY_ACME);
+    await fleet.startAgent("eu1");
+    assert.deepEqual(await sweepUntilDone(), [
+      "eu1/acme Kept: It holds the objects of shop/acme/eu, which was orphaned.",
+    ]);
+  });
+
+  it("are not struck by an order for an earlier customer of the name that a rename gives them", async (test) => {
+    const { fleet, remove, asked } = await deployed(test, [acme, shop()]);
+    await remove({ sets: ["shop"] });
+    // SIMULATED: an order with nothing to do, whose job is overtaken by the rename once it has found no customer.
+    await fleet.main.hub.store.transact((transaction) => transaction.overwrite(namespaceOrders, "inc", 1));
+    const rename = () => fleet.apply(customer("inc", ["eu"], { aliases: ["acme"] }));
+    await followOrders(await fleet.hubOvertaken("find", rename));
+    await rename();
+    assert.deepEqual(await asked(), []);
+    assert.deepEqual(await remove({ customers: ["inc"], mode: "destroy" }), []);
+    assert.deepEqual(await asked(), ["eu1/acme"]);
+  });
+
+  it("are waited for under the deleted name, also once that is another's alias", async (test) => {
+    const { fleet, remove } = await deployed(test, [acme, shop()]);
+    await remove({ sets: ["shop"] });
+    await remove({ customers: ["acme"] });
+    await fleet.deploy(customer("bolt", ["eu"]));
+    await fleet.deploy(customer("inc", ["eu"], { aliases: ["acme", "bolt"] }));
+    fleet.namespaces.answers.set("eu1/acme", { state: "Kept", message: "It has no label." });
+    assert.deepEqual(await remove(DESTROY_ACME), ["eu1/acme Kept: It has no label."]);
   });
 
   it("stay while they hold an orphan's objects, until its state is taken over and destroyed", async (test) => {

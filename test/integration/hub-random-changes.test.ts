@@ -119,17 +119,13 @@ class Scenario {
   }
 
   async #rename(chosen: string[]) {
-    const before = new Map(this.#names);
     for (const name of chosen.filter((each) => this.#sets.has(each) || this.#customers.has(each))) {
       const names = this.#names.get(name)!;
       const next = this.#pick(ENDINGS.map((ending) => name + ending).filter((each) => each !== names[0]));
       this.#names.set(name, [...new Set([next, ...names])]);
       this.steps.push(`rename ${names[0]!} to ${next}`);
     }
-    const { problems } = await this.#fleet.tryApply(this.#manifests());
-    // The namespaces of an earlier customer of the name may not have been dealt with yet.
-    for (const { message } of problems) assert.match(message, /is being deleted/);
-    if (problems.length > 0) for (const [name, names] of before) this.#names.set(name, names);
+    await this.#fleet.apply(...this.#manifests());
   }
 
   /** A name or an id of the model's, as the fleet knows it now. */
@@ -189,7 +185,7 @@ class Scenario {
       const id = withoutEndings(run.id);
       assert.ok(operation === "up" || this.#doomed.has(id), `${id} was destroyed without an order (invariant 1)`);
       if (!this.#removed.has(id)) assert.equal(cluster, this.#homes.get(id) ?? cluster, `${id} moved (invariant 8)`);
-      this.#homes.set(id, cluster);
+      this.#homes.set(id, cluster!);
     }
     const stacks = await this.#fleet.stacks();
     for (const { uid, phase, pulumiStack, lastRun, ...stack } of stacks) {

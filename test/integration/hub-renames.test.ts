@@ -2,14 +2,18 @@ import assert from "node:assert/strict";
 import { after, describe, it, type TestContext } from "node:test";
 import { Redis } from "ioredis";
 import { apply } from "../../hub/api/apply.ts";
+import { progressOf } from "../../hub/api/progress.ts";
+import { awaitPlanned } from "../../hub/api/removal.ts";
 import type { Hub } from "../../hub/hub.ts";
 import { collectGarbage } from "../../hub/jobs/garbage.ts";
 import { planSubjects } from "../../hub/jobs/plan-set.ts";
 import { SetJob } from "../../hub/jobs/set-job.ts";
 import { fleet as fleetDocument, ONLY, orphanOwners, placements } from "../../hub/store/collections.ts";
-import { customerNamespaces } from "../../hub/store/namespaces.ts";
+import { currentGeneration } from "../../hub/store/fleet-changes.ts";
+import { customerNamespaces, namespaceOrders } from "../../hub/store/namespaces.ts";
 import { stacks } from "../../hub/store/stacks.ts";
 import { Fenced, Store } from "../../hub/store/store.ts";
+import { Scope } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { TestFleet } from "../support/hub-fleet.ts";
 import { customer, pinnedSet } from "../support/manifests.ts";
 import { eventually } from "../support/poll.ts";
@@ -101,6 +105,44 @@ describe("a rename", { concurrency: 4 }, () => {
       await idsByUid(fleet),
       renamed(uids, (each) => each.replace("shop2/acme-inc", "shop/acme")),
     );
+  });
+
+  it("is followed by the waits that began before it", async (test) => {
+    const fleet = await start(test, { eu1: "eu" });
+    // The cluster has the customer's name, and keeps it.
+    await fleet.join("acme", "us");
+    const base = pinnedSet("base", {}, { per: "cluster", regions: ["us"] });
+    const config = { plan: "${customer.config.plan:-1}" };
+    await fleet.deploy(base, setOf("shop", {}, config), customer("acme", ["eu", "us"]));
+    await fleet.deploy(customer("acme", ["eu"]));
+    const ids = ["base/acme", "shop/acme/eu", "shop/acme/us", "shop2/inc/eu", "shop2/inc/us"];
+    const holds = ids.map((id) => fleet.world.hold(id));
+    const scopes = [
+      (await fleet.api.reconcile({ filter: { ids: ["base/acme"] } })).scope,
+      (await fleet.api.reconcile({ filter: { ids: ["shop/acme/eu"] } })).scope,
+      (await fleet.api.prune({ filter: { sets: ["shop"] }, mode: "destroy" })).scope,
+      await fleet.apply(setOf("shop", {}, { ...config, image: 2 })),
+      await fleet.apply(customer("acme", ["eu"], { config: { plan: 2 } })),
+      Scope.fromPartial({ filters: [{ sets: ["shop"], customers: ["acme"] }] }),
+    ];
+
+    await awaitPlanned(fleet.main.hub.store, await currentGeneration(fleet.main.hub.store), test.signal);
+    // The rename comes when one poll is about to read the stacks.
+    const { store } = await fleet.hubOvertaken("now", () =>
+      fleet.apply(setOf("shop2", from("shop"), { ...config, image: 2 }), customer("inc", ["eu"], from("acme"))),
+    );
+    assert.equal((await progressOf(store, scopes[1]!)).state, "waiting");
+    assert.equal((await fleet.stacks({ sets: ["shop2"] })).length, 2);
+    for (const scope of scopes) {
+      const progress = await eventually(async () => {
+        const found = await fleet.api.getProgress(scope!);
+        assert.ok(found.state !== "waiting" || found.total > 0, "the hub is planning");
+        return found;
+      });
+      assert.deepEqual([progress.state, progress.remaining], ["waiting", 1], JSON.stringify(scope));
+    }
+    for (const finish of holds) finish();
+    for (const scope of scopes) await fleet.done(scope);
   });
 
   it("takes along retired and offline stacks, and a rollout that has paused", async (test) => {
@@ -242,11 +284,12 @@ describe("a rename", { concurrency: 4 }, () => {
     await fleet.deploy(setOf("shop"), setOf("idle", { customers: [] }), customer("acme", ["eu"]));
     await fleet.deploy(setOf("shop2", { customers: [] }), customer("inc", ["eu"]));
     await fleet.done((await fleet.api.delete({ sets: ["shop2"], customers: ["inc"], mode: "destroy" })).scope);
-    await eventually(async () => assert.deepEqual((await fleet.api.getStatus({})).namespaces, []));
+    // SIMULATED: the job that drops an order with nothing left to do has not run yet.
+    await fleet.main.hub.store.transact((transaction) => transaction.overwrite(namespaceOrders, "inc", 1));
     const uids = await idsByUid(fleet);
     fleet.world.takeRuns();
 
-    await eventually(() => fleet.deploy(setOf("shop2", from("shop")), customer("inc", ["eu"], from("acme"))));
+    await fleet.deploy(setOf("shop2", from("shop")), customer("inc", ["eu"], from("acme")));
     assert.deepEqual(await actions(fleet, setOf("idle", from("shop2"))), ["renamed from shop2"]);
     assert.deepEqual(
       await idsByUid(fleet),

@@ -8,6 +8,7 @@ import { HubLink } from "../../agent/link/hub-link.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
 import type { Hub } from "../../hub/hub.ts";
 import { startHub, type HubOptions } from "../../hub/start.ts";
+import { Store } from "../../hub/store/store.ts";
 import { CleanUp } from "../../lib/platform/clean-up.ts";
 import { readHubContext } from "../../lib/platform/client-config.ts";
 import { createLogger } from "../../lib/platform/log.ts";
@@ -102,6 +103,17 @@ export class TestFleet {
   async restartHub() {
     await this.main.stop();
     this.main = await this.startHub();
+  }
+
+  /** SIMULATED: a hub that is slow. `action` happens between the first answer of its store's `method` and its next step. */
+  async hubOvertaken(method: "find" | "now", action: () => Promise<unknown>): Promise<Hub> {
+    const { hub } = this.main;
+    const prefix = hub.store.fullKey("").slice(0, -1);
+    const store = await hub.store.ask((client) => Promise.resolve(new Store(client, prefix)));
+    const read = store[method].bind(store) as (...args: unknown[]) => Promise<unknown>;
+    let happening: Promise<unknown> | undefined;
+    Object.assign(store, { [method]: (...args: unknown[]) => read(...args).finally(() => (happening ??= action())) });
+    return { ...hub, store };
   }
 
   async join(cluster: string, region: string, request: { labels?: Record<string, string>; cordoned?: boolean } = {}) {

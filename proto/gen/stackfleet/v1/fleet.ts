@@ -55,7 +55,7 @@ export interface Applied {
   kind: string;
   /** For a Stack its id, `namespace.name/cluster`; for a Program `namespace.name`. */
   name: string;
-  /** created, changed or unchanged. */
+  /** created, changed, unchanged or "renamed from NAME". */
   action: string;
   /** The revision that this apply made, if it made one. */
   revision?:
