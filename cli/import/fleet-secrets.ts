@@ -1,5 +1,5 @@
 // A printed template names a fleet secret wherever its Stack has a value that may be secret, or a Secret out of reach.
-import { digestOf, isJsonObject, type Json, type JsonObject } from "../../lib/model/json.ts";
+import { digestOf, isJsonObject, valueAt, type Json, type JsonObject } from "../../lib/model/json.ts";
 import type { ResourceRef } from "../../lib/model/references.ts";
 import type { StackSpec } from "../../lib/model/template.ts";
 import { distinctNames, type NamedStack } from "./names.ts";
@@ -35,7 +35,7 @@ export function withFleetSecrets(stacks: NamedStack[]): WithFleetSecrets {
     const { secretsRef, secretPaths, envRefs, gitAuth } = specs[index] ?? {};
     return Object.entries({ secretsRef, secretPaths, envRefs, gitAuth })
       .flatMap(([field, value]) => refsIn(value, field))
-      .filter(({ ref }) => ref.type === "Literal" || (ref.type === "Secret" && spread.has(stack.set)))
+      .filter(({ ref }) => (ref.type === "Secret" ? spread.has(stack.set) : ref.type === "Literal" && !isEmpty(ref)))
       .map((use) => {
         const place = use.ref.type === "Secret" ? stack.metadata.namespace : "";
         return { ...use, stack, identity: digestOf([use.ref, place]) };
@@ -94,6 +94,11 @@ function refsIn(value: Json | undefined, field: string): { ref: JsonObject; fiel
   return Object.entries(value).flatMap(([key, item]) => refsIn(item, `${field}.${key}`));
 }
 
+/** A fleet secret cannot be empty, and a passphrase often is. */
+function isEmpty(ref: JsonObject): boolean {
+  return valueAt(ref, ["literal", "value"]) === "";
+}
+
 function originOf({ stack, ref, field }: Use): string {
   const { secret } = ref as ResourceRef;
   return ref.type === "Secret" && secret
@@ -105,7 +110,7 @@ function originOf({ stack, ref, field }: Use): string {
 function withoutUnusedSiblings(spec: JsonObject): JsonObject {
   for (const field of ["secretsRef", "secretPaths", "envRefs", "gitAuth"]) {
     for (const { ref } of refsIn(spec[field], field)) {
-      delete ref.literal;
+      if (ref.type !== "Literal") delete ref.literal;
       if (ref.type !== "Secret") delete ref.secret;
     }
   }

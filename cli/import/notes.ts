@@ -104,7 +104,7 @@ function describeVariable({ spec, metadata }: NamedStack, name: string): string 
   const variable = spec.workspaceTemplate?.spec?.env?.findLast((each) => each.name === name);
   const ref: Partial<ResourceRef> | undefined = spec.envRefs?.[name];
   if (!ref && !variable) return undefined;
-  const secret = ref?.type === "Secret" ? ref.secret : variable?.valueFrom?.secretKeyRef;
+  const secret = !variable && ref?.type === "Secret" ? ref.secret : variable?.valueFrom?.secretKeyRef;
   return `${name}, ${secret ? `from key ${secret.key} of Secret ${metadata.namespace}/${secret.name}` : "as in the Stack"}`;
 }
 

@@ -17,7 +17,8 @@ export interface ImportFlags extends GlobalFlags, Omit<ConvertOptions, "region" 
 }
 
 export async function runImport(flags: ImportFlags): Promise<void> {
-  const kube = new KubeClient(await loadKubeconfig(flags.kubeconfig));
+  const kubeconfig = await loadKubeconfig(flags.kubeconfig);
+  const kube = new KubeClient(kubeconfig);
   const fleet = flags.region === undefined ? await askHub(flags) : { region: flags.region };
   const { stacks, programs } = await readCluster(kube, flags).catch((error: unknown) => {
     if (!(error instanceof KubeError)) throw error;
@@ -27,7 +28,7 @@ export async function runImport(flags: ImportFlags): Promise<void> {
   });
   const { manifests, warnings, notes } = convert(stacks, programs, { ...flags, ...fleet });
   await writeData((await Promise.all(manifests.map(formatYaml))).join("---\n"));
-  printNote(notes);
+  printNote(`Read through the context ${kubeconfig.name} of ${flags.kubeconfig}.\n${notes}`);
   for (const warning of warnings) printWarning(warning);
 }
 

@@ -72,11 +72,12 @@ function withoutCredentials(given: JsonObject): { spec: JsonObject; censored: st
   return { spec, censored };
 }
 
-/** As in the operator, a variable that is given by name wins. */
+/** As in the operator, the workspace's variable wins over `envRefs`, and that over the field. */
 function backendOf({ backend, envRefs, workspaceTemplate }: StackSpec): string | undefined {
   const ref = envRefs?.PULUMI_BACKEND_URL;
   const variable = workspaceTemplate?.spec?.env?.findLast(({ name }) => name === "PULUMI_BACKEND_URL");
-  const url = ref ? (ref.type === "Literal" ? ref.literal?.value : undefined) : (backend ?? variable?.value);
+  const literal = ref?.type === "Literal" ? ref.literal : undefined;
+  const url = (variable ?? ref) ? (variable ?? literal)?.value : backend;
   return url !== undefined && /^\w+:\/\//.test(url) && isPrintable(url) ? url.trim() : undefined;
 }
 

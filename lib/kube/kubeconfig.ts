@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { isIPv6 } from "node:net";
 import path from "node:path";
-import { parse, stringify } from "yaml";
+import { parse, stringify, YAMLError } from "yaml";
 import { FleetError, messageOf } from "../model/errors.ts";
 import { isJsonObject, type Json, type JsonObject } from "../model/json.ts";
 import { readTextIfPresent } from "../platform/files.ts";
@@ -20,13 +20,7 @@ export interface Kubeconfig {
 /** The current context of `file` or, with none, the pod's service account. */
 export async function loadKubeconfig(file: string | undefined): Promise<Kubeconfig> {
   if (file === undefined) return serviceAccountConfig();
-  let config: Json;
-  try {
-    // Pretty errors quote the line, which may hold a token.
-    config = parse(await readFile(file, "utf8"), { prettyErrors: false }) as Json;
-  } catch (cause) {
-    throw new FleetError("invalid", `Cannot read the kubeconfig ${file}: ${messageOf(cause)}`, { cause });
-  }
+  const config = await readYaml(file);
   const name = isJsonObject(config) ? config["current-context"] : undefined;
   const context = entryOf(config, "context", name);
   const cluster = entryOf(config, "cluster", context?.cluster);
@@ -60,6 +54,20 @@ export function kubeconfigText({ name, cluster, user, namespace }: Kubeconfig): 
   };
   // Kubernetes reads YAML 1.1, in which a namespace called "no" needs quotes.
   return stringify(config, { version: "1.1", lineWidth: 0 });
+}
+
+/** The parser's own errors and warnings quote the text, which may be a token. */
+async function readYaml(file: string): Promise<Json> {
+  const text = await readFile(file, "utf8").catch((cause: unknown) => {
+    throw new FleetError("invalid", `Cannot read the kubeconfig ${file}: ${messageOf(cause)}`, { cause });
+  });
+  try {
+    return parse(text, { logLevel: "error" }) as Json;
+  } catch (error) {
+    const where = error instanceof YAMLError && error.linePos ? ` at line ${error.linePos[0].line}` : "";
+    const fix = "Check the indentation, and put a value that starts with a symbol in quotes.";
+    throw new FleetError("invalid", `The kubeconfig ${file} is not valid YAML${where}. ${fix}`);
+  }
 }
 
 async function serviceAccountConfig(): Promise<Kubeconfig> {

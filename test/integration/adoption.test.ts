@@ -193,6 +193,7 @@ it("an operator's Stack is imported, refused until that is safe, and adopted", a
     const offline = ({ kubeconfig }: TestCluster) =>
       runCli(["import", "--kubeconfig", kubeconfig, "--cluster=c", "--region=r", "-n", "acme"], { env });
     const [found, bare] = await Promise.all([offline(us), offline(eu)]);
+    assert.match(found.stderr, /^Read through the context \S+ of /);
     assert.deepEqual(found.stdout.match(/(?<=^ {2}name: ).*/gm), ["acme", "staging"]);
     assert.deepEqual([bare.exitCode, bare.stdout], [2, ""]);
     assert.match(bare.stderr, /has no kind Stack/);

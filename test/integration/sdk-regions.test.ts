@@ -245,6 +245,7 @@ describe("the library", { concurrency: 3 }, () => {
       await stack.up(inBoth("kubeconfigs"));
       assert.deepEqual(await objects(), migrated);
       assert.deepEqual([await bucketIn("us"), await bucketIn("eu")], [usBucket, euBucket]);
+      await stack.expectNoChanges(inBoth("kubeconfigs"));
     });
 
     for (const [what, usPrefix, home] of [
@@ -292,6 +293,7 @@ describe("the library", { concurrency: 3 }, () => {
       assert.equal(result.found, "accepted");
       assert.match(String(result.madeProvider), /regions "us" and "eu" have the same kubeconfig/);
       assert.match(String(result.sameCluster), /regions "a" and "b" have the same kubeconfig/);
+      assert.match(String(result.noSuchHome), /home "asia" is not among the regions \(us, eu\)/);
       assert.match(String(result.nested), /called in the body of another/);
       assert.match(String(result.twoPrefixes), /has a resourcePrefix in a region with a formerPrefix/);
       assert.match(String(result.noCluster), /ConfigMap "f" escapes region "c": it would go to the default cluster/);

@@ -1,13 +1,17 @@
 import assert from "node:assert/strict";
+import path from "node:path";
 import { describe, it } from "node:test";
+import { inspect } from "node:util";
 import fc from "fast-check";
 import { convert, type ConvertOptions } from "../../cli/import/convert.ts";
 import { distinctNames } from "../../cli/import/names.ts";
 import { renderIntent } from "../../hub/plan/render.ts";
 import type { KubeClient } from "../../lib/kube/client.ts";
+import { loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { listPulumiObjects, type PulumiObject } from "../../lib/kube/pulumi-objects.ts";
 import { customerOf, parseManifest } from "../../lib/model/manifests.ts";
 import { DNS_LABEL } from "../../lib/model/names.ts";
+import { folderWith } from "../support/manifest-files.ts";
 
 const SHOP = { projectRepo: "https://git.example.com/team/shop.git", branch: "main" };
 const literal = (value: string) => ({ type: "Literal", literal: { value } });
@@ -186,6 +190,32 @@ describe("what import prints", () => {
     assert.match(notes, /shop-globex-passphrase: key passphrase of Secret globex\/pulumi/);
   });
 
+  it("an empty passphrase as it is, since no fleet secret can be empty", () => {
+    const envRefs = { PULUMI_CONFIG_PASSPHRASE: literal("") };
+    const workspaceTemplate = { spec: { env: [{ name: "PULUMI_CONFIG_PASSPHRASE" }] } };
+    const stacks = [stack("x/a", { ...SHOP, envRefs }), stack("x/b", { ...SHOP, workspaceTemplate })];
+    const { intentOf, notes } = imported(stacks, { withSets: true });
+    for (const name of ["a", "b"]) assert.deepEqual(intentOf("shop", name).spec.envRefs, envRefs);
+    assert.doesNotMatch(notes, /secret set/);
+  });
+
+  it("the backend of the workspace's variable, which wins over the others", () => {
+    const withVariable = (variable: object) => ({
+      ...SHOP,
+      backend: "s3://field",
+      envRefs: { PULUMI_BACKEND_URL: literal("s3://ref") },
+      workspaceTemplate: { spec: { env: [{ name: "PULUMI_BACKEND_URL", ...variable }] } },
+    });
+    const { customers } = imported([
+      stack("x/a", withVariable({ value: "s3://variable" })),
+      stack("x/b", withVariable({ valueFrom: { secretKeyRef: { name: "state", key: "url" } } })),
+    ]);
+    assert.deepEqual(
+      customers.map(({ adopt }) => adopt![0]!.backend),
+      ["s3://variable", undefined],
+    );
+  });
+
   it("a prerequisite as a dependency", () => {
     const stacks = [
       stack("acme/db", { ...SHOP, repoDir: "db" }),
@@ -257,6 +287,23 @@ describe("what import prints", () => {
     expected.forEach((pattern, index) => assert.match(warnings[index]!, pattern));
     assert.throws(() => imported(unfit), { code: "invalid", message: /No Stack can be adopted.*only previews/s });
   });
+});
+
+it("a malformed kubeconfig is refused by its line, and never quoted", async (t) => {
+  const folder = folderWith(t, { bar: "users:\n- token: |canary", star: "token: *canary", bang: "token: !canary x" });
+  const warn = t.mock.method(process, "emitWarning");
+  for (const [name, cause] of Object.entries({
+    bar: /at line 2\./,
+    star: /not valid YAML/,
+    bang: /no current context/,
+  })) {
+    await assert.rejects(loadKubeconfig(path.join(folder, name)), (error) => {
+      assert.match(inspect(error), cause);
+      assert.doesNotMatch(inspect(error), /canary/);
+      return true;
+    });
+  }
+  assert.equal(warn.mock.callCount(), 0);
 });
 
 it("Stacks are listed page by page (on a simulated API server)", async () => {

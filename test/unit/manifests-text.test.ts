@@ -84,10 +84,32 @@ describe("what YAML would silently change", () => {
   });
 });
 
+it("an adopted stack and an alias keep their spelling when they look like numbers", async () => {
+  const adopt = "adopt: [{ set: shop, stack: 2024 }, { set: db, stack: 1.10 }]";
+  const { specs } = await loadText(
+    customerYaml("acme", `regions: [a]\n  clusters: { a: b }\n  aliases: [007]\n  ${adopt}`),
+  );
+  const entries = [
+    { set: "shop", stack: "2024" },
+    { set: "db", stack: "1.10" },
+  ];
+  assert.deepEqual(specs, [{ regions: ["a"], clusters: { a: "b" }, aliases: ["007"], adopt: entries }]);
+});
+
 describe("a key with nothing after it", () => {
   it("is an absent map where one is optional", async () => {
     const { manifests } = await loadText(customerYaml("acme, labels: ", "regions: [a]\n  config:\n  clusters:"));
     assert.deepEqual(manifests, [{ ...customer("acme"), spec: { regions: ["a"] } }]);
+  });
+
+  it("is absent for adopt, aliases, naming and guard, and refused within them", async () => {
+    const acme = (adopt: string) => customerYaml("acme", `regions: [a]\n  clusters: { a: b }\n  ${adopt}`);
+    const blank = await loadText(`${acme("adopt:\n  aliases:")}---\n${setYaml("shop")}  aliases:\n  naming:\n  guard:`);
+    assert.deepEqual(blank.specs, (await loadText(`${acme("")}---\n${setYaml("shop")}`)).specs);
+    assert.equal(blank.specs.length, 2);
+    const entry = acme("adopt: [{ set: shop, stack: prod, backend: }]");
+    const { mistakes } = await loadText(`${entry}---\n${setYaml("shop")}  guard: { maxDeletes: }`);
+    assert.match(mistakes.join("\n"), /backend: expected text, found no value.\n.*maxDeletes: .*found no value/);
   });
 
   for (const field of ["customers", "clusters", "regions"]) {
