@@ -109,7 +109,7 @@ describe("a stack's spec", { concurrency: 3 }, () => {
     const { lastRun } = await stack.reaches("Ready");
     await stack.change({ source: stack.repository.commit({ "README.md": "Elsewhere." }) });
     assert.equal((await stack.reaches("Ready")).lastRun!.id, lastRun!.id);
-    assert.deepEqual(commandsOf(stack.calls()), ["stack init", "preview", "up"]);
+    assert.deepEqual(commandsOf(stack.calls()), ["stack init", "preview", "preview", "up"]);
 
     const history = path.join(bench.agent.dataDir, "state/.pulumi/history/app/warm");
     const backups = history.replace("history", "backups");
@@ -134,8 +134,9 @@ describe("a stack's spec", { concurrency: 3 }, () => {
   it("exports but does not unlock during a run, and runs the program for a destroy if asked", async () => {
     const gate = path.join(bench.folder, "gate");
     const program = `const gate = new pulumi.Config().require("gate");
-      fs.appendFileSync(gate + ".runs", "ran\\n");
-      while (!fs.existsSync(gate)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+      const isReal = !pulumi.runtime.isDryRun();
+      if (isReal) fs.appendFileSync(gate + ".runs", "ran\\n");
+      while (isReal && !fs.existsSync(gate)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
       exports.folder = fs.existsSync(process.env.TMPDIR + "/bare-project");`;
     const stack = bench.stack("live", node(program), { config: { gate }, runProgram: true });
     await stack.bind();
