@@ -143,4 +143,14 @@ describe("a stack with naming", () => {
     await stack.reaches("Ready");
     assert.equal(objects()["acme/acme"], undefined);
   });
+
+  it("changes nothing after a preview that fails, until a person has accepted to go without one", async () => {
+    const body = `${REFACTORED} map("late", "late"); if (pulumi.runtime.isDryRun()) throw new Error("not in a preview");`;
+    await stack.change({ source: stack.repository.commit(program(body)) });
+    assert.match((await stack.reaches("Stalled", "UpdateFailed")).message!, /not in a preview/);
+    assert.equal(objects()["acme/late"], undefined);
+    await accept();
+    await stack.reaches("Ready");
+    assert.ok(objects()["acme/late"]);
+  });
 });

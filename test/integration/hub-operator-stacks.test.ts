@@ -196,6 +196,13 @@ it("a Stack object in a cluster shows read-only, keeps its secrets there, and go
   await fleet.shows([]);
 });
 
+it("accepts going without a preview only for a stack that is named", async (test) => {
+  const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+  await fleet.outcome(await fleet.apply(customer("acme", ["eu"]), pinnedSet("shop", { config: { fail: true } })));
+  await assert.rejects(fleet.api.reconcile({ filter: { sets: ["shop"] }, acceptChanges: true }), /No stack matches/);
+  assert.equal((await fleet.api.reconcile({ filter: { ids: ["shop/acme/eu"] }, acceptChanges: true })).stacks, 1);
+});
+
 it("reconcile, cancel, history, export and unlock reach the stack's agent", async (test) => {
   const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
   await fleet.deploy(customer("acme", ["eu"]), pinnedSet("shop"));

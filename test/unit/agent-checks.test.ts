@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { blamePattern, checkNames } from "../../agent/checks/invalid-names.ts";
-import { objectionTo, type Circumstances } from "../../agent/checks/objections.ts";
+import { objectionTo, renameBehindFailure, type Circumstances } from "../../agent/checks/objections.ts";
 import { describeObject, objectsOf } from "../../agent/checks/objects.ts";
 import { HERE, placesAmong } from "../../agent/checks/places.ts";
 import { listing, planOf } from "../../agent/checks/plan.ts";
+import { outlineOf } from "../../agent/run/outline.ts";
 import type { ResourceFields, StateResource, Step } from "../../agent/run/resources.ts";
 import { StackFailure } from "../../agent/schedule/runner.ts";
 import { kubeconfigText } from "../../lib/kube/kubeconfig.ts";
@@ -98,6 +99,48 @@ it("finds the objects that a resource stands for", () => {
     [],
     [],
   ]);
+});
+
+it("gives no namespace to an object of a kind that has none, whatever its chart says", () => {
+  const metadata = { name: "a", namespace: "ns" };
+  const found = [
+    resource("kubernetes:rbac.authorization.k8s.io/v1:ClusterRole", "r", { metadata }),
+    resource(
+      "kubernetes:cert-manager.io/v1:ClusterIssuer",
+      "r",
+      { metadata },
+      { outputs: { metadata: { name: "a", uid: "1" } } },
+    ),
+    resource("kubernetes:postgresql.cnpg.io/v1:Cluster", "r", { metadata }),
+  ].flatMap((each) => objectsOf(each).map(describeObject));
+  assert.deepEqual(found, ["ClusterRole a", "ClusterIssuer a", "Cluster ns/a"]);
+});
+
+it("keeps of a resource what names its objects, and drops their content", () => {
+  const data = { large: "x".repeat(1000) };
+  const whole = [
+    resource(MAP, "a", { kind: "ConfigMap", metadata: { name: "a", namespace: "ns", labels: data }, data }),
+    resource(
+      "kubernetes:helm.sh/v3:Release",
+      "r",
+      { name: "r", namespace: "ns", values: data },
+      { outputs: { resourceNames: { "ConfigMap/v1": ["part"] }, manifest: data } },
+    ),
+  ];
+  assert.deepEqual(whole.map(outlineOf).flatMap(objectsOf).map(describeObject), [
+    "ConfigMap ns/a",
+    "Release ns/r",
+    "ConfigMap ns/part",
+  ]);
+  assert.doesNotMatch(JSON.stringify(whole.map(outlineOf)), /large/);
+});
+
+it("sees a rename behind a failed preview in what the preview did not reach", () => {
+  const state = [...PROVIDERS, map("a", "x"), map("unreached", "y")];
+  const judge = (steps: Step[]) => renameBehindFailure(planOf(steps, state, surroundings), state, () => {});
+  assert.match(judge([create(map("b", "x"))])!.message, /live ConfigMap ns\/x,.*\n.*"b": aliases: \[\{ name: "a" \}\]/);
+  assert.equal(judge([create(map("b", "z"))]), undefined);
+  assert.equal(judge([step("same", map("a", "x"), map("b", "x"))]), undefined);
 });
 
 describe("an object that is deleted under one URN and declared under another", () => {

@@ -4,7 +4,7 @@ import path from "node:path";
 import { describe, it } from "node:test";
 import { planOf } from "../../agent/checks/plan.ts";
 import { claimsOf, isSameObject, type Claim } from "../../agent/ownership/claims.ts";
-import { aboutToGo, ownedByOthers, writesOf } from "../../agent/ownership/conflicts.ts";
+import { aboutToGo, contested, ownedByOthers, writesOf } from "../../agent/ownership/conflicts.ts";
 import { claimsAfter, claimsIn } from "../../agent/ownership/state-claims.ts";
 import type { StateResource, Step } from "../../agent/run/resources.ts";
 import type { StateSummary } from "../../agent/run/state.ts";
@@ -50,6 +50,12 @@ describe("claims", () => {
     assert.deepEqual(namesOf(claimsIn(stateOf(resources, [creating]), SURROUNDINGS)), ["chart", "half", "part"]);
   });
 
+  it("on a namespace that two stacks held already are not contested, while all others are", () => {
+    const shared = claimsOf([object("Namespace", "old"), object("Namespace", "new"), SETTINGS], here);
+    const held = claimsOf([object("Namespace", "old"), SETTINGS], here);
+    assert.deepEqual(namesOf(contested(shared, held)), ["new", "settings"]);
+  });
+
   it("follow an update's steps, and leave what a targeted one does not mention", () => {
     const [replaced, aliased] = [map("replaced"), map("aliased")];
     const successor = { ...replaced, id: "default/successor" };
@@ -57,6 +63,7 @@ describe("claims", () => {
     const steps = [
       step("refresh", map("vanished")),
       step("create", undefined, map("created")),
+      step("same", undefined, object("ConfigMap", "", "v1", { metadata: { name: "left-out", namespace: "a" } })),
       step("same", aliased, { ...aliased, urn: `${aliased.urn}-renamed` }),
       step("replace", replaced, successor),
       step("delete-replaced", replaced),
