@@ -1,18 +1,31 @@
 // Between the link's messages and the model. What arrives is checked, since the peer may be of another version.
 import { FleetError } from "../lib/model/errors.ts";
+import type { HealthCheck } from "../lib/model/health.ts";
 import type { Assignment, Intent } from "../lib/model/intent.ts";
 import type { JsonObject } from "../lib/model/json.ts";
-import { MAX_MESSAGE_LENGTH, OPERATIONS, REASONS, REPORTED_PHASES, type Report } from "../lib/model/report.ts";
+import {
+  HEALTH_STATES,
+  MAX_MESSAGE_LENGTH,
+  OPERATIONS,
+  REASONS,
+  REPORTED_PHASES,
+  type Report,
+} from "../lib/model/report.ts";
 import type * as wire from "./gen/stackfleet/v1/link.ts";
 
-export function assignmentToWire({ intent, isFromCluster, ...rest }: Assignment): wire.Assignment {
-  return { ...rest, intentJson: JSON.stringify(intent) };
+export function assignmentToWire({ intent, checks, isFromCluster, ...rest }: Assignment): wire.Assignment {
+  return { ...rest, intentJson: JSON.stringify(intent), checksJson: checks && JSON.stringify(checks) };
 }
 
-export function assignmentFromWire({ intentJson, goal, ...rest }: wire.Assignment): Assignment {
+export function assignmentFromWire({ intentJson, checksJson, goal, ...rest }: wire.Assignment): Assignment {
   // The uid names a folder on the agent.
   if (!/^[0-9a-f]{20}$/.test(rest.uid)) throw new FleetError("invalid", `"${rest.uid}" is not a stack's uid.`);
-  return { ...rest, goal: oneOf(["up", "destroy", "orphan"], goal), intent: JSON.parse(intentJson) as Intent };
+  return {
+    ...rest,
+    goal: oneOf(["up", "destroy", "orphan"], goal),
+    intent: JSON.parse(intentJson) as Intent,
+    ...(checksJson !== undefined && { checks: JSON.parse(checksJson) as HealthCheck[] }),
+  };
 }
 
 export function reportToWire({ outputs, failures, project, ...rest }: Report): wire.Report {
@@ -25,6 +38,7 @@ export function reportFromWire({
   message,
   outputsJson,
   lastRun,
+  health,
   objectId,
   ...rest
 }: wire.Report): Report {
@@ -34,6 +48,11 @@ export function reportFromWire({
     reason: reason === undefined ? undefined : (REASONS.find((known) => known === reason) ?? "AgentError"),
     message: message?.slice(0, MAX_MESSAGE_LENGTH),
     outputs: outputsJson === undefined ? undefined : (JSON.parse(outputsJson) as JsonObject),
+    health: health && {
+      ...health,
+      state: oneOf(HEALTH_STATES, health.state),
+      message: health.message?.slice(0, MAX_MESSAGE_LENGTH),
+    },
     lastRun: lastRun && {
       ...lastRun,
       operation: oneOf(OPERATIONS, lastRun.operation),

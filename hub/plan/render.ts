@@ -197,7 +197,7 @@ function overridesFor(spec: StoredSpec, site: Site): JsonObject[] {
   return (spec.overrides ?? []).filter(({ match }) => matches(match, site)).map(({ template }) => template);
 }
 
-function matches({ customers, clusters, regions }: Match, site: Site): boolean {
+export function matches({ customers, clusters, regions }: Match, site: Site): boolean {
   return (
     matchesRegion(regions, site.region) &&
     selects(clusters, site.cluster) &&

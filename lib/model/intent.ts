@@ -1,3 +1,4 @@
+import type { HealthCheck } from "./health.ts";
 import type { Naming } from "./naming.ts";
 import type { PinnedSource } from "./source.ts";
 import type { RunSpec } from "./template.ts";
@@ -108,4 +109,6 @@ export interface Assignment {
   binding?: Binding;
   /** The state has held resources, so a run that finds none must stall. */
   deployed: boolean;
+  /** Those of its wave, for as long as its rollout lasts. They cause no run, so they are in neither digest nor serial. */
+  checks?: HealthCheck[];
 }

@@ -6,9 +6,11 @@ import type { Labels } from "./names.ts";
 import { namingSchema } from "./naming.ts";
 import type { Path, Problem } from "./problem.ts";
 import { programManifest, stackManifest, type ProgramManifest, type StackManifest } from "./pulumi-objects.ts";
+import { rolloutSchema } from "./rollout-policy.ts";
 import { check, dnsLabel, fields, jsonMap, labels, regionGlobs, selector, type Checked } from "./schema.ts";
 import { suggestion } from "./suggest.ts";
 import { setProblems, stackProblems } from "./template-checks.ts";
+import { windowSchema, type Window } from "./windows.ts";
 
 export const API_VERSION = "stackfleet.dev/v1";
 
@@ -24,6 +26,7 @@ const customerSpec = fields({
   config: jsonMap.optional(),
   clusters: z.record(dnsLabel, dnsLabel).optional(),
   adopt: z.array(adoptionSchema).optional(),
+  windows: z.array(windowSchema).optional(),
   aliases: aliasesSchema.optional(),
 });
 
@@ -39,6 +42,7 @@ const setSpec = fields({
   dependsOn: z.array(fields({ set: dnsLabel, config: z.record(z.string(), z.string().min(1)).optional() })).optional(),
   naming: namingSchema.optional(),
   guard: fields({ maxDeletes: z.int().min(0) }).optional(),
+  rollout: rolloutSchema.optional(),
   aliases: aliasesSchema.optional(),
 });
 
@@ -86,11 +90,12 @@ export interface Customer {
   config: JsonObject;
   clusters: Record<string, string>;
   adopt?: Adoption[];
+  windows?: Window[];
   aliases?: string[];
 }
 
 export function customerOf({ metadata, spec }: CustomerManifest): Customer {
-  const { regions, homeRegion = regions[0] ?? "", config = {}, clusters = {}, adopt, aliases } = spec;
+  const { regions, homeRegion = regions[0] ?? "", config = {}, clusters = {}, adopt, windows, aliases } = spec;
   return {
     name: metadata.name,
     labels: metadata.labels ?? {},
@@ -99,6 +104,7 @@ export function customerOf({ metadata, spec }: CustomerManifest): Customer {
     config,
     clusters,
     ...(adopt && { adopt }),
+    ...(windows && { windows }),
     ...(aliases && { aliases }),
   };
 }

@@ -23,6 +23,9 @@ export const REASONS = [
   "DependencyStalled",
   "OutputMissing",
   "AwaitingDependents",
+  "AwaitingHealth",
+  "Unhealthy",
+  "DeadlineMissed",
   // From either.
   "AwaitingPredecessor",
   "BindingChanged",
@@ -92,6 +95,20 @@ export interface Run {
   changes?: Changes;
 }
 
+export const HEALTH_STATES = ["checking", "healthy", "unhealthy"] as const;
+
+/** How a Ready stack's workloads and checks are doing. */
+export interface Health {
+  /** `checking` lasts from the end of a run, or from new checks, until all have passed or one has failed. */
+  state: (typeof HEALTH_STATES)[number];
+  /** What is awaited, or what is wrong. */
+  message?: string;
+  /** The `digestOf` the assignment's checks that this takes in. Absent if it has none. */
+  checks?: string;
+  /** Grows each time that the stack turns unhealthy, which tells the hub of a relapse whose report it never got. */
+  lapses: number;
+}
+
 /** What an agent tells the hub about one stack. Each report replaces the one before. */
 export interface Report {
   uid: string;
@@ -116,6 +133,8 @@ export interface Report {
   /** The digest of an `OutputsBlob`. Present when an output is secret or they are too large to go inline. */
   outputsBlob?: string;
   lastRun?: Run;
+  /** Only in the phase Ready, and from its first report on. Absent if there is nothing to watch. */
+  health?: Health;
   /** Failed attempts in a row on this assignment. */
   failures?: number;
   /** From Pulumi.yaml, once the source has been read. */

@@ -90,6 +90,7 @@ export interface Assignment {
   binding?: Binding | undefined;
   deployed: boolean;
   request?: string | undefined;
+  checksJson?: string | undefined;
 }
 
 export interface Binding {
@@ -122,6 +123,14 @@ export interface Report {
     | undefined;
   /** For a Stack object in the cluster, which has no assignment: its `namespace.name`. */
   objectId?: string | undefined;
+  health?: Health | undefined;
+}
+
+export interface Health {
+  state: string;
+  message?: string | undefined;
+  checks?: string | undefined;
+  lapses: number;
 }
 
 export interface Run {
@@ -1009,6 +1018,7 @@ function createBaseAssignment(): Assignment {
     binding: undefined,
     deployed: false,
     request: undefined,
+    checksJson: undefined,
   };
 }
 
@@ -1043,6 +1053,9 @@ export const Assignment: MessageFns<Assignment> = {
     }
     if (message.request !== undefined) {
       writer.uint32(82).string(message.request);
+    }
+    if (message.checksJson !== undefined) {
+      writer.uint32(90).string(message.checksJson);
     }
     return writer;
   },
@@ -1140,6 +1153,14 @@ export const Assignment: MessageFns<Assignment> = {
             message.request = reader.string();
             continue;
           }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.checksJson = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1169,6 +1190,7 @@ export const Assignment: MessageFns<Assignment> = {
       : undefined;
     message.deployed = object.deployed ?? false;
     message.request = object.request ?? undefined;
+    message.checksJson = object.checksJson ?? undefined;
     return message;
   },
 };
@@ -1336,6 +1358,7 @@ function createBaseReport(): Report {
     outputsBlob: undefined,
     lastRun: undefined,
     objectId: undefined,
+    health: undefined,
   };
 }
 
@@ -1385,6 +1408,9 @@ export const Report: MessageFns<Report> = {
     }
     if (message.objectId !== undefined) {
       writer.uint32(122).string(message.objectId);
+    }
+    if (message.health !== undefined) {
+      Health.encode(message.health, writer.uint32(130).fork()).join();
     }
     return writer;
   },
@@ -1522,6 +1548,14 @@ export const Report: MessageFns<Report> = {
             message.objectId = reader.string();
             continue;
           }
+          case 16: {
+            if (tag !== 130) {
+              break;
+            }
+
+            message.health = Health.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1558,6 +1592,100 @@ export const Report: MessageFns<Report> = {
       ? Run.fromPartial(object.lastRun)
       : undefined;
     message.objectId = object.objectId ?? undefined;
+    message.health = (object.health !== undefined && object.health !== null)
+      ? Health.fromPartial(object.health)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseHealth(): Health {
+  return { state: "", message: undefined, checks: undefined, lapses: 0 };
+}
+
+export const Health: MessageFns<Health> = {
+  encode(message: Health, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.state !== "") {
+      writer.uint32(10).string(message.state);
+    }
+    if (message.message !== undefined) {
+      writer.uint32(18).string(message.message);
+    }
+    if (message.checks !== undefined) {
+      writer.uint32(26).string(message.checks);
+    }
+    if (message.lapses !== 0) {
+      writer.uint32(32).uint32(message.lapses);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Health {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseHealth();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.state = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.checks = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.lapses = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Health>): Health {
+    return Health.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Health>): Health {
+    const message = createBaseHealth();
+    message.state = object.state ?? "";
+    message.message = object.message ?? undefined;
+    message.checks = object.checks ?? undefined;
+    message.lapses = object.lapses ?? 0;
     return message;
   },
 };
