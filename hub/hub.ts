@@ -17,6 +17,8 @@ export interface Hub {
   log: Logger;
   /** Has a set's job run soon. It never fails: the sweep makes up for a wake-up that is lost. */
   wakeSet(name: string): Promise<void>;
+  /** The same for a timer. Each run of the job sets its timers again, so they outlive any hub. */
+  wakeSetAfter(name: string, delayMs: number): Promise<void>;
   wakeAllSets(): Promise<void>;
   /** Looks at one of `pollTargetsOf` soon. It never fails either. */
   pollNow(target: string): Promise<void>;

@@ -58,6 +58,7 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
     // Filled in below, as each port is bound.
     addresses: { api: "", agent: "" },
     wakeSet: (name) => jobs.wakeSet(name),
+    wakeSetAfter: (name, delayMs) => jobs.wakeSetAfter(name, delayMs),
     wakeAllSets: () => jobs.wakeAllSets(),
     pollNow: (target) => jobs.pollNow(target),
   };

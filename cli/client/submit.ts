@@ -31,7 +31,9 @@ async function hubsMistakes(
   if (manifests.length === 0) return [];
   const documents = manifests.map(({ manifest }) => ({ manifestJson: JSON.stringify(manifest), archives: {} }));
   return withHub(context, ({ fleet }) =>
-    fleet.apply(requests({ documents, dryRun: true, cluster }), { timeoutMs: SECOND_OPINION_TIMEOUT_MS }),
+    fleet.apply(requests({ documents, dryRun: true, noRollout: false, cluster }), {
+      timeoutMs: SECOND_OPINION_TIMEOUT_MS,
+    }),
   )
     .then(({ problems }) => located(problems, manifests))
     .catch(() => []);
@@ -51,7 +53,7 @@ export async function submit(
     manifestJson: JSON.stringify(manifest),
     archives: Object.fromEntries([...archives].map(([dir, archive]) => [dir, digests.get(archive) ?? ""])),
   }));
-  const response = await fleet.apply(requests({ documents, dryRun: false, cluster }));
+  const response = await fleet.apply(requests({ documents, dryRun: false, noRollout: false, cluster }));
   formatMistakes(located(response.warnings, manifests)).forEach(printWarning);
   if (response.problems.length > 0) throw refusal(located(response.problems, manifests));
   return response;

@@ -13,15 +13,16 @@ import type { Hub } from "../hub.ts";
 import { Pinner } from "../jobs/pinner.ts";
 import { writeSet } from "../jobs/sources.ts";
 import { clusterOfSet, displayName } from "../plan/ids.ts";
-import type { SetRecord } from "../plan/inputs.ts";
+import { contentDigest, type SetRecord } from "../plan/inputs.ts";
 import { programIdOf, programLookUps } from "../plan/programs.ts";
-import { clusters, customers, programs, sets } from "../store/collections.ts";
+import { clusters, customers, programs, progress, sets } from "../store/collections.ts";
 import { changeFleet, type FleetChange } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
 import { readNewestRevision } from "../store/subjects.ts";
 import type { Collection } from "../store/transaction.ts";
 import { checkEdits, edit, type Edit } from "./check-edits.ts";
 import { problem, readDocuments, type Wanted } from "./documents.ts";
+import { whyNotStarted } from "./not-started.ts";
 import { orderRenames, resolveRenames } from "./renames.ts";
 
 const MAX_PROBLEMS = 1000;
@@ -29,7 +30,7 @@ const MAX_PROBLEMS = 1000;
 /** Checks all of the documents, then stores all of them or none. */
 export async function apply(
   hub: Hub,
-  { documents, dryRun, cluster }: ApplyRequest,
+  { documents, dryRun, cluster, noRollout }: ApplyRequest,
   signal: AbortSignal,
 ): Promise<ApplyResponse> {
   const { store, sealer } = hub;
@@ -75,7 +76,9 @@ export async function apply(
         name: programIdOf(each.after.name),
       };
     await Promise.all(
-      allSetEdits.map(async (each) => (applied[each.document] = await applySet(store, change, each, pinner))),
+      allSetEdits.map(
+        async (each) => (applied[each.document] = await applySet(store, change, each, pinner, noRollout)),
+      ),
     );
     return { problems, warnings, applied };
   });
@@ -153,14 +156,13 @@ async function applySet(
   change: FleetChange,
   { before, former, after, replaces }: Edit<SetRecord>,
   pinner: Pinner,
+  noRollout: boolean,
 ): Promise<Applied> {
-  const stored = writeSet(
-    change,
-    before,
-    await readNewestRevision(store, former ?? before?.value),
-    after,
-    await pinner.pin(after),
-  );
+  const newest = await readNewestRevision(store, former ?? before?.value);
+  const pinning = await pinner.pin(after);
+  const stored = writeSet(change, before, newest, after, pinning, noRollout ? "held" : "applied");
+  const state = (await store.get(progress, former?.name ?? after.name))?.value;
+  const digest = pinning.error === undefined ? contentDigest({ ...after, pins: pinning.pins }) : undefined;
   return {
     kind: clusterOfSet(after.name) === undefined ? "StackSet" : "Stack",
     name: displayName(after.name),
@@ -168,6 +170,7 @@ async function applySet(
     action: actionOf(before, stored !== before?.value, replaces),
     revision: stored.revision?.generation === change.generation ? stored.revision.number : undefined,
     sourceError: stored.sourceError,
+    notStarted: digest && whyNotStarted(stored, digest, state?.setBorn === after.born ? state : undefined)?.message,
   };
 }
 

@@ -1,10 +1,10 @@
 import { matchesLabels, parseLabelSelector, type Selectable } from "../../lib/model/selector.ts";
-import { commitOf, pinSource, sourceKey, sourcesOf } from "../../lib/model/source.ts";
 import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { batches } from "../../proto/transport.ts";
 import { maskSealed } from "../auth/sealer.ts";
 import { CONCERNS } from "../plan/condition.ts";
-import { clusters, connections, customers, sets } from "../store/collections.ts";
+import { commitOfRevision } from "../plan/inputs.ts";
+import { clusters, connections, customers, freezes, ONLY, sets } from "../store/collections.ts";
 import { COUNTS, readTallies } from "../store/stacks.ts";
 import { pagesOf, type Store } from "../store/store.ts";
 import { readNewestRevision } from "../store/subjects.ts";
@@ -55,14 +55,11 @@ export async function listSets(store: Store, filter: api.NameFilter): Promise<ap
     records.map(async (set) => {
       const { name, labels, spec, aliases, sourceError } = set;
       const revision = await readNewestRevision(store, set);
-      const [source] = revision
-        ? sourcesOf(revision.spec).map((each) => pinSource(each, revision.pins[sourceKey(each)] ?? ""))
-        : [];
       const own = bySet.get(name) ?? [];
       return {
         ...{ name, labels, sourceError, per: spec.per, specJson: maskSealed(JSON.stringify({ ...spec, aliases })) },
         revision: revision?.number,
-        commit: source && commitOf(source),
+        commit: revision && commitOfRevision(revision),
         stacks: total(own),
         upToDate: total(own.filter(isUpToDate)),
       };
@@ -103,10 +100,12 @@ export async function statusOf(store: Store, filter: api.StackFilter): Promise<a
     listClusters(store, { names: filter.clusters }),
   ]);
   const unknown = tallies.some(({ phase }) => phase === "Unknown") ? await findUnknown(query, filter) : [];
+  const freeze = (await store.get(freezes, ONLY))?.value;
   const rollouts = await rolloutViews(store, [...new Set(tallies.map(({ set }) => set))].sort());
   return {
     regions: regionCounts(tallies),
-    rollouts: rollouts.filter(({ state }) => state !== "Succeeded"),
+    rollouts: rollouts.filter(({ finishedAt, isOverBudget }) => finishedAt === undefined || isOverBudget),
+    freeze: freeze && { by: freeze.by, at: new Date(freeze.atMs).toISOString(), reason: freeze.reason },
     attention: attentionViews(query, [...concerning, ...unknown]),
     silentClusters: allClusters.filter(
       ({ connected, region }) => !connected && (filter.regions.length === 0 || filter.regions.includes(region)),

@@ -1,15 +1,17 @@
 import { Progress, StackFilter, type Scope } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { concernOf } from "../plan/condition.ts";
-import type { Lane, Slot, Stack } from "../plan/stack.ts";
-import { verdictOf } from "../rollout/verdict.ts";
-import { nextStep, type Release } from "../rollout/waves.ts";
+import type { Stack } from "../plan/stack.ts";
+import { releasesOf, type Release } from "../rollout/standing.ts";
+import { isAtGate, verdictOf } from "../rollout/verdict.ts";
 import { progress, sets } from "../store/collections.ts";
 import { currentGeneration, isPlanned, settledRename } from "../store/fleet-changes.ts";
-import { readReleases, tallyOf, type Tally } from "../store/stacks.ts";
+import { readSituationOf, type SetSituation } from "../store/situation.ts";
+import { tallyOf, type Tally } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import { namespaceRemovals } from "./removal-namespaces.ts";
 import { underPresentNames } from "./renamed-scope.ts";
-import { blockerOf, rolloutViews } from "./rollout-views.ts";
+import { describeFailure } from "./blockers.ts";
+import { outlookOf } from "./set-outlook.ts";
 import { StackQuery } from "./stack-query.ts";
 import {
   attentionViews,
@@ -30,6 +32,7 @@ interface Finding {
   errors: string[];
   /** The sets of which it looked at every stack. */
   wholeSets?: string[];
+  needsApproval?: true;
 }
 
 export async function progressOf(store: Store, scope: Scope): Promise<Progress> {
@@ -68,26 +71,22 @@ async function readProgress(store: Store, scope: Scope): Promise<Progress> {
 
   const remaining = findings.reduce((sum, finding) => sum + finding.remaining, 0);
   const involved = scope.deletion ? [] : [...new Set([...scope.sets, ...all("tallies").map(({ set }) => set)])].sort();
-  const rollouts = await rolloutViews(store, involved);
-  const halts = [
-    ...(
-      await store.getMany(
-        progress,
-        findings.flatMap(({ wholeSets = [] }) => wholeSets),
-      )
-    ).values(),
-  ].flatMap(({ key, value }) =>
-    value.rollout?.halt ? `Set ${key}: ${rollouts.find(({ set }) => set === key)?.blockedBy ?? ""}` : [],
-  );
-  const errors = [...halts, ...all("errors")];
-  const hasFailed = errors.length > 0 || all("stalled").length > 0 || lacksSource || hasNamespace("Stalled");
+  const wholeSets = new Set(findings.flatMap((finding) => finding.wholeSets ?? []));
+  const outlooks = await Promise.all(involved.map((set) => outlookOf(store, set, scope.sets.includes(set))));
+  const whole = outlooks.filter(({ set }) => wholeSets.has(set));
+  // An apply's wait sees its rollout out: past the failures that are within its budget, and to the end of a rollback.
+  const moving = new Set(whole.filter(({ isSeenOut }) => isSeenOut).map(({ set }) => set));
+  const errors = [...whole.flatMap((outlook) => outlook.errors), ...all("errors")];
+  const hasStalled = all("stalled").some(({ set }) => !moving.has(set));
+  const hasFailed = errors.length > 0 || hasStalled || lacksSource || hasNamespace("Stalled");
+  const needsApproval = [...whole, ...findings].some((each) => each.needsApproval);
   // A change of outputs may have been announced to their dependents while the stacks were being read.
   const isOutdated = (await lastAnnouncement(store)) > generation;
-  const isWaiting = remaining + unpinned.length > 0 || isOutdated || hasNamespace("Deleting");
+  const isWaiting = remaining + unpinned.length + moving.size > 0 || isOutdated || hasNamespace("Deleting");
   return {
-    state: hasFailed ? "failed" : isWaiting ? "waiting" : "done",
+    state: hasFailed ? "failed" : needsApproval ? "approval" : isWaiting ? "waiting" : "done",
     regions: regionCounts(all("tallies")),
-    rollouts: rollouts.filter(({ set, state }) => state !== "Succeeded" || scope.sets.includes(set)),
+    rollouts: outlooks.flatMap(({ rollouts }) => rollouts),
     attention: attentionViews(query, [...all("stalled"), ...all("notable")]),
     errors: [...sourceErrors, ...errors],
     total: total(all("tallies")),
@@ -111,7 +110,7 @@ async function inspect(store: Store, query: StackQuery, scope: Scope): Promise<F
   return [...whole, await inspectEach(store, query, scope)];
 }
 
-/** From the counters. Only a stall or a halt within a set can hold up its releases. */
+/** From the counters. */
 async function inspectSets(query: StackQuery, filter: StackFilter): Promise<Finding> {
   const isSelected = ({ lifecycle }: Stack): boolean => lifecycle === "active";
   const tallies = (await query.tallies(filter)).filter(({ phase }) => phase !== "Retired" && phase !== "Deleting");
@@ -129,35 +128,43 @@ async function inspectSets(query: StackQuery, filter: StackFilter): Promise<Find
 
 async function inspectEach(store: Store, query: StackQuery, scope: Scope): Promise<Finding> {
   const finding: Finding = { tallies: [], remaining: 0, stalled: [], notable: [], errors: [] };
-  const releasesBySet = new Map<string, Release[]>();
-  const blockers = new Map<Release, string>();
+  const bySet = new Map<string, SetReleases>();
+  const blockers = new Map<Release, SetSituation>();
   for await (const stack of query.matchingAny(scope.filters)) {
     if (stack.lifecycle !== "active" || scope.sets.includes(stack.set) || stack.touchedIn < scope.touchedSince)
       continue;
-    const releases = releasesBySet.get(stack.set) ?? (await readReleases(store, stack.set));
-    releasesBySet.set(stack.set, releases);
-    const pausedRelease = (lane: Lane, slot: Slot): Release | undefined =>
-      releases.find(
-        (release) => release.lane === lane && release.id === slot.release && nextStep(release).kind === "paused",
-      );
+    const { situation, releases } = bySet.get(stack.set) ?? indexed(await readSituationOf(store, stack.set));
+    bySet.set(stack.set, { situation, releases });
     const isSilent = query.isSilent(stack.cluster);
     const verdict = verdictOf(stack, {
       since: scope.touchedSince,
       isSilent,
-      isPaused: (lane, slot) => pausedRelease(lane, slot) !== undefined,
+      releaseOf: (lane, slot) => releases.get(`${lane} ${slot.release}`),
     });
 
     finding.tallies.push(query.seen(tallyOf(stack)));
     if (verdict.kind === "done") continue;
     finding.remaining++;
-    const blocker = verdict.kind === "blocked" ? pausedRelease(verdict.lane, verdict.slot) : undefined;
-    if (blocker) blockers.set(blocker, stack.set);
+    if (verdict.kind === "blocked" && situation) blockers.set(verdict.release, situation);
+    if (verdict.kind === "approval") finding.needsApproval = true;
     if (verdict.kind === "stalled") keepFew(finding.stalled, stack);
     else if (isSilent || concernOf(stack)) keepFew(finding.notable, stack);
   }
-  for (const [release, set] of blockers)
-    finding.errors.push(`Set ${set}: ${(await blockerOf(store, set, release)) ?? ""}`);
+  for (const [release, situation] of blockers)
+    finding.errors.push(`Set ${situation.set.name}: ${(await describeFailure(store, situation, release)) ?? ""}`);
   return finding;
+}
+
+interface SetReleases {
+  situation?: SetSituation;
+  /** By lane and id. */
+  releases: Map<string, Release & { isAtGate: boolean }>;
+}
+
+function indexed(situation: SetSituation | undefined): SetReleases {
+  if (!situation) return { releases: new Map() };
+  const releases = releasesOf(situation).map((release) => ({ ...release, isAtGate: isAtGate(situation, release) }));
+  return { situation, releases: new Map(releases.map((release) => [`${release.lane} ${release.id}`, release])) };
 }
 
 async function inspectDeletion(query: StackQuery, filters: StackFilter[]): Promise<Finding> {

@@ -12,7 +12,7 @@ export interface Sent {
 
 export async function customersReferredTo(store: Store, sent: Sent): Promise<Set<string>> {
   const selectors = (await allSpecs(store, sent))
-    .flatMap((spec) => [spec, ...(spec.overrides ?? []).map(({ match }) => match)])
+    .flatMap((spec) => [spec, ...(spec.overrides ?? []).map(({ match }) => match), ...(spec.rollout?.waves ?? [])])
     .map((match) => match.customers);
   return new Set([
     ...selectors.flatMap((selector) => (Array.isArray(selector) ? selector : [])),

@@ -1,56 +1,104 @@
+import { FleetError } from "../../lib/model/errors.ts";
 import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
-import { conditionOf } from "../plan/condition.ts";
-import { nextStep, waveState, type Release } from "../rollout/waves.ts";
-import { progress } from "../store/collections.ts";
-import { readReleases, slotField, stacks } from "../store/stacks.ts";
+import { advance, queuedRevision } from "../rollout/advance.ts";
+import { failedWave, releaseOf } from "../rollout/standing.ts";
+import type { PastRollout, Rollout, WaveSummary } from "../rollout/state.ts";
+import { stepOf } from "../rollout/step.ts";
+import { estimateMs, stateOf, summariesOf } from "../rollout/summary.ts";
+import { pastRollouts, pastRolloutsKey } from "../store/collections.ts";
+import { readSituationOf, type SetSituation } from "../store/situation.ts";
 import type { Store } from "../store/store.ts";
+import { describeLeftovers, describeStep } from "./blockers.ts";
+import { readPlannedSet } from "./planned-set.ts";
 
-/** The latest rollout of each of these sets that has one. */
+/** With what the set's job is about to decide, so that no view rests on a job that has yet to run. */
+export function advanced(situation: SetSituation): SetSituation {
+  return { ...situation, state: { ...situation.state, ...advance(situation) } };
+}
+
+/** Of each of these sets: the rollouts that are under way, and the latest. */
 export async function rolloutViews(store: Store, sets: string[]): Promise<api.Rollout[]> {
-  const views = [...(await store.getMany(progress, sets))].map(
-    async ([
-      set,
-      {
-        value: { rollout },
-      },
-    ]): Promise<api.Rollout[]> => {
-      if (!rollout) return [];
-      const found = (await readReleases(store, set)).find(
-        ({ lane, id }) => lane === "rollout" && id === rollout.release,
-      );
-      const release = found ?? { lane: "rollout", id: rollout.release, waves: [] };
-      const step = nextStep(release);
-      const isFinished = rollout.waves !== undefined && step.kind === "finished";
-      const waves = release.waves.map((wave) => {
-        const { name, pending, released, ready, failed } = wave;
-        return { name, state: waveState(wave), total: pending + released + ready + failed, ready, failed, deferred: 0 };
-      });
-      const { revision, startedAt, finishedAt } = rollout;
-      const state = isFinished ? "Succeeded" : step.kind === "paused" ? "Paused" : "Progressing";
-      return [{ set, revision, state, blockedBy: await blockerOf(store, set, release), waves, startedAt, finishedAt }];
-    },
-  );
+  const views = sets.map(async (name) => {
+    const found = await readSituationOf(store, name);
+    return found ? currentViews(store, advanced(found)) : [];
+  });
   return (await Promise.all(views)).flat();
 }
 
-/** What a release is waiting for, in a sentence. */
-export async function blockerOf(store: Store, set: string, release: Release): Promise<string | undefined> {
-  const step = nextStep(release);
-  if (step.kind === "finished") return undefined;
-  const { name, pending, released, failed } = step.wave;
-  if (step.kind !== "paused")
-    return `Waiting for ${pending + released} ${pending + released === 1 ? "stack" : "stacks"} in wave ${name}.`;
-  const [example] = await store.find(
-    stacks,
-    "slot",
-    { is: `${set}/${slotField(release.lane, release.id, name, "failed")}` },
-    1,
+export function currentViews(store: Store, situation: SetSituation): Promise<api.Rollout[]> {
+  const shown = situation.state.rollouts.filter(({ end }, index, all) => !end || index === all.length - 1);
+  return Promise.all(shown.map((rollout) => rolloutView(store, situation, rollout)));
+}
+
+export async function getRollout(store: Store, { set, id }: api.RolloutRef, signal: AbortSignal): Promise<api.Rollout> {
+  const situation = advanced(await readPlannedSet(store, set, signal));
+  const { rollouts } = situation.state;
+  const live =
+    id === undefined
+      ? (rollouts.findLast(({ end }) => !end) ?? rollouts.at(-1))
+      : rollouts.find((each) => each.id === id);
+  if (live) return rolloutView(store, situation, live);
+  const past = (await store.get(pastRollouts, pastRolloutsKey(situation.set)))?.value.find((each) => each.id === id);
+  if (past) return pastView(situation.set.name, past);
+  const fault =
+    id === undefined ? `has had no rollout. "stackfleet rollout start ${set}" starts one` : `has no rollout ${id}`;
+  throw new FleetError("not-found", `Set ${set} ${fault}.`);
+}
+
+export async function getRolloutHistory(
+  store: Store,
+  { set }: api.RolloutRef,
+  signal: AbortSignal,
+): Promise<api.RolloutList> {
+  const situation = advanced(await readPlannedSet(store, set, signal));
+  const past = (await store.get(pastRollouts, pastRolloutsKey(situation.set)))?.value ?? [];
+  const live = await Promise.all(situation.state.rollouts.map((rollout) => rolloutView(store, situation, rollout)));
+  // One may have moved to the history between the two reads.
+  const byId = new Map(
+    [...past.map((each) => pastView(situation.set.name, each)), ...live].map((view) => [view.id, view]),
   );
-  if (!example) {
-    const id = (await store.get(progress, set))?.value.rollout?.halt?.id ?? "a stack";
-    return `In wave ${name}, ${id} stalled and has since been retired or deleted. A new revision starts again.`;
+  return { rollouts: [...byId.values()].sort((a, b) => b.id - a.id) };
+}
+
+export async function rolloutView(store: Store, situation: SetSituation, rollout: Rollout): Promise<api.Rollout> {
+  const view = pastView(situation.set.name, rollout, summariesOf(situation, rollout));
+  if (rollout.isWithdrawn) return view;
+  const release = releaseOf(situation, rollout);
+  const isOverBudget = failedWave(release) !== undefined;
+  if (rollout.end) {
+    const message = [rollout.cause, await describeLeftovers(store, situation, release)].filter(Boolean).join(" ");
+    return { ...view, isOverBudget, message: message || undefined };
   }
-  const { reason = "", message = "" } = conditionOf(example.value);
-  const others = failed > 1 ? ` and ${failed - 1} more` : "";
-  return `In wave ${name}, ${example.value.id}${others} stalled (${reason}): ${message.split("\n")[0] ?? ""}`;
+  const step = stepOf(situation, release, rollout);
+  const leftMs = estimateMs(situation, release, step);
+  return {
+    ...view,
+    state: stateOf(step),
+    blockedBy: await describeStep(store, situation, release, step),
+    isOverBudget,
+    queuedRevision: queuedRevision(situation),
+    secondsLeft: leftMs && Math.ceil(leftMs / 1000),
+    waves: view.waves.map((wave) =>
+      step.kind === "soak" && step.wave.name === wave.name ? { ...wave, soakEndsAt: timeOf(step.endsAtMs) } : wave,
+    ),
+  };
+}
+
+function pastView(set: string, rollout: PastRollout, waves: WaveSummary[] = rollout.end?.waves ?? []): api.Rollout {
+  const { id, revision, commit, isUndo = false, scope, events, cause, undoneBy, end } = rollout;
+  const approverOf = (name: string): string | undefined => events.find(({ wave }) => wave === name)?.by;
+  return {
+    ...{ set, id, revision, commit, isUndo, undoneBy, message: cause, isOverBudget: false },
+    state: end?.state ?? "Progressing",
+    regions: scope.regions ?? [],
+    customers: scope.customers ?? [],
+    waves: waves.map((wave) => ({ ...wave, approvedBy: approverOf(wave.name) })),
+    startedAt: timeOf(rollout.startedAtMs),
+    finishedAt: end && timeOf(end.atMs),
+    events: events.map(({ atMs, ...event }) => ({ ...event, at: timeOf(atMs) })),
+  };
+}
+
+function timeOf(ms: number): string {
+  return new Date(ms).toISOString();
 }

@@ -12,9 +12,20 @@ import { serveAgent } from "../sync/session.ts";
 import { apply } from "./apply.ts";
 import { deleteObjects } from "./delete.ts";
 import { listClusters, listCustomers, listRollouts, listSets, listStacks, statusOf } from "./listings.ts";
+import { pin, unpin } from "./pins.ts";
 import { progressOf } from "./progress.ts";
 import { prune } from "./prune.ts";
 import { reconcile } from "./reconcile.ts";
+import {
+  abortRollout,
+  approveRollout,
+  pauseRollout,
+  resumeRollout,
+  setFreeze,
+  startRollout,
+  undoRollout,
+} from "./rollout-orders.ts";
+import { getRollout, getRolloutHistory } from "./rollout-views.ts";
 import { deleteSecret, setSecret } from "./secrets.ts";
 import { cancelRun, exportState, getHistory, getOutputs, readLogs, unlock } from "./stack-details.ts";
 
@@ -27,7 +38,8 @@ export function fleetService(hub: Hub): FleetServiceImplementation {
       signal.throwIfAborted();
       const documents = requests.flatMap((request) => request.documents);
       const dryRun = requests.some((request) => request.dryRun);
-      return apply(hub, { documents, dryRun, cluster: requests[0]?.cluster }, signal);
+      const noRollout = requests.some((request) => request.noRollout);
+      return apply(hub, { documents, dryRun, noRollout, cluster: requests[0]?.cluster }, signal);
     },
     delete: (request, { signal }) => deleteObjects(hub, request, signal),
     prune: (request, { signal }) => prune(hub, request, signal),
@@ -38,6 +50,17 @@ export function fleetService(hub: Hub): FleetServiceImplementation {
     listSets: async (filter) => ({ sets: await listSets(store, filter) }),
     listClusters: async (filter) => ({ clusters: await listClusters(store, filter) }),
     listRollouts: async (filter) => ({ rollouts: await listRollouts(store, filter) }),
+    getRollout: (request, { signal }) => getRollout(store, request, signal),
+    getRolloutHistory: (request, { signal }) => getRolloutHistory(store, request, signal),
+    startRollout: (request, { signal }) => startRollout(hub, request, signal),
+    pauseRollout: (request, { signal }) => pauseRollout(hub, request, signal),
+    resumeRollout: (request, { signal }) => resumeRollout(hub, request, signal),
+    approveRollout: (request, { signal }) => approveRollout(hub, request, signal),
+    abortRollout: (request, { signal }) => abortRollout(hub, request, signal),
+    undoRollout: (request, { signal }) => undoRollout(hub, request, signal),
+    pin: (request, { signal }) => pin(hub, request, signal),
+    unpin: (request, { signal }) => unpin(hub, request, signal),
+    setFreeze: (request) => setFreeze(hub, request).then(() => ({})),
     getOutputs: (request) => getOutputs(hub, request),
     readLogs: (request, { signal }) => readLogs(hub, request, signal),
     getHistory: (request, { signal }) => getHistory(hub, request, signal),

@@ -1,5 +1,5 @@
 import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
-import { concernOf, conditionOf, CONCERNS, queuedSlot, type Concern } from "../plan/condition.ts";
+import { concernOf, conditionOf, CONCERNS, healthOf, queuedSlot, type Concern } from "../plan/condition.ts";
 import type { Stack } from "../plan/stack.ts";
 import { tallyOf, type Tally } from "../store/stacks.ts";
 import type { Range } from "../store/store.ts";
@@ -24,6 +24,8 @@ export function stackView(query: StackQuery, stack: Stack): api.Stack {
     commit: report?.commit,
     outputsJson: report?.outputs && JSON.stringify(report.outputs),
     lastRun: report?.lastRun,
+    pinnedRevision: stack.pinnedRevision,
+    health: isUnheard ? undefined : healthOf(stack)?.state,
     readOnly: stack.isObserved === true,
   };
 }

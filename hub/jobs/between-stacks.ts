@@ -25,7 +25,7 @@ export async function unblock(job: SetJob): Promise<void> {
 }
 
 async function reconsider(job: SetJob, stack: Stack): Promise<Stack> {
-  if (stack.lifecycle !== "deleting") return grantBinding(job.store, stack);
+  if (stack.lifecycle !== "deleting") return grantBinding(job.store, stack, (await job.store.now()).getTime());
   if (!stack.obstacle) return stack;
   const dependent = await awaitedDependent(job.store, stack);
   if (dependent) return awaitingDependent(stack, dependent.id);

@@ -1,6 +1,17 @@
 import type { Hub } from "../hub.ts";
+import { completedRevisions } from "../rollout/completions.ts";
 import { BLOB_GRACE_MS } from "../store/blob-store.ts";
-import { changes, joinTokens, progress, revisionKey, revisions, sets, stagedChunks } from "../store/collections.ts";
+import {
+  changes,
+  joinTokens,
+  pastRollouts,
+  pastRolloutsKey,
+  progress,
+  revisionKey,
+  revisions,
+  sets,
+  stagedChunks,
+} from "../store/collections.ts";
 import { currentGeneration, settledRename } from "../store/fleet-changes.ts";
 import { COUNTS } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
@@ -29,7 +40,7 @@ export async function collectGarbage({ store, blobs }: Pick<Hub, "store" | "blob
     "age",
     ({ stagedAt }) => now.getTime() - Date.parse(stagedAt) > ABANDONED_AFTER_MS,
   );
-  await collectRevisions(store);
+  await collectFromSets(store);
   await blobs.collect(new Date(now.getTime() - BLOB_GRACE_MS));
 }
 
@@ -53,23 +64,37 @@ async function removeWhile<T>(
   }
 }
 
-async function collectRevisions(store: Store): Promise<void> {
+async function collectFromSets(store: Store): Promise<void> {
   const rename = await settledRename(store);
   // Read before the sets, so that a revision is never judged by a record of its set that is older than it.
-  const keys = await store.keys(revisions);
+  const [keys, histories] = await Promise.all([store.keys(revisions), store.keys(pastRollouts)]);
   const [allSets, plans] = [await store.values(sets), await store.values(progress)];
   const needed = new Set((await store.counters(COUNTS.revisions)).keys());
   for (const { name, born, bornAs = name, revision } of allSets.values()) {
-    const { rollout, completedRevision } = plans.get(name) ?? {};
+    const { rollouts = [], completions } = plans.get(name) ?? {};
     const recent = Array.from({ length: REVISIONS_KEPT }, (_, age) => (revision?.number ?? 0) - age);
-    for (const number of [...recent, rollout?.revision ?? 0, completedRevision ?? 0])
+    for (const number of [
+      ...recent,
+      ...rollouts.map((rollout) => rollout.revision),
+      ...completedRevisions(completions),
+    ])
       needed.add(revisionKey(bornAs, born, number));
   }
   // A set that was renamed meanwhile may have been seen under neither name.
   if ((await settledRename(store)).version !== rename.version) return;
+  await removeAllBut(store, revisions, keys, needed);
+  await removeAllBut(store, pastRollouts, histories, new Set([...allSets.values()].map(pastRolloutsKey)));
+}
+
+async function removeAllBut<T>(
+  store: Store,
+  collection: Collection<T>,
+  keys: string[],
+  needed: Set<string>,
+): Promise<void> {
   for (const key of keys.filter((candidate) => !needed.has(candidate))) {
     await store.transact(async (transaction) =>
-      transaction.write(revisions, key, await store.get(revisions, key), undefined),
+      transaction.write(collection, key, await store.get(collection, key), undefined),
     );
   }
 }

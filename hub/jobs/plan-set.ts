@@ -2,9 +2,14 @@ import { randomBytes } from "node:crypto";
 import { digestOf } from "../../lib/model/json.ts";
 import { Placer } from "../plan/place.ts";
 import { planSubject } from "../plan/plan-subject.ts";
-import { subjectOf } from "../plan/stack.ts";
+import { revisionsUsedBy, subjectOf } from "../plan/stack.ts";
+import { obeyStarts } from "../rollout/advance.ts";
+import { completedRevisions } from "../rollout/completions.ts";
+import { planned, withDropouts } from "../rollout/lifecycle.ts";
 import { changes, placements, sortable, type Change } from "../store/collections.ts";
-import { readReleases, stacks, writeStack } from "../store/stacks.ts";
+import { isPlannedTo } from "../store/fleet-changes.ts";
+import { readSituation } from "../store/situation.ts";
+import { stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf } from "../store/store.ts";
 import {
   candidateSubjects,
@@ -23,46 +28,32 @@ const SUBJECTS_PER_BATCH = 100;
  * so a run that dies is simply repeated.
  */
 export async function planChanges(job: SetJob): Promise<void> {
-  const { store, name, generation } = job;
-  if (job.progress.planned >= generation) return;
+  const { store, set, generation } = job;
+  if (isPlannedTo(job.progress, generation)) return;
   const found = await store.find(changes, "generation", { from: sortable(job.progress.planned + 1) });
   const log = new Map(found.map(({ key, value }) => [key, value]));
 
-  await startRolloutIfDue(job);
-  const { rollout } = job.progress;
-  const isStarting = rollout !== undefined && rollout.waves === undefined;
-  await planSubjects(job, await affectedSubjects(job, log, isStarting), log);
-
-  if (!isStarting) return job.saveProgress({ ...job.progress, planned: generation });
-  const release = (await readReleases(store, name)).find(
-    ({ lane, id }) => lane === "rollout" && id === rollout.release,
-  );
-  const waves = release?.waves.map((wave) => wave.name) ?? [];
-  await job.saveProgress({ ...job.progress, planned: generation, rollout: { ...rollout, waves } });
-}
-
-async function startRolloutIfDue(job: SetJob): Promise<void> {
-  const { set, progress } = job;
   // A set that has been deleted, or created again, inherits nothing.
-  const kept = progress.setBorn === set?.born ? progress : { planned: progress.planned, setBorn: set?.born };
-  if (!set?.revision || kept.rollout?.revision === set.revision.number) {
-    if (kept !== progress) await job.saveProgress(kept);
-    return;
-  }
-  const release = Math.max(job.generation, set.revision.generation);
-  const startedAt = (await job.store.now()).toISOString();
-  await job.saveProgress({ ...kept, rollout: { release, revision: set.revision.number, startedAt } });
+  if (job.progress.setBorn !== set?.born)
+    await job.saveProgress({ planned: job.progress.planned, setBorn: set?.born, rollouts: [] });
+  // In the same pass as the other changes of their apply, so that a stack gets them together.
+  if (set && log.has(`set/${set.name}`))
+    await job.saveProgress({ ...job.progress, ...obeyStarts(await readSituation(store, set, job.progress)) });
+  const { mustReplan = false } = job.progress;
+  await planSubjects(job, await affectedSubjects(job, log, mustReplan), log);
+  const state = set && mustReplan && planned(await readSituation(store, set, job.progress));
+  await job.saveProgress({ ...job.progress, ...state, planned: generation });
 }
 
 /** The subjects to plan, each with the generation of the change that is the reason. */
 async function affectedSubjects(
   job: SetJob,
   log: Map<string, Change>,
-  isStarting: boolean,
+  isWholeSet: boolean,
 ): Promise<Map<string, number>> {
   const { store, name, set } = job;
   const subjects = new Map<string, number>();
-  if (isStarting || log.has(`set/${name}`)) {
+  if (isWholeSet || log.has(`set/${name}`)) {
     for (const subject of set ? await candidateSubjects(store, set) : []) subjects.set(subject, job.generation);
     for await (const entries of store.scan(stacks, "subject", { prefix: `${name}/` })) {
       for (const { value } of entries) subjects.set(value.slice(name.length + 1), job.generation);
@@ -98,14 +89,21 @@ export async function planSubjects(
   subjects: Map<string, number>,
   log: Map<string, Change>,
 ): Promise<void> {
-  const { store, name, set, progress, generation } = job;
+  const { store, name, set, generation } = job;
   for (const names of pagesOf([...subjects.keys()], SUBJECTS_PER_BATCH)) {
     await job.transact(async (transaction) => {
-      const [clusterLoads, stored] = await Promise.all([readClusterLoads(store), readSubjects(store, name, names)]);
-      const inUse = stored
-        .flatMap((subject) => subject.stacks)
-        .flatMap(({ value }) => [value.released, ...Object.values(value.slots)]);
-      const numbers = [set?.revision?.number, progress.completedRevision, ...inUse.map((user) => user?.revision)];
+      const { progress } = job;
+      const [clusterLoads, stored, now] = await Promise.all([
+        readClusterLoads(store),
+        readSubjects(store, name, names),
+        store.now(),
+      ]);
+      const numbers = [
+        set?.revision?.number,
+        ...completedRevisions(progress.completions),
+        ...progress.rollouts.map(({ revision }) => revision),
+        ...stored.flatMap((subject) => subject.stacks).flatMap(({ value }) => revisionsUsedBy(value)),
+      ];
       const revisions = set ? await readRevisions(store, set, numbers) : new Map<never, never>();
       const orphanNames = set && (await readOrphanNames(store, set, stored));
       const setDeletion = log.get(`set/${name}`)?.deletion;
@@ -113,6 +111,7 @@ export async function planSubjects(
         const context = {
           ...progress,
           generation,
+          nowMs: now.getTime(),
           set,
           setDeletion,
           revisions,
@@ -133,17 +132,14 @@ export async function planSubjects(
         }));
       });
 
-      const halt = plans.find(({ plan }) => plan.halt)?.plan.halt;
-      const { rollout } = job.progress;
-      // Before the stack loses its slot, so that a crash between the two cannot lift the pause.
-      if (halt && rollout?.waves && !rollout.halt)
-        await job.saveProgress({ ...job.progress, rollout: { ...rollout, halt } });
+      const dropouts = plans.flatMap(({ plan }) => plan.dropouts);
+      if (dropouts.length > 0) job.writeProgress(transaction, { ...progress, ...withDropouts(progress, dropouts) });
 
       for (const { subject, plan } of plans) {
-        const planned = new Map(plan.stacks.map((stack) => [stack.uid, stack]));
+        const wanted = new Map(plan.stacks.map((stack) => [stack.uid, stack]));
         const known = new Map(subject.stacks.map((before) => [before.key, before]));
-        for (const uid of new Set([...known.keys(), ...planned.keys()]))
-          writeStack(transaction, known.get(uid), planned.get(uid));
+        for (const uid of new Set([...known.keys(), ...wanted.keys()]))
+          writeStack(transaction, known.get(uid), wanted.get(uid));
         if (digestOf(plan.placement) !== digestOf(subject.placement?.value ?? {})) {
           transaction.write(placements, subject.name, subject.placement, plan.placement);
         }

@@ -28,6 +28,7 @@ export interface JobsOptions {
 export class Jobs {
   readonly #options: JobsOptions;
   readonly #sets: Queue;
+  readonly #timers: Queue;
   readonly #sources: Queue;
   readonly #namespaces: Queue;
   readonly #sweeps: Queue;
@@ -36,6 +37,7 @@ export class Jobs {
   constructor(options: JobsOptions) {
     this.#options = options;
     this.#sets = this.#queue("sets");
+    this.#timers = this.#queue("timers");
     this.#sources = this.#queue("sources");
     this.#namespaces = this.#queue("namespaces");
     this.#sweeps = this.#queue("sweeps");
@@ -43,6 +45,7 @@ export class Jobs {
 
   async start(hub: Hub): Promise<void> {
     this.#work(this.#sets, ({ name }) => advanceSet(hub, name));
+    this.#work(this.#timers, ({ name }) => this.wakeSet(name));
     this.#work(this.#sources, async ({ name }) => {
       if (await pollSources(hub, name)) await this.wakeAllSets();
     });
@@ -55,7 +58,9 @@ export class Jobs {
   async stop(): Promise<void> {
     // Without waiting for jobs: any can be cut off anywhere, and with Redis away the wait would have no end.
     await Promise.allSettled(this.#workers.map((worker) => worker.close(true)));
-    await Promise.allSettled([this.#sets, this.#sources, this.#namespaces, this.#sweeps].map((queue) => queue.close()));
+    await Promise.allSettled(
+      [this.#sets, this.#timers, this.#sources, this.#namespaces, this.#sweeps].map((queue) => queue.close()),
+    );
   }
 
   async wakeSet(name: string): Promise<void> {
@@ -63,6 +68,19 @@ export class Jobs {
     await this.#sets
       .add(name, {}, { deduplication: { id: name, keepLastIfActive: true } })
       .catch(this.#warn("cannot wake a set"));
+  }
+
+  async wakeSetAfter(name: string, delayMs: number): Promise<void> {
+    // A sweep comes first, and sets it again.
+    if (delayMs > 2 * SWEEP_PERIOD_MS) return;
+    // The latest run of the set's job knows its next time, so it replaces the timer of the run before.
+    await this.#timers
+      .add(
+        name,
+        {},
+        { delay: Math.max(1, delayMs), deduplication: { id: name, replace: true, keepLastIfActive: true } },
+      )
+      .catch(this.#warn("cannot set a timer"));
   }
 
   async wakeAllSets(): Promise<void> {

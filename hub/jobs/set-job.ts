@@ -5,6 +5,7 @@ import type { Stack } from "../plan/stack.ts";
 import type { BlobStore } from "../store/blob-store.ts";
 import { lastRename, progress, sets, type SetProgress } from "../store/collections.ts";
 import { currentGeneration, settledRename } from "../store/fleet-changes.ts";
+import { failureMarks } from "../store/slots.ts";
 import { stacks, writeStack } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored, Transaction } from "../store/transaction.ts";
@@ -23,6 +24,7 @@ export class SetJob {
   /** Absent once the set has been deleted. */
   readonly set: SetRecord | undefined;
   readonly #rename: Stored<number>;
+  readonly #written = new WeakMap<Transaction, Stored<SetProgress>>();
   #progress: Stored<SetProgress>;
 
   static async takeOver(hub: Hub, name: string): Promise<SetJob> {
@@ -30,7 +32,7 @@ export class SetJob {
     const rename = await settledRename(store);
     const taken = await store.transact(async (transaction) => {
       const before = await store.get(progress, name);
-      const value = before?.value ?? { planned: 0 };
+      const value = before?.value ?? { planned: 0, rollouts: [] };
       transaction.write(progress, name, before, value);
       // Or a former name would be left with an empty progress, which holds up every wait until the next sweep.
       transaction.fence(lastRename, rename);
@@ -62,14 +64,20 @@ export class SetJob {
     return this.#progress.value;
   }
 
-  transact<T>(decide: (transaction: Transaction) => Promise<T> | T): Promise<T> {
-    return this.store.transact(async (transaction) => {
-      const result = await decide(transaction);
-      // Last, since deciding may have saved the progress.
+  async transact<T>(decide: (transaction: Transaction) => Promise<T> | T): Promise<T> {
+    const { result, written } = await this.store.transact(async (transaction) => {
       transaction.fence(progress, this.#progress);
       transaction.fence(lastRename, this.#rename);
-      return result;
+      return { result: await decide(transaction), written: this.#written.get(transaction) };
     });
+    this.#progress = written ?? this.#progress;
+    return result;
+  }
+
+  /** Within one of this job's transactions. `progress` shows it once that has committed. */
+  writeProgress(transaction: Transaction, value: SetProgress): void {
+    transaction.write(progress, this.name, this.#progress, value);
+    this.#written.set(transaction, { key: this.name, version: transaction.version, value });
   }
 
   async updateStack(uid: string, change: (stack: Stack) => Stack | Promise<Stack>): Promise<void> {
@@ -80,14 +88,14 @@ export class SetJob {
   }
 
   async saveProgress(value: SetProgress): Promise<void> {
-    this.#progress = await this.transact((transaction) => {
-      transaction.write(progress, this.name, this.#progress, value);
-      return { key: this.name, version: transaction.version, value };
-    });
+    await this.transact((transaction) => this.writeProgress(transaction, value));
   }
 
   /** Ends the last run of a deleted set. */
   async dropProgress(): Promise<void> {
-    await this.transact((transaction) => transaction.write(progress, this.name, this.#progress, undefined));
+    await this.transact(async (transaction) => {
+      transaction.write(progress, this.name, this.#progress, undefined);
+      transaction.write(failureMarks, this.name, await this.store.get(failureMarks, this.name), undefined);
+    });
   }
 }

@@ -2,7 +2,7 @@ import { digestOf } from "../../lib/model/json.ts";
 import { isMoving, sourcesOf } from "../../lib/model/source.ts";
 import { resyncPeriodMs } from "../../lib/model/template.ts";
 import type { Hub } from "../hub.ts";
-import type { Revision, SetRecord } from "../plan/inputs.ts";
+import { startOf, type Revision, type SetRecord } from "../plan/inputs.ts";
 import { revisionKey, revisions, sets } from "../store/collections.ts";
 import { changeFleet, type FleetChange } from "../store/fleet-changes.ts";
 import { readNewestRevision } from "../store/subjects.ts";
@@ -16,10 +16,19 @@ export function writeSet(
   newest: Revision | undefined,
   wanted: SetRecord,
   pinning: Pinning,
+  origin: "applied" | "held" | "polled",
 ): SetRecord {
   const { name, born, namespace, spec } = wanted;
   const isSourcePending = (pinning.error !== undefined && pinning.isPending) || undefined;
-  let set: SetRecord = { ...wanted, sourceError: pinning.error, isSourcePending };
+  const isAhead = digestOf([namespace, spec]) !== digestOf([newest?.namespace, newest?.spec]);
+  // A poll may be what finds the source of an apply at last.
+  const isHeld = origin === "polled" ? wanted.isHeld === true : origin === "held";
+  let set: SetRecord = {
+    ...wanted,
+    sourceError: pinning.error,
+    isSourcePending,
+    isHeld: (isHeld && isAhead) || undefined,
+  };
   if (
     pinning.error === undefined &&
     digestOf([namespace, spec, pinning.pins]) !== digestOf([newest?.namespace, newest?.spec, newest?.pins])
@@ -27,7 +36,12 @@ export function writeSet(
     const number = (newest?.number ?? 0) + 1;
     const revision = { set: name, setBorn: born, number, namespace, spec, pins: pinning.pins };
     change.transaction.write(revisions, revisionKey(wanted.bornAs ?? name, born, number), undefined, revision);
-    set = { ...set, revision: { number, generation: change.generation } };
+    const start = { ...startOf(revision), generation: change.generation };
+    const { apply } = set.starts ?? {};
+    const isPolled = origin === "polled" && !isAhead;
+    const starts =
+      isHeld || spec.rollout?.trigger === "manual" ? { apply } : isPolled ? { apply, poll: start } : { apply: start };
+    set = { ...set, revision: { number, generation: change.generation }, starts, isHeld: undefined };
   }
   if (before && digestOf(set) === digestOf(before.value)) return before.value;
   change.transaction.write(sets, name, before, set);
@@ -78,7 +92,8 @@ export async function pollSources(hub: Hub, target: string): Promise<boolean> {
     // An apply in the meantime has seen a later state of the repository.
     const unchanged = found.filter(({ before }) => current.get(before.key)?.version === before.version);
     return unchanged.filter(
-      ({ before, newest, pinning }) => writeSet(change, before, newest, before.value, pinning) !== before.value,
+      ({ before, newest, pinning }) =>
+        writeSet(change, before, newest, before.value, pinning, "polled") !== before.value,
     ).length;
   });
   return result > 0;

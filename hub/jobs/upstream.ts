@@ -1,15 +1,15 @@
 import { canonicalJson, own } from "../../lib/model/json.ts";
-import { concernOf, conditionOf, isUnsettled } from "../plan/condition.ts";
+import { concernOf, conditionOf, isPinnedOff, isUnsettled } from "../plan/condition.ts";
 import { upstreamId, type Output, type Upstream } from "../plan/dependencies.ts";
 import { ownerOfId } from "../plan/ids.ts";
 import type { Dependency } from "../plan/inputs.ts";
 import type { Site } from "../plan/render.ts";
 import { LANES, type Cause, type Stack } from "../plan/stack.ts";
-import { nextStep } from "../rollout/waves.ts";
+import { failedWave, releasesOf } from "../rollout/standing.ts";
 import { progress, sets } from "../store/collections.ts";
-import { currentGeneration } from "../store/fleet-changes.ts";
+import { currentGeneration, isPlannedTo } from "../store/fleet-changes.ts";
 import { readOutputs } from "../store/outputs.ts";
-import { readReleases } from "../store/stacks.ts";
+import { readSituationOf } from "../store/situation.ts";
 import type { Store } from "../store/store.ts";
 import { readByAnyName, readLiveStack } from "../store/subjects.ts";
 import type { SetJob } from "./set-job.ts";
@@ -19,7 +19,7 @@ export async function readUpstream(job: SetJob, dependency: Dependency, site: Si
   const { store } = job;
   const set = await readByAnyName(store, sets, dependency.set);
   const id = upstreamId(set?.name ?? dependency.set, set?.spec.per ?? "cluster", site);
-  if (!set) return { id, unmet: waiting(`${dependency.set}, which has not been applied`) };
+  if (!set) return { id, unmet: waiting(dependency.set, ", which has not been applied") };
   if (set.sourceError !== undefined && !set.revision)
     return { id, unmet: set.isSourcePending ? waiting(id) : stalled(id, hasStalled(set.sourceError)) };
 
@@ -40,7 +40,7 @@ export async function readUpstream(job: SetJob, dependency: Dependency, site: Si
   const { withinMs } = dependency;
   if (withinMs === undefined || (await store.now()).getTime() - Date.parse(stack.succeededAt ?? "") <= withinMs)
     return { id, outputs };
-  const unmet = waiting(`${id} to run again, since its last success is too old`);
+  const unmet = waiting(id, " to run again, since its last success is too old");
   return { id, outputs, unmet, staleRun: stack.report?.lastRun?.id ?? "" };
 }
 
@@ -54,8 +54,8 @@ interface Settling {
 async function readSettling(job: SetJob, id: string, chain: ReadonlySet<string>): Promise<Settling> {
   const { store } = job;
   const readAsOf = async (generation: number): Promise<Settling> => {
-    const planned = (await store.get(progress, ownerOfId(id).set))?.value.planned ?? 0;
-    return { stack: (await readLiveStack(store, id))?.value, awaited: planned < generation ? id : undefined };
+    const isPlanned = isPlannedTo((await store.get(progress, ownerOfId(id).set))?.value, generation);
+    return { stack: (await readLiveStack(store, id))?.value, awaited: isPlanned ? undefined : id };
   };
   const first = await readAsOf(job.generation);
   const needs = first.stack?.released?.needs?.filter((needed) => !chain.has(needed)) ?? [];
@@ -75,14 +75,16 @@ async function isUnderWay(store: Store, stack: Stack): Promise<boolean> {
   return phase === "Running" || phase === "Waiting" || (isUnsettled(stack) && !(await isPaused(store, stack)));
 }
 
-async function isPaused(store: Store, { set, slots }: Stack): Promise<boolean> {
-  const queued = LANES.filter((lane) => slots[lane]?.state === "pending");
-  if (queued.length === 0) return false;
-  return (await readReleases(store, set)).some(
-    (release) =>
-      queued.includes(release.lane) &&
-      slots[release.lane]?.release === release.id &&
-      nextStep(release).kind === "paused",
+async function isPaused(store: Store, stack: Stack): Promise<boolean> {
+  const { set, slots } = stack;
+  // A fix for a stack that has failed goes past a pause.
+  const queued = LANES.filter((lane) => {
+    const slot = slots[lane];
+    return slot?.state === "pending" && !slot.hasFailed && !isPinnedOff(stack, slot);
+  });
+  const situation = queued.length > 0 ? await readSituationOf(store, set) : undefined;
+  return (situation ? releasesOf(situation) : []).some(
+    (release) => queued.includes(release.lane) && slots[release.lane]?.release === release.id && failedWave(release),
   );
 }
 
@@ -96,8 +98,8 @@ async function sealedOutputs({ blobs, sealer }: SetJob, stack: Stack): Promise<R
   return Object.fromEntries(entries);
 }
 
-function waiting(what: string): Cause {
-  return { reason: "AwaitingDependency", message: `Waiting for ${what}.` };
+function waiting(awaited: string, detail = ""): Cause {
+  return { reason: "AwaitingDependency", message: `Waiting for ${awaited}${detail}.`, awaited };
 }
 
 function stalled(id: string, fault: string): Cause {

@@ -1,5 +1,7 @@
-import type { Phase, Reason } from "../../lib/model/report.ts";
-import { currentReport, LANES, type Cause, type Lane, type Slot, type Stack } from "./stack.ts";
+import { formatDuration } from "../../lib/model/duration.ts";
+import { digestOf } from "../../lib/model/json.ts";
+import type { Health, Phase, Reason } from "../../lib/model/report.ts";
+import { currentReport, LANES, type Cause, type Slot, type Stack } from "./stack.ts";
 
 export interface Condition {
   phase: Phase;
@@ -20,17 +22,55 @@ export function conditionOf(stack: Stack): Condition {
   }
 
   const refusal = stack.slots.rollout?.refusal ?? stack.slots.inputs?.refusal;
-  const held = stack.obstacle ?? refusal ?? (report?.reason === "AwaitingHub" ? stack.bindingDenied : undefined);
-  if (held) return { phase: passesByItself(held) ? "Waiting" : "Stalled", ...held };
+  const held = stack.obstacle ?? refusal ?? denialOf(stack);
+  if (held) return { phase: passesByItself(held) ? "Waiting" : "Stalled", reason: held.reason, message: held.message };
   if (!stack.released && !stack.isObserved)
-    return { phase: "Waiting", reason: "AwaitingRelease", message: "Its wave has not begun." };
-  if (!report || report.phase === "Deleted") {
-    return { phase: "Waiting", reason: "AwaitingAgent", message: "Its agent has not reported on this intent yet." };
-  }
-  return { phase: report.phase, reason: report.reason, message: report.message };
+    return { phase: "Waiting", reason: "AwaitingRelease", message: "No revision has been released to it yet." };
+  const phase = !report || report.phase === "Deleted" ? "Waiting" : report.phase;
+  const failure = failureOf(stack);
+  if (failure) return { phase, ...failure };
+  if (!report || report.phase === "Deleted")
+    return { phase, reason: "AwaitingAgent", message: "Its agent has not reported on this intent yet." };
+  const health = healthOf(stack);
+  if (health?.state === "checking") return { phase, reason: "AwaitingHealth", message: health.message };
+  return { phase, reason: report.reason, message: report.message };
 }
 
-function passesByItself({ reason }: Cause): boolean {
+/** What its agent says of the current intent and the current checks. */
+export function healthOf(stack: Stack): Pick<Health, "state" | "message"> | undefined {
+  const report = currentReport(stack);
+  if (report?.phase !== "Ready") return undefined;
+  const checks = stack.slots.rollout?.checks;
+  if (report.health?.checks === (checks && digestOf(checks))) return report.health;
+  return { state: "checking", message: "Its agent has not reported on the current checks yet." };
+}
+
+/** Invariant 4: this is all that passes a gate. */
+export function hasSucceeded(stack: Stack): boolean {
+  return currentReport(stack)?.phase === "Ready" && (healthOf(stack)?.state ?? "healthy") === "healthy";
+}
+
+/** Why its current intent has failed: it has stalled, turned unhealthy or missed its deadline. */
+export function failureOf(stack: Stack): Cause | undefined {
+  const [report, denial, health] = [currentReport(stack), denialOf(stack), healthOf(stack)];
+  if (denial && !passesByItself(denial)) return denial;
+  if (report?.phase === "Stalled") return { reason: report.reason ?? "AgentError", message: report.message ?? "" };
+  if (health?.state === "unhealthy") return { reason: "Unhealthy", message: health.message ?? "" };
+  const { deadline, released } = stack;
+  if (!deadline?.isMissed || deadline.serial !== released?.serial || hasSucceeded(stack)) return undefined;
+  const last =
+    health?.message ?? report?.message ?? (report ? `It is ${report.phase}.` : "Its agent has not reported.");
+  return {
+    reason: "DeadlineMissed",
+    message: `It was not healthy within ${formatDuration(deadline.allowedMs)}. ${last}`,
+  };
+}
+
+export function denialOf(stack: Stack): Cause | undefined {
+  return currentReport(stack)?.reason === "AwaitingHub" ? stack.bindingDenied : undefined;
+}
+
+export function passesByItself({ reason }: Cause): boolean {
   return reason === "NoCluster" || reason === "AwaitingPredecessor" || reason === "AwaitingDependency";
 }
 
@@ -47,21 +87,25 @@ export function isBlocked({ obstacle, bindingDenied, slots }: Stack): boolean {
   return bindingDenied !== undefined || onOthers.some((reason) => reasons.includes(reason));
 }
 
-/** Whether the hub has more to do for it, so that its phase is not the last word. */
+/** Whether the hub has more to do for it or to hear of it, so that its phase is not the last word. */
 export function isUnsettled(stack: Stack): boolean {
-  return queuedSlot(stack) !== undefined || stack.hasNews === true;
+  return (
+    queuedSlot(stack) !== undefined || stack.hasNews === true || (isOnTrial(stack) && healthOf(stack) !== undefined)
+  );
 }
 
-/** The slot of a change that has yet to be released to the stack; the rollout's if there are two. */
+/** Whether a release is waiting to hear how its current intent turns out. */
+function isOnTrial({ slots }: Stack): boolean {
+  return LANES.some((lane) => slots[lane]?.state === "released");
+}
+
+/** The slot of a change that is on its way to the stack; the rollout's if there are two. */
 export function queuedSlot(stack: Stack): Slot | undefined {
-  return LANES.map((lane) => stack.slots[lane]).find((slot) => slot?.state === "pending");
+  return LANES.map((lane) => stack.slots[lane]).find((slot) => slot?.state === "pending" && !isPinnedOff(stack, slot));
 }
 
-export type SlotState = Slot["state"] | "failed";
-
-export function slotStateOf(stack: Stack, lane: Lane): SlotState | undefined {
-  const state = stack.slots[lane]?.state;
-  return state === "released" && conditionOf(stack).phase === "Stalled" ? "failed" : state;
+export function isPinnedOff({ pinnedRevision }: Stack, { revision }: Slot): boolean {
+  return pinnedRevision !== undefined && pinnedRevision !== revision;
 }
 
 /** In the order in which a person should hear of them. */
@@ -73,8 +117,9 @@ export function concernOf(stack: Stack): Concern | undefined {
   if (stack.lifecycle === "orphaned") return undefined;
   if (stack.lifecycle === "retired" || (stack.lifecycle === "deleting" && stack.obstacle)) return "leaving";
   const phase = stack.lifecycle === "deleting" ? currentReport(stack)?.phase : conditionOf(stack).phase;
-  if (phase === "Stalled") return queuedSlot(stack) ? "retrying" : "stalled";
-  if (phase === "Retrying") return "retrying";
+  const hasFailed = stack.lifecycle === "active" && failureOf(stack) !== undefined;
+  if (phase === "Stalled" || (hasFailed && isOnTrial(stack))) return queuedSlot(stack) ? "retrying" : "stalled";
+  if (phase === "Retrying" || hasFailed) return "retrying";
   if (stack.lifecycle === "deleting") return "leaving";
   return stack.obstacle || isBlocked(stack) ? "blocked" : undefined;
 }

@@ -1,92 +1,118 @@
-import { slotStateOf } from "./condition.ts";
-import { release } from "./release.ts";
-import type { Rendering } from "./render.ts";
-import { LANES, type Slot, type Stack } from "./stack.ts";
-
-export interface Rollout {
-  release: number;
-  revision: number;
-  /** Absent while the stacks are being given their slots, which must end before any is released. */
-  waves?: string[];
-  startedAt: string;
-  finishedAt?: string;
-  /** A stack that failed in it and has since been retired or deleted. That mends nothing, so it still counts. */
-  halt?: { wave: string; id: string };
-}
-
-/** Where a set's releases stand. */
-export interface ReleaseState {
-  /** The latest. */
-  rollout?: Rollout;
-  /** The last revision whose rollout reached every stack. New stacks start on it. */
-  completedRevision?: number;
-}
+import { digestOf } from "../../lib/model/json.ts";
+import type { RolloutPolicy } from "../../lib/model/rollout-policy.ts";
+import { hasGates, opensAtMs, waveOf } from "../rollout/policy.ts";
+import type { ReleaseState } from "../rollout/state.ts";
+import { failureOf, isPinnedOff } from "./condition.ts";
+import { joinRollouts } from "./join-rollouts.ts";
+import { needsRun, refusalOf, refused } from "./release.ts";
+import type { Rendering, Site } from "./render.ts";
+import { HOT_FIX_WAVE, mapSlots, settleSlots } from "./slots.ts";
+import type { Lane, Slot, Stack } from "./stack.ts";
 
 export interface EnqueueContext extends ReleaseState {
   generation: number;
+  nowMs: number;
+  site: Site;
+  /** Of the set as last applied. */
+  policy: RolloutPolicy;
   /** The release that a new slot in the inputs lane joins. */
   inputsRelease: number;
   render: (revision: number) => Rendering;
 }
 
-/** Gives a placed, selected stack the slots that will bring it to what it should be. */
-export function enqueue(stack: Stack, context: EnqueueContext): Stack {
-  const { rollout, generation } = context;
-  const isOutside = rollout && !rollout.finishedAt && stack.slots.rollout?.release !== rollout.release;
-  if (!rollout || (rollout.waves && !isOutside)) return followInputs(stack, context);
-
-  const slot = { release: rollout.release, revision: rollout.revision, state: "pending" } as const;
-  if (!rollout.waves) {
-    // A new rollout takes over the inputs on their way, so that a change to a set and its customers arrives as one.
-    return { ...stack, touchedIn: generation, slots: { rollout: { ...slot, wave: waveOf(stack) } } };
-  }
-  if (stack.released?.revision === rollout.revision) return followInputs(stack, context);
-  const slots = { ...stack.slots, rollout: { ...slot, wave: rollout.waves.at(-1) ?? waveOf(stack) } };
-  return followInputs({ ...stack, touchedIn: generation, slots }, context);
+/** Gives a placed, selected stack the slots that will bring it to what it should be. It releases nothing. */
+export function enqueue(before: Stack, context: EnqueueContext): Stack {
+  const { policy, site, nowMs, generation } = context;
+  const joined = joinRollouts({ ...before, wave: waveOf(policy, site) }, context, site);
+  const queued = isTakenOver(joined, context) ? withInputs(joined, undefined) : followChanges(joined, context);
+  // Its windows may be what has changed.
+  const stack = mapSlots(queued, (slot) => {
+    const opensAt = slot.closedUntilMs === undefined ? nowMs : opensAtMs(policy, site, nowMs);
+    return { ...slot, closedUntilMs: opensAt > nowMs ? opensAt : undefined };
+  });
+  const isAsked = !stack.released || stack.slots.inputs?.state === "pending" || turnsOf(stack) !== turnsOf(before);
+  return isAsked ? { ...stack, touchedIn: generation } : stack;
 }
 
-/** One wave for each region. Waves go in name order. */
-function waveOf(stack: Stack): string {
-  return stack.region;
+function turnsOf({ slots }: Stack): string {
+  return digestOf([slots.rollout, slots.inputs].map((slot) => slot && [slot.release, slot.state, slot.refusal]));
+}
+
+/**
+ * A new rollout takes over the inputs on their way, so that a change to a set and its customers arrives as one. Behind
+ * gates that could take days, so there it does so only if they do not fit the revision that the stack is on.
+ */
+function isTakenOver(stack: Stack, { rollouts, render }: EnqueueContext): boolean {
+  const slot = stack.slots.rollout;
+  const rollout = rollouts.find(({ id }) => id === slot?.release);
+  if (!slot || !rollout || rollout.waves || isPinnedOff(stack, slot)) return false;
+  const revision = presentRevision(stack);
+  return (
+    !hasGates(rollout.policy) || (revision !== undefined && render(revision).refusal?.reason === "TemplateInvalid")
+  );
+}
+
+function followChanges(before: Stack, context: EnqueueContext): Stack {
+  const stack = retry(before, "rollout", context);
+  const { rollout } = stack.slots;
+  // The fix for a stack that has failed in a rollout comes at that rollout's revision.
+  if (rollout?.hasFailed && rollout.state !== "ready" && !isPinnedOff(stack, rollout)) return stack;
+  // An output that a rollout's turn waits for is also a change of inputs, and later waves must not get it sooner.
+  // Any other change can wait for that turn.
+  if (before.slots.rollout?.refusal && !stack.released?.needs) return stack;
+  return followInputs(stack, context);
+}
+
+/** A stack that has failed, or was sent nothing, is given another turn as soon as that would come out otherwise. */
+function retry(stack: Stack, lane: Lane, { render, nowMs }: EnqueueContext): Stack {
+  const slot = stack.slots[lane];
+  if (!slot || !isHeld(stack, slot)) return stack;
+  const rendering = render(slot.revision);
+  const refusal = refusalOf(stack, slot, rendering);
+  if (refusal) return refused(stack, lane, { ...slot, refusal }, rendering, nowMs);
+  if (!slot.refusal && !needsRun(stack, rendering)) return stack;
+  return { ...stack, slots: { ...stack.slots, [lane]: { ...slot, state: "pending", refusal: undefined } } };
+}
+
+function isHeld(stack: Stack, { state, refusal, hasFailed }: Slot): boolean {
+  return state === "released" && (refusal ?? hasFailed ?? failureOf(stack)) !== undefined;
+}
+
+/** The one at which changes of inputs reach it. */
+function presentRevision({ pinnedRevision, slots: { rollout }, released, revision }: Stack): number | undefined {
+  const awaitsRollout = rollout?.state === "pending" || rollout?.refusal !== undefined;
+  return pinnedRevision ?? (awaitsRollout ? released?.revision : undefined) ?? revision;
 }
 
 function followInputs(stack: Stack, context: EnqueueContext): Stack {
-  const { generation, completedRevision, render } = context;
-  // A stack that failed, or waits for another, has had its turn. So it goes on at once, even in a paused release.
-  const heldLane = LANES.find((lane) => stack.slots[lane]?.refusal ?? slotStateOf(stack, lane) === "failed");
-  const held = heldLane && stack.slots[heldLane];
-  if (heldLane && held) {
-    const retried = release(keepingItsWave(stack, context), heldLane, held, render(held.revision));
-    const isSame =
-      retried.released?.serial === stack.released?.serial &&
-      retried.slots[heldLane]?.refusal?.message === held.refusal?.message;
-    return isSame ? retried : { ...retried, touchedIn: generation };
-  }
-
-  const revision = Math.max(stack.released?.revision ?? 0, completedRevision ?? 0);
-  if (revision === 0) return { ...stack, touchedIn: generation };
   const { inputs, rollout } = stack.slots;
-  const rendering = render(revision);
+  const revision = presentRevision(stack);
+  if (revision === undefined) return withInputs(stack, undefined);
+  if (inputs?.revision === revision && isHeld(stack, inputs)) return retry(stack, "inputs", context);
+  const rendering = context.render(revision);
   // A customer that fits only the revision on its way waits for that one.
-  if (!stack.released && rendering.refusal?.reason === "TemplateInvalid" && rollout?.state === "pending")
-    return { ...stack, touchedIn: generation };
-  if (revision === stack.released?.revision && rendering.digest === stack.released.digest) {
+  if (!stack.released && rendering.refusal?.reason === "TemplateInvalid" && rollout?.state === "pending") return stack;
+  if (revision === stack.released?.revision && !needsRun(stack, rendering)) {
+    if (!inputs || (inputs.state !== "pending" && !inputs.refusal)) return stack;
     // A change that was reverted before its turn has nothing to wait for.
-    return inputs?.state === "pending" ? release(stack, "inputs", { ...inputs, revision }, rendering) : stack;
+    const over: Slot = { ...inputs, revision, state: "released", refusal: undefined, closedUntilMs: undefined };
+    return settleSlots(withInputs(stack, over), context.nowMs);
   }
-  return withInputsSlot(stack, revision, context);
+  const isHotFix = stack.pinnedRevision !== undefined && revision !== stack.released?.revision;
+  const slot = { release: inputs?.release ?? context.inputsRelease, revision, state: "pending" } as const;
+  return withInputs(
+    stack,
+    isHotFix
+      ? { ...slot, wave: HOT_FIX_WAVE, isUrgent: true }
+      : {
+          ...slot,
+          wave: stack.wave ?? stack.region,
+          hasFailed: inputs?.hasFailed,
+          closedUntilMs: inputs?.closedUntilMs,
+        },
+  );
 }
 
-/** An output that a rollout's turn waits for is also a change of inputs. Later waves must not get it sooner. */
-function keepingItsWave(stack: Stack, context: EnqueueContext): Stack {
-  const { released, slots } = stack;
-  if (slots.rollout?.refusal?.reason !== "AwaitingDependency" || slots.inputs || !released?.needs) return stack;
-  const isAffected = context.render(released.revision).digest !== released.digest;
-  return isAffected ? withInputsSlot(stack, released.revision, context) : stack;
-}
-
-function withInputsSlot(stack: Stack, revision: number, { generation, inputsRelease }: EnqueueContext): Stack {
-  const release = stack.slots.inputs?.release ?? inputsRelease;
-  const inputs: Slot = { release, wave: waveOf(stack), revision, state: "pending" };
-  return { ...stack, touchedIn: generation, slots: { ...stack.slots, inputs } };
+function withInputs(stack: Stack, inputs: Slot | undefined): Stack {
+  return { ...stack, slots: { ...stack.slots, inputs } };
 }

@@ -1,7 +1,8 @@
 // What stacks are planned from. Each change to any of it takes the fleet to its next *generation*.
+import { digestOf } from "../../lib/model/json.ts";
 import type { Customer, SetSpec } from "../../lib/model/manifests.ts";
 import type { Labels } from "../../lib/model/names.ts";
-import type { Pins } from "../../lib/model/source.ts";
+import { commitOf, pinSource, sourceKey, sourcesOf, type Pins } from "../../lib/model/source.ts";
 
 export interface Cluster {
   name: string;
@@ -52,9 +53,20 @@ export interface SetRecord extends Aliased {
   bornAs?: string;
   /** The newest revision, and the generation that made it. */
   revision?: { number: number; generation: number };
+  /** The latest revisions whose rollouts start by themselves, by what made them. */
+  starts?: Partial<Record<"apply" | "poll", Start & { generation: number }>>;
+  /** `spec` was applied with no rollout, and has no revision yet. */
+  isHeld?: true;
   sourceError?: string;
   /** `sourceError` may pass by itself, so it fails nothing that waits for the set. */
   isSourcePending?: true;
+}
+
+/** What a rollout keeps of its revision. */
+export interface Start {
+  revision: number;
+  digest: string;
+  commit?: string;
 }
 
 export interface Revision {
@@ -64,6 +76,21 @@ export interface Revision {
   namespace?: string;
   spec: StoredSpec;
   pins: Pins;
+}
+
+export function startOf(revision: Revision): Start {
+  return { revision: revision.number, digest: contentDigest(revision), commit: commitOfRevision(revision) };
+}
+
+/** Of its template, if that has a Git source. */
+export function commitOfRevision({ spec, pins }: Revision): string | undefined {
+  const [source] = sourcesOf(spec);
+  return source && commitOf(pinSource(source, pins[sourceKey(source)] ?? ""));
+}
+
+/** Equal for revisions that deploy the same, however they are rolled out. */
+export function contentDigest({ namespace, spec, pins }: Pick<Revision, "namespace" | "spec" | "pins">): string {
+  return digestOf([namespace, { ...spec, rollout: undefined }, pins]).slice(0, 16);
 }
 
 /** A person's order to remove the stacks of a set or a customer that were born before it. */

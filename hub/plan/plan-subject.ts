@@ -1,17 +1,20 @@
 import { own } from "../../lib/model/json.ts";
 import { adoptionFor } from "./adoption.ts";
-import { concernOf, conditionOf, slotStateOf } from "./condition.ts";
-import { enqueue, type ReleaseState, type Rollout } from "./enqueue.ts";
+import type { ReleaseState } from "../rollout/state.ts";
+import { concernOf, conditionOf } from "./condition.ts";
+import { enqueue } from "./enqueue.ts";
 import { firstNamesOf, formerIds, type FirstNames } from "./first-names.ts";
 import type { CustomerRecord, Deletion, Placement, Revision, SetRecord } from "./inputs.ts";
 import type { Place, Placer } from "./place.ts";
-import { closeReadySlots } from "./release.ts";
+import { leaveRollout, withStandingTurn } from "./join-rollouts.ts";
 import { destroyOnFinalizeOf, renderIntent, renderPlanned, type RenderInputs } from "./render.ts";
 import { targetsOf, type Target } from "./select.ts";
-import { removalMode, tombstone, withCurrentSecrets, type Cause, type Stack } from "./stack.ts";
+import { settleSlots } from "./slots.ts";
+import { removalMode, tombstone, withCurrentSecrets, type Cause, type Slot, type Stack } from "./stack.ts";
 
 export interface PlanContext extends ReleaseState {
   generation: number;
+  nowMs: number;
   /** Absent once the set has been deleted. */
   set?: SetRecord;
   setDeletion?: Deletion;
@@ -38,8 +41,8 @@ export interface SubjectPlan {
   /** All the stacks that the subject is to have. One that is left out goes. */
   stacks: Stack[];
   placement: Placement;
-  /** Set if this takes a stack that has failed out of the rollout. */
-  halt?: Rollout["halt"];
+  /** The slots of the stacks that have failed in a rollout, and that this takes out of it. */
+  dropouts: Slot[];
 }
 
 /** Decides which stacks a subject has in a set, where they are, and what each is waiting to be given. */
@@ -78,12 +81,13 @@ export function planSubject(context: PlanContext, subject: Subject): SubjectPlan
     }
   }
   const retired = [...unclaimed.values()].flatMap((stack) => retire(stack, context, subject) ?? []);
-  const dropout = subject.stacks.find(
-    (stack) => slotStateOf(stack, "rollout") === "failed" && !selected.some(({ uid }) => uid === stack.uid),
+  const dropouts = subject.stacks.flatMap(({ uid, slots: { rollout } }) =>
+    rollout?.hasFailed && selected.find((stack) => stack.uid === uid)?.slots.rollout?.release !== rollout.release
+      ? rollout
+      : [],
   );
-  const halt = dropout?.slots.rollout && { wave: dropout.slots.rollout.wave, id: dropout.id };
   const refilled = leaving.map((stack) => withCurrentSecrets(stack, context.inputs.secret));
-  return { stacks: [...selected, ...retired, ...refilled], placement, halt };
+  return { stacks: [...selected, ...retired, ...refilled], placement, dropouts };
 }
 
 function planSelected(
@@ -122,16 +126,17 @@ function planSelected(
   };
   // One that only waits for its predecessor keeps its place in the waves.
   if (obstacle?.reason === "NoCluster" || obstacle?.reason === "PlacementChanged") {
-    // A turn that it has had in the latest rollout stands, so that a failure in it goes on pausing that rollout.
-    const { rollout } = stack.slots;
-    const stands = rollout?.state !== "pending" && rollout?.release === context.rollout?.release;
-    return { ...stack, touchedIn: context.generation, slots: stands ? { rollout } : {} };
+    return { ...withStandingTurn(stack, context), touchedIn: context.generation };
   }
 
   // A change that follows one still under way joins it, so that the subject's regions keep their order.
-  const open = subject.stacks.find((sibling) => ["pending", "released"].includes(slotStateOf(sibling, "inputs") ?? ""));
-  return enqueue(closeReadySlots(stack), {
+  const open = subject.stacks.find(
+    ({ slots: { inputs } }) => inputs && !inputs.isUrgent && (inputs.state === "pending" || !inputs.hasFailed),
+  );
+  return enqueue(settleSlots(stack, context.nowMs), {
     ...context,
+    site,
+    policy: set.spec.rollout ?? {},
     inputsRelease: open?.slots.inputs?.release ?? subject.changedIn,
     render: (revision) => renderIntent(revisionOf(context, revision), site, context.inputs),
   });
@@ -164,7 +169,14 @@ function retire(stack: Stack, { set, placer }: PlanContext, { customer }: Subjec
   const destroyOnFinalize = isDescribed
     ? destroyOnFinalizeOf(set.spec, { ...stack, customer: owner, cluster })
     : stack.destroyOnFinalize;
-  return { ...stack, lifecycle: "retired", destroyOnFinalize, obstacle: undefined, hasNews: undefined, slots: {} };
+  return {
+    ...leaveRollout(stack),
+    lifecycle: "retired",
+    destroyOnFinalize,
+    obstacle: undefined,
+    hasNews: undefined,
+    slots: {},
+  };
 }
 
 function deletionOf(

@@ -1,25 +1,32 @@
-import { AGENT_VOLUME, backendLocation, type Intent } from "../../lib/model/intent.ts";
-import { conditionOf } from "./condition.ts";
+import { parseDurationMs } from "../../lib/model/duration.ts";
+import { AGENT_VOLUME, backendLocation, DEFAULT_RUN_TIMEOUT, type Intent } from "../../lib/model/intent.ts";
+import type { Limits } from "../rollout/policy.ts";
 import type { Rendering } from "./render.ts";
+import { settleSlots } from "./slots.ts";
 import type { Cause, Lane, Slot, Stack } from "./stack.ts";
 
+/** A stack's default deadline is this much more than its run may take. */
+const DEADLINE_MARGIN_MS = 10 * 60_000;
+
+export interface Terms extends Pick<Limits, "deadlineMs" | "checks"> {
+  nowMs: number;
+  /** When its windows are next open. */
+  opensAtMs: () => number;
+}
+
 /** Gives a stack its turn in a release: `rendering`, made at the slot's revision, becomes its intent. */
-export function release(before: Stack, lane: Lane, slot: Slot, rendering: Rendering): Stack {
-  const stack = { ...before, secrets: rendering.secrets.length > 0 ? rendering.secrets : undefined };
-  const taken: Slot = { ...slot, state: "released", refusal: undefined };
-  const refuse = (refusal: Cause): Stack => ({ ...stack, slots: { ...stack.slots, [lane]: { ...taken, refusal } } });
-  if (stack.obstacle) return refuse(stack.obstacle);
-  if (rendering.refusal) return refuse(rendering.refusal);
+export function release(before: Stack, lane: Lane, slot: Slot, rendering: Rendering, terms: Terms): Stack {
+  const { nowMs } = terms;
+  const refusal = refusalOf(before, slot, rendering);
+  if (refusal ?? rendering.refusal) return refused(before, lane, { ...slot, refusal }, rendering, nowMs);
+  const { intent, digest, needs, unfilled } = rendering;
+  // Windows keep changes from a stack's users, and a new stack has none.
+  const opensAtMs = before.released && before.released.digest !== digest && !slot.isUrgent ? terms.opensAtMs() : nowMs;
+  if (opensAtMs > nowMs)
+    return { ...before, slots: { ...before.slots, [lane]: { ...slot, closedUntilMs: opensAtMs } } };
 
-  const { intent, digest, needs, unfilled, unmet } = rendering;
-  const needsRun = digest !== stack.released?.digest || stack.heldRequest !== undefined;
-  // An adoption that has not happened has written nothing, so a new intent may lead to another state.
-  const isUnbound =
-    digest !== stack.released?.digest && !stack.deployed && !!(intent.adopts ?? stack.released?.intent.adopts);
-  const refusal = needsRun ? ((isUnbound ? undefined : bindingChange(stack, intent)) ?? unmet) : undefined;
-  if (refusal) return refuse(refusal);
-
-  const serial = (stack.released?.serial ?? 0) + (needsRun ? 1 : 0);
+  const stack = withSecretsNoted(lane === "rollout" ? movedTo(before, slot.revision) : before, rendering);
+  const serial = (stack.released?.serial ?? 0) + (needsRun(stack, rendering) ? 1 : 0);
   const released = {
     revision: slot.revision,
     serial,
@@ -30,21 +37,61 @@ export function release(before: Stack, lane: Lane, slot: Slot, rendering: Render
     unfilled,
   };
   const allNeeds = [...new Set([...(stack.needs ?? []), ...needs])];
+  const taken = { revision: slot.revision, state: "released", refusal: undefined, closedUntilMs: undefined } as const;
   // The rendering has the latest inputs, so a rollout's turn is also that of a change in the other lane.
-  const inputs = stack.slots.inputs && {
-    ...stack.slots.inputs,
-    revision: slot.revision,
-    state: taken.state,
-    refusal: undefined,
-  };
-  return closeReadySlots({
+  const inputs = stack.slots.inputs && { ...stack.slots.inputs, ...taken };
+  const timeoutMs = parseDurationMs(intent.spec.timeout ?? DEFAULT_RUN_TIMEOUT) ?? 0;
+  return settleSlots(
+    {
+      ...stack,
+      ...(isUnbound(stack, rendering) && { binding: undefined, sealedPassphrase: undefined }),
+      released,
+      needs: allNeeds.length > 0 ? allNeeds : undefined,
+      heldRequest: undefined,
+      deadline: { serial, fromMs: nowMs, allowedMs: terms.deadlineMs ?? timeoutMs + DEADLINE_MARGIN_MS },
+      slots: { ...stack.slots, inputs, [lane]: { ...slot, ...taken, checks: terms.checks } },
+    },
+    nowMs,
+  );
+}
+
+/** The stack once `slot` has had its turn and been sent nothing. */
+export function refused(stack: Stack, lane: Lane, slot: Slot, rendering: Rendering, nowMs: number): Stack {
+  const slots = { ...stack.slots, [lane]: { ...slot, state: "released", closedUntilMs: undefined } };
+  return settleSlots(withSecretsNoted({ ...stack, slots }, rendering), nowMs);
+}
+
+/** Why `rendering` may not become the stack's intent now. */
+export function refusalOf(stack: Stack, { isUrgent }: Slot, rendering: Rendering): Cause | undefined {
+  if (stack.obstacle ?? rendering.refusal) return stack.obstacle ?? rendering.refusal;
+  if (!needsRun(stack, rendering)) return undefined;
+  const change = isUnbound(stack, rendering) ? undefined : bindingChange(stack, rendering.intent);
+  return change ?? (isUrgent ? undefined : rendering.unmet);
+}
+
+export function needsRun({ released, heldRequest }: Stack, { digest }: Rendering): boolean {
+  return digest !== released?.digest || heldRequest !== undefined;
+}
+
+/** Notes what an undo of `revision` returns to: the last one on which the stack was Ready. */
+export function movedTo(stack: Stack, revision: number): Stack {
+  const { appliedRevision, undoneRevision } = stack;
+  const isNoWayBack = appliedRevision === revision || appliedRevision === undoneRevision;
+  return {
     ...stack,
-    ...(isUnbound && { binding: undefined, sealedPassphrase: undefined }),
-    released,
-    needs: allNeeds.length > 0 ? allNeeds : undefined,
-    heldRequest: undefined,
-    slots: { ...stack.slots, inputs, [lane]: taken },
-  });
+    revision,
+    previousRevision: isNoWayBack ? stack.previousRevision : appliedRevision,
+    undoneRevision: undoneRevision === revision ? undefined : undoneRevision,
+  };
+}
+
+/** An adoption that has not happened has written nothing, so a new intent may lead to another state. */
+function isUnbound({ released, deployed }: Stack, { digest, intent }: { digest: string; intent: Intent }): boolean {
+  return digest !== released?.digest && !deployed && !!(intent.adopts ?? released?.intent.adopts);
+}
+
+function withSecretsNoted(stack: Stack, { secrets }: Rendering): Stack {
+  return { ...stack, secrets: secrets.length > 0 ? secrets : undefined };
 }
 
 /** Asks for another run of the intent that a stack has. Asking again with the same `request` changes nothing. */
@@ -61,26 +108,18 @@ export function mustHoldRequest({ lifecycle, obstacle, released, slots }: Stack)
 
 /** Asks for a run through a turn in the release `id`, which the set's job takes up like any that waits for a dependency. */
 export function holdRequest(stack: Stack, request: string, id: number): Stack {
-  const { released, region, slots } = stack;
+  const { released, region, wave = region, slots } = stack;
   if (!released) return stack;
   const refusal: Cause = { reason: "AwaitingDependency", message: "Waiting for the stacks that it depends on." };
-  const turn = slots.inputs ?? { release: id, wave: region, revision: released.revision, state: "released" };
+  const turn = slots.inputs ?? { release: id, wave, revision: released.revision, state: "released" };
   return { ...stack, heldRequest: request, slots: { ...slots, inputs: { ...turn, refusal } } };
 }
 
-/** An unchanged digest passes through here straight from `release`, and so advances with no run. */
-export function closeReadySlots(stack: Stack): Stack {
-  if (conditionOf(stack).phase !== "Ready") return stack;
-  const { rollout, inputs } = stack.slots;
-  return {
-    ...stack,
-    appliedRevision: stack.released?.revision,
-    needs: stack.released?.needs,
-    slots: {
-      rollout: rollout?.state === "released" ? { ...rollout, state: "ready" } : rollout,
-      inputs: inputs?.state === "released" ? undefined : inputs,
-    },
-  };
+/** Has a stack that has failed in the rollout run again, in its turn. One that was refused needs a change instead. */
+export function requeueFailed(stack: Stack, request: string): Stack {
+  const { rollout } = stack.slots;
+  if (!rollout?.hasFailed || rollout.state === "pending" || rollout.refusal) return stack;
+  return { ...stack, heldRequest: request, slots: { ...stack.slots, rollout: { ...rollout, state: "pending" } } };
 }
 
 /** The edits that the hub can see. The agent also checks what only the source tells, such as the project. */

@@ -1,4 +1,5 @@
 import type { Adoption } from "../../lib/model/adoption.ts";
+import type { HealthCheck } from "../../lib/model/health.ts";
 import type { Assignment, Binding, Goal, Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Reason, Report } from "../../lib/model/report.ts";
@@ -9,25 +10,48 @@ import type { FirstNames } from "./first-names.ts";
 export interface Cause {
   reason: Reason;
   message: string;
+  /** The id of the stack that it waits for. */
+  awaited?: string;
 }
 
 /**
- * Changes reach stacks in two lanes. The set's `rollout` carries its newest revision. Each change to a customer or a
- * cluster is a release of its own in the `inputs` lane, so that a failure holds up only the change that caused it.
+ * Changes reach stacks in two lanes. The `rollout` lane carries revisions. Each change to a customer or a cluster is a
+ * release of its own in the `inputs` lane, so that a failure holds up only the change that caused it.
  */
 export const LANES = ["rollout", "inputs"] as const;
 export type Lane = (typeof LANES)[number];
 
 /** A stack's place in a release. */
 export interface Slot {
-  /** The generation at which the release was planned. */
+  /** A rollout's id, or the generation of a change of inputs. */
   release: number;
   wave: string;
   revision: number;
-  /** `ready` is final, so that a later failure does not reopen a wave. An inputs slot is dropped instead. */
+  /** `ready` is final, so that a relapse gives a stack no second turn. An inputs slot is dropped instead. */
   state: "pending" | "released" | "ready";
   /** Why its turn came and the hub sent nothing. */
   refusal?: Cause;
+  /** It has failed or relapsed, and has not been healthy since. */
+  hasFailed?: true;
+  /** Of an undo or a hot-fix, which waits for no window and no dependency. */
+  isUrgent?: true;
+  /** It joined a rollout under way. Sign-ups must not keep the last soak from ending. */
+  isLate?: true;
+  /** Its turn came outside its windows. */
+  closedUntilMs?: number;
+  checks?: HealthCheck[];
+  /** How often it has turned healthy or relapsed. Each starts its wave's soak again. */
+  healthChanges?: number;
+  /** From its release until it was healthy. */
+  tookMs?: number;
+}
+
+/** How long a stack has to turn healthy on the intent with this serial. */
+export interface Deadline {
+  serial: number;
+  fromMs: number;
+  allowedMs: number;
+  isMissed?: true;
 }
 
 /** The hub's record of one stack. */
@@ -58,6 +82,18 @@ export interface Stack {
   /** Why it can be given no intent or, if it is being deleted, why its agent has not been told yet. */
   obstacle?: Cause;
   slots: Partial<Record<Lane, Slot>>;
+  /** Its wave in the set as last applied. */
+  wave?: string;
+  /** The revision that rollouts have brought it to, and the one that it was Ready on before. */
+  revision?: number;
+  previousRevision?: number;
+  /** The last one that was taken back from it, which is never one to return to. */
+  undoneRevision?: number;
+  /** It is held at this one, whatever `revision` says. */
+  pinnedRevision?: number;
+  /** The id of the last rollout that has dealt with it. Absent until it first has a cluster. */
+  lastRollout?: number;
+  deadline?: Deadline;
   /** What its agent has been told. From then on the stack stays on its cluster, and only a person removes it. */
   released?: {
     revision: number;
@@ -100,6 +136,11 @@ export function subjectOf(stack: Stack): string {
   return stack.customer ?? stack.cluster ?? "";
 }
 
+export function revisionsUsedBy({ released, slots, revision, previousRevision, pinnedRevision }: Stack): number[] {
+  const ofIntents = [released, slots.rollout, slots.inputs].map((user) => user?.revision);
+  return [...new Set([...ofIntents, revision, previousRevision, pinnedRevision])].flatMap((number) => number ?? []);
+}
+
 /** Invariant 4: nothing is concluded from a report on any other intent. */
 export function currentReport({ released, report, isObserved }: Stack): Stack["report"] {
   if (isObserved) return report;
@@ -121,10 +162,19 @@ export function assignmentOf({
   released,
   binding,
   deployed,
+  slots,
 }: Stack): Assignment | undefined {
   if (!released) return undefined;
   const { serial, digest, request, intent } = released;
-  const terms = { goal: obstacle ? "up" : GOALS[lifecycle], serial, digest, request, binding, deployed };
+  const terms = {
+    goal: obstacle ? "up" : GOALS[lifecycle],
+    serial,
+    digest,
+    request,
+    binding,
+    deployed,
+    checks: slots.rollout?.checks,
+  };
   return { uid, id, tag: digestOf({ id, ...terms }).slice(0, 16), intent, ...terms };
 }
 

@@ -3,6 +3,7 @@ import { hash } from "node:crypto";
 import { parseDurationMs } from "../../lib/model/duration.ts";
 import type { HealthCheck } from "../../lib/model/health.ts";
 import { UNMATCHED_WAVE, type Amount, type RolloutPolicy } from "../../lib/model/rollout-policy.ts";
+import { nextOpening } from "../../lib/model/windows.ts";
 import { matches, type Site } from "../plan/render.ts";
 
 export interface Limits {
@@ -56,4 +57,9 @@ export function hasGates(policy: RolloutPolicy): boolean {
     const { soakMs, needsApproval } = limitsOf(policy, name, 0);
     return soakMs > 0 || needsApproval;
   });
+}
+
+/** When the set's windows and the customer's are next open together. */
+export function opensAtMs({ windows }: RolloutPolicy, { customer, region }: Site, nowMs: number): number {
+  return nextOpening([windows, customer?.windows], region, nowMs);
 }

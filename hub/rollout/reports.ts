@@ -1,7 +1,7 @@
 import { howToHandOver } from "../../lib/model/adoption.ts";
 import type { Binding } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
-import { closeReadySlots } from "../plan/release.ts";
+import { isAwaitingItsAgent, settleSlots, withUnseenRelapse } from "../plan/slots.ts";
 import { currentReport, type Stack } from "../plan/stack.ts";
 
 /** The stack once its agent has made a report. Undefined when that confirms the end of it (invariant 2). */
@@ -30,7 +30,12 @@ export function withReport(
   };
   const isLeaving = stack.isObserved || stack.lifecycle === "deleting" || stack.lifecycle === "orphaned";
   if (isLeaving && currentReport(stack)?.phase === "Deleted") return undefined;
-  return closeReadySlots(proposedBinding(stack) ? stack : { ...stack, bindingDenied: undefined });
+  const nowMs = Date.parse(receivedAt);
+  // Time in its agent's queue is not held against a stack.
+  const deadline = stack.deadline && isAwaitingItsAgent(before) ? { ...stack.deadline, fromMs: nowMs } : stack.deadline;
+  const hasLapsed = (report.health?.lapses ?? 0) > (before.report?.health?.lapses ?? Infinity);
+  const timed = { ...stack, deadline, bindingDenied: proposedBinding(stack) ? stack.bindingDenied : undefined };
+  return settleSlots(hasLapsed ? withUnseenRelapse(timed) : timed, nowMs);
 }
 
 export function outputsDigest(report: Stack["report"]): string {

@@ -1,31 +1,42 @@
-import { conditionOf } from "../plan/condition.ts";
+import { concernOf, conditionOf, isPinnedOff, isUnsettled, queuedSlot } from "../plan/condition.ts";
 import type { Lane, Slot, Stack } from "../plan/stack.ts";
+import { failedWave, type Release, type Situation } from "./standing.ts";
+import { stepOf } from "./step.ts";
 
 export type Verdict =
-  | { kind: "done" | "waiting" | "stalled" }
+  | { kind: "done" | "waiting" | "stalled" | "approval" }
   /** Its change is queued behind another stack's failure. */
-  | { kind: "blocked"; lane: Lane; slot: Slot };
+  | { kind: "blocked"; release: Release };
 
 export interface Wait {
   /** The generation of the apply that is waited for, or 0. */
   since: number;
-  isPaused: (lane: Lane, slot: Slot) => boolean;
+  releaseOf: (lane: Lane, slot: Slot) => (Release & { isAtGate: boolean }) | undefined;
   isSilent: boolean;
 }
 
 /** What one selected stack means to someone who waits. The status of an intent about to be replaced means nothing. */
-export function verdictOf(stack: Stack, { since, isPaused, isSilent }: Wait): Verdict {
+export function verdictOf(stack: Stack, wait: Wait): Verdict {
   const { rollout, inputs } = stack.slots;
-  if (inputs?.state === "pending") {
-    return isPaused("inputs", inputs) ? { kind: "blocked", lane: "inputs", slot: inputs } : { kind: "waiting" };
-  }
-  if (rollout?.state === "pending") {
-    const paused = isPaused("rollout", rollout);
+  const queued = (lane: Lane, slot: Slot): Verdict => {
+    const release = slot.hasFailed ? undefined : wait.releaseOf(lane, slot);
+    if (release && failedWave(release)) return { kind: "blocked", release };
+    return { kind: release?.isAtGate ? "approval" : "waiting" };
+  };
+  if (inputs?.state === "pending") return queued("inputs", inputs);
+  if (rollout?.state === "pending" && !isPinnedOff(stack, rollout)) {
     // A rollout that is older than the apply does not carry its change, unless the stack has had nothing else.
-    const isAwaited = (!stack.released && !inputs) || rollout.release >= since;
-    if (isAwaited) return paused ? { kind: "blocked", lane: "rollout", slot: rollout } : { kind: "waiting" };
+    const isNewer = (wait.releaseOf("rollout", rollout)?.rollout?.generation ?? 0) >= wait.since;
+    if (isNewer || rollout.hasFailed || (!stack.released && !inputs)) return queued("rollout", rollout);
   }
   const { phase } = conditionOf(stack);
-  if (phase === "Stalled") return { kind: "stalled" };
-  return { kind: phase === "Ready" && !isSilent && !stack.hasNews ? "done" : "waiting" };
+  // A rollout that is not waited for is no reason to outlast a failure.
+  const apart = { ...stack, slots: queuedSlot(stack) ? { inputs } : stack.slots };
+  if (phase === "Stalled" || concernOf(apart) === "stalled") return { kind: "stalled" };
+  return { kind: phase === "Ready" && !wait.isSilent && !isUnsettled(apart) ? "done" : "waiting" };
+}
+
+export function isAtGate(situation: Situation, release: Release): boolean {
+  const { rollout } = release;
+  return !!rollout && !rollout.end && stepOf(situation, release, rollout).kind === "approval";
 }

@@ -1,15 +1,16 @@
 // The stored format: every kind of document, but for stacks (stacks.ts).
 import { blobOf, pinSource, sourceKey, sourcesOf } from "../../lib/model/source.ts";
-import type { ReleaseState } from "../plan/enqueue.ts";
 import type { FirstNames } from "../plan/first-names.ts";
 import type { Cluster, CustomerRecord, Deletion, Placement, Revision, SetRecord } from "../plan/inputs.ts";
 import type { Renames } from "../plan/renames.ts";
+import type { Freeze } from "../rollout/standing.ts";
+import type { PastRollout, ReleaseState } from "../rollout/state.ts";
 import type { Collection, Command } from "./transaction.ts";
 
 /** Goes up with any change that an older hub would misread. */
 export const FORMAT = 1;
 
-/** The key of the only document of `stamps`, of `fleet` and of `lastRename`. */
+/** The key of the only document of `stamps`, of `fleet`, of `freezes` and of `lastRename`. */
 export const ONLY = "only";
 
 /** Says whose data this is. */
@@ -34,7 +35,7 @@ export const stagedChunks: Collection<{ stagedAt: string; commands: Command[] }>
   indexes: ({ stagedAt }) => ({ age: stagedAt }),
 };
 
-export type ChangeKind = "set" | "customer" | "cluster" | "secret" | "program";
+export type ChangeKind = "set" | "customer" | "cluster" | "secret" | "program" | "freeze";
 
 /** The latest change to one input, by `kind/name`. Kept until every set has been planned past it. */
 export interface Change {
@@ -108,8 +109,17 @@ export interface SetProgress extends ReleaseState {
   announcedIn?: number;
 }
 
-/** A set's job writes this document when it starts, and its version fences all that the job then writes. */
+/** A set's job writes this when it starts, and its version fences all that the job then writes. So does a person's order. */
 export const progress: Collection<SetProgress> = { name: "progress" };
+
+/** By `pastRolloutsKey`, oldest first: those that have left the set's progress. */
+export const pastRollouts: Collection<PastRollout[]> = { name: "past-rollouts" };
+
+export function pastRolloutsKey({ name, bornAs = name, born }: SetRecord): string {
+  return `${bornAs}/${born}`;
+}
+
+export const freezes: Collection<Freeze> = { name: "freeze" };
 
 export interface ClusterRecord extends Cluster {
   /** Of the only certificate that is accepted for it. */
@@ -123,6 +133,7 @@ export const clusters: Collection<ClusterRecord> = { name: "cluster" };
 export interface Connection {
   number: number;
   isOpen: boolean;
+  openedAt: string;
   lastSeenAt: string;
   agentVersion: string;
   clusterUid: string;

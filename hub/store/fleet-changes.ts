@@ -13,6 +13,7 @@ import {
   stagedChunks,
   type ChangeKind,
   type Fleet,
+  type SetProgress,
 } from "./collections.ts";
 import { carryOutRenames } from "./renames.ts";
 import type { Store } from "./store.ts";
@@ -98,7 +99,11 @@ export async function currentGeneration(store: Store): Promise<number> {
 export async function isPlanned(store: Store, generation: number): Promise<boolean> {
   const names = await store.keys(sets);
   const plans = await store.values(progress);
-  return [...names, ...plans.keys()].every((name) => (plans.get(name)?.planned ?? 0) >= generation);
+  return [...names, ...plans.keys()].every((name) => isPlannedTo(plans.get(name), generation));
+}
+
+export function isPlannedTo(plan: SetProgress | undefined, generation: number): boolean {
+  return (plan?.planned ?? 0) >= generation && !plan?.mustReplan;
 }
 
 /** The latest rename, once it has been carried out. What is read from then on is whole for as long as this stays the same. */

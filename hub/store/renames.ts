@@ -1,9 +1,8 @@
 // A rename's records are changed like any others. Its stacks cannot be, since reports write them at any time. So the
 // fleet's document holds the renames until they are carried out, and whoever reads the generation first does that.
 // No job plans and no other change commits meanwhile.
-import { own } from "../../lib/model/json.ts";
 import type { Placement } from "../plan/inputs.ts";
-import { perClusterAmong, renamedId, renamedStack, type IsPerCluster, type Renames } from "../plan/renames.ts";
+import { perClusterAmong, renamedStack, type Renames } from "../plan/renames.ts";
 import { fleet, ONLY, orphanOwners, placements, progress, sets, type Fleet } from "./collections.ts";
 import { customerNamespaces, namespaceKey, type NamedNamespace } from "./namespaces.ts";
 import { stacks, writeStack } from "./stacks.ts";
@@ -41,7 +40,8 @@ export async function carryOutRenames(store: Store, pending: Stored<Fleet>, rena
     }
     // In the last step, and so only once: a late job for a former name makes a new, empty progress.
     await step(async (transaction) => {
-      await moveProgress(store, transaction, renames, isPerCluster);
+      for (const [from, to] of Object.entries(renames.sets))
+        await mover(store, transaction, from, to)(progress, (moved) => moved);
       transaction.write(fleet, ONLY, pending, { generation: pending.value.generation });
     });
   } catch (error) {
@@ -78,22 +78,4 @@ function mover(store: Store, transaction: Transaction, from: string, to: string)
 
 function mergeNamespaces(moved: NamedNamespace[], there: NamedNamespace[] = []): NamedNamespace[] {
   return [...new Map([...there, ...moved].map((named) => [namespaceKey(named), named])).values()];
-}
-
-async function moveProgress(
-  store: Store,
-  transaction: Transaction,
-  renames: Renames,
-  isPerCluster: IsPerCluster,
-): Promise<void> {
-  const replaced = Object.values(renames.sets);
-  const all = await store.getMany(progress, [...(await store.keys(progress)), ...replaced]);
-  for (const [name, before] of all) {
-    const { rollout } = before.value;
-    const to = own(renames.sets, name) ?? name;
-    if (replaced.includes(name) || (to === name && !rollout?.halt)) continue;
-    const halt = rollout?.halt && { ...rollout.halt, id: renamedId(rollout.halt.id, renames, isPerCluster) };
-    if (to !== name) transaction.write(progress, name, before, undefined);
-    transaction.write(progress, to, all.get(to), { ...before.value, rollout: rollout && { ...rollout, halt } });
-  }
 }

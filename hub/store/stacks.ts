@@ -5,13 +5,13 @@ import { digestOf } from "../../lib/model/json.ts";
 import type { Phase } from "../../lib/model/report.ts";
 import { fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import { blobOf } from "../../lib/model/source.ts";
-import { concernOf, conditionOf, isBlocked, isUnsettled, slotStateOf, type SlotState } from "../plan/condition.ts";
-import { assignmentOf, LANES, subjectOf, type Lane, type Stack } from "../plan/stack.ts";
-import { releasesOf, type Release } from "../rollout/waves.ts";
+import { concernOf, conditionOf, isBlocked, isUnsettled } from "../plan/condition.ts";
+import { assignmentOf, revisionsUsedBy, subjectOf, type Stack } from "../plan/stack.ts";
 import { clusterChannel, type ClusterEvent } from "./bus.ts";
-import { orphanOwners, progress, revisionKey } from "./collections.ts";
+import { orphanOwners, revisionKey } from "./collections.ts";
 import { namespaceKeysOf } from "./namespaces.ts";
 import { noteOrphanNames } from "./orphan-names.ts";
+import { failureMarks, hasNewFailure, slotCountersOf, slotIndexesOf } from "./slots.ts";
 import type { Store } from "./store.ts";
 import type { Collection, Stored, Transaction } from "./transaction.ts";
 
@@ -23,10 +23,8 @@ export const COUNTS = {
   load: "load",
   /** The link's checksum, by cluster. */
   checksums: "checksums",
-  /** Stacks that have or await a revision, by its key. */
+  /** Stacks that have a revision, await it or may return to it, by its key. */
   revisions: "revisions",
-  /** By lane, release, wave and state. */
-  slots: (set: string): string => `slots:${set}`,
 };
 
 /** By uid. */
@@ -55,9 +53,7 @@ export const stacks: Collection<Stack> = {
       needs: stack.needs,
       secrets: [...new Set([...(stack.secrets ?? []), ...sent])].map((name) => `${name}/${set}`),
       observedState: stack.isObserved && report?.binding && stateClaim(report.binding),
-      slot: slotFieldsOf(stack)
-        .filter((field) => /\/(pending|failed)$/.test(field))
-        .map((field) => `${set}/${field}`),
+      ...slotIndexesOf(stack),
       plannedState: stack.planned?.stateKey,
       outputs: report?.outputsBlob,
     };
@@ -68,18 +64,18 @@ export const stacks: Collection<Stack> = {
   }),
 
   counters(stack) {
-    const { set, setBorn, setBornAs = set, cluster, released, slots } = stack;
+    const { set, setBorn, setBornAs = set, cluster } = stack;
     const entry = inventoryEntryOf(stack);
     const checksum = entry ? [[COUNTS.checksums, cluster ?? "", entryWeight(entry)] as const] : [];
     if (stack.lifecycle === "orphaned") return checksum;
     const { region, phase, isQueued } = tallyOf(stack);
-    const used = new Set([released, slots.rollout, slots.inputs].flatMap((user) => user?.revision ?? []));
+    const used = revisionsUsedBy(stack);
     return [
       ...checksum,
       [COUNTS.phases, [set, region, cluster ?? "", phase, isQueued ? "queued" : ""].join("/"), 1],
       ...(cluster === undefined ? [] : [[COUNTS.load, cluster, 1] as const]),
-      ...[...used].map((number) => [COUNTS.revisions, revisionKey(setBornAs, setBorn, number), 1] as const),
-      ...slotFieldsOf(stack).map((field) => [COUNTS.slots(set), field, 1] as const),
+      ...used.map((number) => [COUNTS.revisions, revisionKey(setBornAs, setBorn, number), 1] as const),
+      ...slotCountersOf(stack),
     ];
   },
 };
@@ -93,29 +89,6 @@ export function inventoryEntryOf(stack: Stack): InventoryEntry | undefined {
   return assignmentTag === undefined
     ? undefined
     : { uid: stack.uid, assignmentTag, reportTag: stack.report?.tag ?? "" };
-}
-
-export function slotField(lane: Lane, release: number, wave: string, state: SlotState): string {
-  return [lane, release, wave, state].join("/");
-}
-
-function slotFieldsOf(stack: Stack): string[] {
-  return LANES.flatMap((lane) => {
-    const [slot, state] = [stack.slots[lane], slotStateOf(stack, lane)];
-    return slot && state ? slotField(lane, slot.release, slot.wave, state) : [];
-  });
-}
-
-export async function readReleases(store: Store, set: string): Promise<Release[]> {
-  const [fields, plan] = await Promise.all([store.counters(COUNTS.slots(set)), store.get(progress, set)]);
-  const counts = [...fields].map(([field, count]) => {
-    const [lane, release, wave = "", state] = field.split("/");
-    return { lane: lane as Lane, release: Number(release), wave, state: state as SlotState, count };
-  });
-  const { rollout } = plan?.value ?? {};
-  if (rollout?.halt)
-    counts.push({ lane: "rollout", release: rollout.release, wave: rollout.halt.wave, state: "failed", count: 1 });
-  return releasesOf(counts);
 }
 
 /** A number of stacks that are alike. */
@@ -151,6 +124,7 @@ export function writeStack(
   const uid = before?.key ?? after?.uid;
   if (uid === undefined || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
   transaction.write(stacks, uid, before, after);
+  if (after && hasNewFailure(before?.value, after)) transaction.overwrite(failureMarks, after.set, true);
   if (after?.lifecycle === "orphaned") noteOrphanNames(transaction, after);
   if (after?.lifecycle === "orphaned" && after.customer !== undefined)
     transaction.overwrite(orphanOwners, after.customer, true);

@@ -21,11 +21,18 @@ type RedisWithCommit = Redis & {
 export class Store {
   readonly #redis: RedisWithCommit;
   readonly #prefix: string;
+  #reachableSinceMs: number | undefined;
 
   constructor(redis: Redis, prefix: string) {
     redis.defineCommand("commit", { lua: COMMIT_SCRIPT });
     this.#redis = redis as RedisWithCommit;
     this.#prefix = prefix;
+    redis.on("ready", () => (this.#reachableSinceMs = undefined));
+  }
+
+  /** On Redis's clock: the first time that was read since this process last connected to it. */
+  get reachableSinceMs(): number | undefined {
+    return this.#reachableSinceMs;
   }
 
   fullKey(key: string): string {
@@ -45,7 +52,9 @@ export class Store {
   /** Redis's clock, the one that all hubs share (invariant 4). */
   async now(): Promise<Date> {
     const [seconds, micros] = await this.ask((redis) => redis.time());
-    return new Date(Number(seconds) * 1000 + Math.floor(Number(micros) / 1000));
+    const nowMs = Number(seconds) * 1000 + Math.floor(Number(micros) / 1000);
+    this.#reachableSinceMs ??= nowMs;
+    return new Date(nowMs);
   }
 
   async get<T>(collection: Collection<T>, key: string): Promise<Stored<T> | undefined> {

@@ -33,7 +33,8 @@ export function openConnection(store: Store, cluster: string, hello: Hello): Pro
       );
     }
     const number = (before?.value.number ?? 0) + 1;
-    const value = { number, isOpen: true, lastSeenAt: now.toISOString(), agentVersion, clusterUid, unknownStacks: 0 };
+    const openedAt = now.toISOString();
+    const value = { number, isOpen: true, openedAt, lastSeenAt: openedAt, agentVersion, clusterUid, unknownStacks: 0 };
     transaction.write(connections, cluster, before, value);
     transaction.publish(clusterChannel(cluster), JSON.stringify({ connected: number } satisfies ClusterEvent));
     return { key: cluster, version: transaction.version, value };

@@ -1,10 +1,11 @@
 import type { Report } from "../../lib/model/report.ts";
 import type { Hub } from "../hub.ts";
-import { slotStateOf } from "../plan/condition.ts";
 import { setOfObject, stackId } from "../plan/ids.ts";
-import { LANES, type Stack } from "../plan/stack.ts";
+import { settleSlots } from "../plan/slots.ts";
+import type { Stack } from "../plan/stack.ts";
 import { proposedBinding, withBinding, withReport } from "../rollout/reports.ts";
 import { clusters, connections, type Connection } from "../store/collections.ts";
+import { slotCountersOf } from "../store/slots.ts";
 import { stacks, stateClaim, writeStack } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
@@ -38,21 +39,20 @@ export function recordReport(
     if (after && passphrase !== undefined && proposedBinding(after)) {
       after = { ...after, sealedPassphrase: sealer.seal(Buffer.from(passphrase)).toString("base64") };
     }
-    after &&= await grantBinding(store, after);
+    after &&= await grantBinding(store, after, Date.parse(receivedAt));
     transaction.fence(connections, connection);
     writeStack(transaction, before, after);
     if (!after) await bequeathNamespaces(store, transaction, { ...known, deployed: known.deployed || report.deployed });
     const hasMoved =
       after &&
       (after.hasNews ??
-        (LANES.some((lane) => slotStateOf(known, lane) !== slotStateOf(after, lane)) ||
-          after.succeededAt !== known.succeededAt));
+        (String(slotCountersOf(known)) !== String(slotCountersOf(after)) || after.succeededAt !== known.succeededAt));
     return { isGone: !after, wake: hasMoved && !known.isObserved ? known.set : undefined };
   });
 }
 
 /** If two stacks ask for one state at once, the store's claim on it fails the second, which then finds the owner. */
-export async function grantBinding(store: Store, stack: Stack): Promise<Stack> {
+export async function grantBinding(store: Store, stack: Stack, nowMs: number): Promise<Stack> {
   const binding = proposedBinding(stack);
   if (!binding) return stack;
   const state = stateClaim(binding);
@@ -61,7 +61,7 @@ export async function grantBinding(store: Store, stack: Stack): Promise<Stack> {
     store.claimant(stacks, "state", state),
     store.find(stacks, "observedState", { is: state }, 1),
   ]);
-  return withBinding(stack, binding, (owner ?? object)?.value);
+  return settleSlots(withBinding(stack, binding, (owner ?? object)?.value), nowMs);
 }
 
 /** The record of a Stack object that its agent reports for the first time. */

@@ -37,6 +37,8 @@ export async function* serveAgent(
     throw new FleetError("invalid", "An agent must begin with Hello.");
   const session = new Session(hub, await openConnection(hub.store, cluster, first.value.body.value));
   hub.log.info({ cluster }, "agent connected");
+  // Stacks that were deferred for it can catch up.
+  await hub.wakeAllSets();
   try {
     yield* session.run({ [Symbol.asyncIterator]: () => messages }, signal);
   } finally {

@@ -7,6 +7,7 @@ import { planSubject } from "../../hub/plan/plan-subject.ts";
 import { release } from "../../hub/plan/release.ts";
 import { renderIntent } from "../../hub/plan/render.ts";
 import type { Stack } from "../../hub/plan/stack.ts";
+import { withSucceeded } from "../../hub/rollout/completions.ts";
 import { customerOf, parseManifest, type CustomerManifest, type SetManifest } from "../../lib/model/manifests.ts";
 import { sourceKey, sourcesOf } from "../../lib/model/source.ts";
 import { customer, pinnedSet } from "../support/manifests.ts";
@@ -74,7 +75,9 @@ function plan({
     generation: 2,
     set,
     revisions: new Map([[1, revision]]),
-    completedRevision: 1,
+    nowMs: 0,
+    rollouts: [],
+    completions: withSucceeded({}, undefined, { rollout: 1, revision: 1 }),
     placer,
     inputs,
     newUid: () => `uid${++uids}`,
@@ -94,7 +97,10 @@ function plan({
   const releaseAll = () =>
     result.stacks.map((stack) => {
       const site = { ...stack, customer: acme, cluster: placer.cluster(stack.cluster)! };
-      return release(stack, "inputs", stack.slots.inputs!, renderIntent(revision, site, inputs));
+      return release(stack, "inputs", stack.slots.inputs!, renderIntent(revision, site, inputs), {
+        nowMs: 0,
+        opensAtMs: () => 0,
+      });
     });
   return { ...result, lines, releaseAll };
 }

@@ -15,7 +15,11 @@ export interface ApplyRequest {
   /** Check everything and store nothing. Archives need not have been uploaded. */
   dryRun: boolean;
   /** For the Stacks that do not name their cluster. */
-  cluster?: string | undefined;
+  cluster?:
+    | string
+    | undefined;
+  /** The revisions that it makes wait for StartRollout. */
+  noRollout: boolean;
 }
 
 export interface Document {
@@ -66,7 +70,11 @@ export interface Applied {
     | string
     | undefined;
   /** The name of the set that holds a StackSet or a Stack. */
-  set?: string | undefined;
+  set?:
+    | string
+    | undefined;
+  /** A sentence on why the set's newest revision is not being rolled out, where that is so. */
+  notStarted?: string | undefined;
 }
 
 export interface DeleteRequest {
@@ -121,7 +129,7 @@ export interface Scope {
 }
 
 export interface Progress {
-  /** waiting, done or failed. */
+  /** waiting, done, failed, or approval if a rollout that it waits for needs one. */
   state: string;
   /** Empty while the hub is still working out what the latest change means. */
   regions: RegionCounts[];
@@ -156,7 +164,7 @@ export interface NameFilter {
 
 export interface Status {
   regions: RegionCounts[];
-  /** Those that are Progressing or Paused. */
+  /** Those that are under way. */
   rollouts: Rollout[];
   /** As in Progress, and also Retired and Deleting ones. `regions` has the full counts. */
   attention: Stack[];
@@ -164,6 +172,7 @@ export interface Status {
   setsWithSourceErrors: Set[];
   /** The first few that are Stalled or Deleting. */
   namespaces: NamespaceRemoval[];
+  freeze?: Freeze | undefined;
 }
 
 export interface RegionCounts {
@@ -215,6 +224,11 @@ export interface Stack {
     | undefined;
   /** It is a Stack object in its cluster, and is changed there. */
   readOnly: boolean;
+  pinnedRevision?:
+    | number
+    | undefined;
+  /** checking, healthy or unhealthy. Absent unless it is Ready, and has workloads or checks. */
+  health?: string | undefined;
 }
 
 export interface CustomerPage {
@@ -294,23 +308,123 @@ export interface RolloutList {
 
 export interface Rollout {
   set: string;
+  /** For an undo, the revision that it takes back. */
   revision: number;
-  /** Progressing, Paused or Succeeded. */
+  /**
+   * Under way: Progressing, Soaking, AwaitingApproval or Paused. Ended: Succeeded, Failed, Aborted or RolledBack.
+   * An undo that ends well is RolledBack.
+   */
   state: string;
-  blockedBy?: string | undefined;
+  /** What it is waiting for, in one sentence. Present exactly while it is under way. */
+  blockedBy?:
+    | string
+    | undefined;
+  /** In the order of their turns. */
   waves: Wave[];
   startedAt: string;
-  finishedAt?: string | undefined;
+  finishedAt?:
+    | string
+    | undefined;
+  /** Counts a set's rollouts and undos, from 1. */
+  id: number;
+  isUndo: boolean;
+  /** Empty for all. */
+  regions: string[];
+  customers: string[];
+  /** Why an undo began, why a rollout ended early, or what is left of one that has ended. */
+  message?:
+    | string
+    | undefined;
+  /** It is Paused, or its catching up has stopped, because a wave has more failures than it may. */
+  isOverBudget: boolean;
+  /** The undo that followed it. */
+  undoneBy?:
+    | number
+    | undefined;
+  /** A polled commit's revision that starts when this rollout ends. */
+  queuedRevision?:
+    | number
+    | undefined;
+  /** For the runs and soaks that are left, at the pace so far. Absent before a stack is ready, and while Paused. */
+  secondsLeft?:
+    | number
+    | undefined;
+  /** Oldest first. */
+  events: RolloutEvent[];
+  /** Of the revision's template, if its source is Git. */
+  commit?: string | undefined;
 }
 
 export interface Wave {
   name: string;
-  /** Pending, Progressing, Failed or Succeeded. */
+  /** Pending, AwaitingApproval, Progressing, Soaking, Failed or Succeeded; Deferred if it has passed with only such stacks. */
   state: string;
   total: number;
   ready: number;
   failed: number;
+  /** Offline, pinned or outside their windows. */
   deferred: number;
+  running: number;
+  approvedBy?: string | undefined;
+  soakEndsAt?: string | undefined;
+}
+
+export interface RolloutEvent {
+  at: string;
+  /** started, paused, resumed, approved or aborted. */
+  action: string;
+  /** A person, or one of "apply", "poll" and "onFailure". */
+  by: string;
+  wave?: string | undefined;
+}
+
+export interface RolloutRef {
+  set: string;
+  /** Absent: the newest that is under way or, with none, the latest. */
+  id?: number | undefined;
+}
+
+export interface RolloutOrder {
+  set: string;
+  /** Who gives the order, as the client says. */
+  actor: string;
+  /** Start: the revision to release, by default the newest. The others: refuse unless the rollout is of this one. */
+  revision?:
+    | number
+    | undefined;
+  /** Start and undo: names or globs. */
+  regions: string[];
+  /** Start. */
+  customers: string[];
+  /** Resume: go on past the stacks that have failed, instead of running them again. */
+  skipFailed: boolean;
+}
+
+export interface PinRequest {
+  set: string;
+  /** A customer or a cluster must be named. */
+  customers: string[];
+  regions: string[];
+  clusters: string[];
+  /** Absent, each stack is held at the revision that it has. */
+  revision?: number | undefined;
+}
+
+export interface Pinned {
+  ids: string[];
+  scope: Scope | undefined;
+}
+
+export interface FreezeRequest {
+  frozen: boolean;
+  actor: string;
+  reason?: string | undefined;
+}
+
+export interface Freeze {
+  by: string;
+  at: string;
+  reason?: string | undefined;
 }
 
 export interface OutputsRequest {
@@ -398,7 +512,7 @@ export interface JoinToken {
 }
 
 function createBaseApplyRequest(): ApplyRequest {
-  return { documents: [], dryRun: false, cluster: undefined };
+  return { documents: [], dryRun: false, cluster: undefined, noRollout: false };
 }
 
 export const ApplyRequest: MessageFns<ApplyRequest> = {
@@ -411,6 +525,9 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
     }
     if (message.cluster !== undefined) {
       writer.uint32(26).string(message.cluster);
+    }
+    if (message.noRollout !== false) {
+      writer.uint32(32).bool(message.noRollout);
     }
     return writer;
   },
@@ -452,6 +569,14 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
             message.cluster = reader.string();
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.noRollout = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -472,6 +597,7 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
     message.documents = object.documents?.map((e) => Document.fromPartial(e)) || [];
     message.dryRun = object.dryRun ?? false;
     message.cluster = object.cluster ?? undefined;
+    message.noRollout = object.noRollout ?? false;
     return message;
   },
 };
@@ -792,7 +918,15 @@ export const Problem: MessageFns<Problem> = {
 };
 
 function createBaseApplied(): Applied {
-  return { kind: "", name: "", action: "", revision: undefined, sourceError: undefined, set: undefined };
+  return {
+    kind: "",
+    name: "",
+    action: "",
+    revision: undefined,
+    sourceError: undefined,
+    set: undefined,
+    notStarted: undefined,
+  };
 }
 
 export const Applied: MessageFns<Applied> = {
@@ -814,6 +948,9 @@ export const Applied: MessageFns<Applied> = {
     }
     if (message.set !== undefined) {
       writer.uint32(50).string(message.set);
+    }
+    if (message.notStarted !== undefined) {
+      writer.uint32(58).string(message.notStarted);
     }
     return writer;
   },
@@ -879,6 +1016,14 @@ export const Applied: MessageFns<Applied> = {
             message.set = reader.string();
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.notStarted = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -902,6 +1047,7 @@ export const Applied: MessageFns<Applied> = {
     message.revision = object.revision ?? undefined;
     message.sourceError = object.sourceError ?? undefined;
     message.set = object.set ?? undefined;
+    message.notStarted = object.notStarted ?? undefined;
     return message;
   },
 };
@@ -1709,7 +1855,15 @@ export const NameFilter: MessageFns<NameFilter> = {
 };
 
 function createBaseStatus(): Status {
-  return { regions: [], rollouts: [], attention: [], silentClusters: [], setsWithSourceErrors: [], namespaces: [] };
+  return {
+    regions: [],
+    rollouts: [],
+    attention: [],
+    silentClusters: [],
+    setsWithSourceErrors: [],
+    namespaces: [],
+    freeze: undefined,
+  };
 }
 
 export const Status: MessageFns<Status> = {
@@ -1731,6 +1885,9 @@ export const Status: MessageFns<Status> = {
     }
     for (const v of message.namespaces) {
       NamespaceRemoval.encode(v!, writer.uint32(50).fork()).join();
+    }
+    if (message.freeze !== undefined) {
+      Freeze.encode(message.freeze, writer.uint32(58).fork()).join();
     }
     return writer;
   },
@@ -1796,6 +1953,14 @@ export const Status: MessageFns<Status> = {
             message.namespaces.push(NamespaceRemoval.decode(reader, reader.uint32()));
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.freeze = Freeze.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1819,6 +1984,9 @@ export const Status: MessageFns<Status> = {
     message.silentClusters = object.silentClusters?.map((e) => Cluster.fromPartial(e)) || [];
     message.setsWithSourceErrors = object.setsWithSourceErrors?.map((e) => Set.fromPartial(e)) || [];
     message.namespaces = object.namespaces?.map((e) => NamespaceRemoval.fromPartial(e)) || [];
+    message.freeze = (object.freeze !== undefined && object.freeze !== null)
+      ? Freeze.fromPartial(object.freeze)
+      : undefined;
     return message;
   },
 };
@@ -2056,6 +2224,8 @@ function createBaseStack(): Stack {
     lastRun: undefined,
     reportedAt: undefined,
     readOnly: false,
+    pinnedRevision: undefined,
+    health: undefined,
   };
 }
 
@@ -2117,6 +2287,12 @@ export const Stack: MessageFns<Stack> = {
     }
     if (message.readOnly !== false) {
       writer.uint32(152).bool(message.readOnly);
+    }
+    if (message.pinnedRevision !== undefined) {
+      writer.uint32(160).uint32(message.pinnedRevision);
+    }
+    if (message.health !== undefined) {
+      writer.uint32(170).string(message.health);
     }
     return writer;
   },
@@ -2286,6 +2462,22 @@ export const Stack: MessageFns<Stack> = {
             message.readOnly = reader.bool();
             continue;
           }
+          case 20: {
+            if (tag !== 160) {
+              break;
+            }
+
+            message.pinnedRevision = reader.uint32();
+            continue;
+          }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.health = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2324,6 +2516,8 @@ export const Stack: MessageFns<Stack> = {
       : undefined;
     message.reportedAt = object.reportedAt ?? undefined;
     message.readOnly = object.readOnly ?? false;
+    message.pinnedRevision = object.pinnedRevision ?? undefined;
+    message.health = object.health ?? undefined;
     return message;
   },
 };
@@ -3311,7 +3505,26 @@ export const RolloutList: MessageFns<RolloutList> = {
 };
 
 function createBaseRollout(): Rollout {
-  return { set: "", revision: 0, state: "", blockedBy: undefined, waves: [], startedAt: "", finishedAt: undefined };
+  return {
+    set: "",
+    revision: 0,
+    state: "",
+    blockedBy: undefined,
+    waves: [],
+    startedAt: "",
+    finishedAt: undefined,
+    id: 0,
+    isUndo: false,
+    regions: [],
+    customers: [],
+    message: undefined,
+    isOverBudget: false,
+    undoneBy: undefined,
+    queuedRevision: undefined,
+    secondsLeft: undefined,
+    events: [],
+    commit: undefined,
+  };
 }
 
 export const Rollout: MessageFns<Rollout> = {
@@ -3336,6 +3549,39 @@ export const Rollout: MessageFns<Rollout> = {
     }
     if (message.finishedAt !== undefined) {
       writer.uint32(58).string(message.finishedAt);
+    }
+    if (message.id !== 0) {
+      writer.uint32(64).uint32(message.id);
+    }
+    if (message.isUndo !== false) {
+      writer.uint32(72).bool(message.isUndo);
+    }
+    for (const v of message.regions) {
+      writer.uint32(82).string(v!);
+    }
+    for (const v of message.customers) {
+      writer.uint32(90).string(v!);
+    }
+    if (message.message !== undefined) {
+      writer.uint32(98).string(message.message);
+    }
+    if (message.isOverBudget !== false) {
+      writer.uint32(104).bool(message.isOverBudget);
+    }
+    if (message.undoneBy !== undefined) {
+      writer.uint32(112).uint32(message.undoneBy);
+    }
+    if (message.queuedRevision !== undefined) {
+      writer.uint32(120).uint32(message.queuedRevision);
+    }
+    if (message.secondsLeft !== undefined) {
+      writer.uint32(128).uint32(message.secondsLeft);
+    }
+    for (const v of message.events) {
+      RolloutEvent.encode(v!, writer.uint32(138).fork()).join();
+    }
+    if (message.commit !== undefined) {
+      writer.uint32(146).string(message.commit);
     }
     return writer;
   },
@@ -3409,6 +3655,94 @@ export const Rollout: MessageFns<Rollout> = {
             message.finishedAt = reader.string();
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.id = reader.uint32();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.isUndo = reader.bool();
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.regions.push(reader.string());
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.customers.push(reader.string());
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.isOverBudget = reader.bool();
+            continue;
+          }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.undoneBy = reader.uint32();
+            continue;
+          }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.queuedRevision = reader.uint32();
+            continue;
+          }
+          case 16: {
+            if (tag !== 128) {
+              break;
+            }
+
+            message.secondsLeft = reader.uint32();
+            continue;
+          }
+          case 17: {
+            if (tag !== 138) {
+              break;
+            }
+
+            message.events.push(RolloutEvent.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 18: {
+            if (tag !== 146) {
+              break;
+            }
+
+            message.commit = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3433,12 +3767,33 @@ export const Rollout: MessageFns<Rollout> = {
     message.waves = object.waves?.map((e) => Wave.fromPartial(e)) || [];
     message.startedAt = object.startedAt ?? "";
     message.finishedAt = object.finishedAt ?? undefined;
+    message.id = object.id ?? 0;
+    message.isUndo = object.isUndo ?? false;
+    message.regions = object.regions?.map((e) => e) || [];
+    message.customers = object.customers?.map((e) => e) || [];
+    message.message = object.message ?? undefined;
+    message.isOverBudget = object.isOverBudget ?? false;
+    message.undoneBy = object.undoneBy ?? undefined;
+    message.queuedRevision = object.queuedRevision ?? undefined;
+    message.secondsLeft = object.secondsLeft ?? undefined;
+    message.events = object.events?.map((e) => RolloutEvent.fromPartial(e)) || [];
+    message.commit = object.commit ?? undefined;
     return message;
   },
 };
 
 function createBaseWave(): Wave {
-  return { name: "", state: "", total: 0, ready: 0, failed: 0, deferred: 0 };
+  return {
+    name: "",
+    state: "",
+    total: 0,
+    ready: 0,
+    failed: 0,
+    deferred: 0,
+    running: 0,
+    approvedBy: undefined,
+    soakEndsAt: undefined,
+  };
 }
 
 export const Wave: MessageFns<Wave> = {
@@ -3460,6 +3815,15 @@ export const Wave: MessageFns<Wave> = {
     }
     if (message.deferred !== 0) {
       writer.uint32(48).uint32(message.deferred);
+    }
+    if (message.running !== 0) {
+      writer.uint32(56).uint32(message.running);
+    }
+    if (message.approvedBy !== undefined) {
+      writer.uint32(66).string(message.approvedBy);
+    }
+    if (message.soakEndsAt !== undefined) {
+      writer.uint32(74).string(message.soakEndsAt);
     }
     return writer;
   },
@@ -3525,6 +3889,30 @@ export const Wave: MessageFns<Wave> = {
             message.deferred = reader.uint32();
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.running = reader.uint32();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.approvedBy = reader.string();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.soakEndsAt = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3548,6 +3936,610 @@ export const Wave: MessageFns<Wave> = {
     message.ready = object.ready ?? 0;
     message.failed = object.failed ?? 0;
     message.deferred = object.deferred ?? 0;
+    message.running = object.running ?? 0;
+    message.approvedBy = object.approvedBy ?? undefined;
+    message.soakEndsAt = object.soakEndsAt ?? undefined;
+    return message;
+  },
+};
+
+function createBaseRolloutEvent(): RolloutEvent {
+  return { at: "", action: "", by: "", wave: undefined };
+}
+
+export const RolloutEvent: MessageFns<RolloutEvent> = {
+  encode(message: RolloutEvent, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.at !== "") {
+      writer.uint32(10).string(message.at);
+    }
+    if (message.action !== "") {
+      writer.uint32(18).string(message.action);
+    }
+    if (message.by !== "") {
+      writer.uint32(26).string(message.by);
+    }
+    if (message.wave !== undefined) {
+      writer.uint32(34).string(message.wave);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RolloutEvent {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRolloutEvent();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.at = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.action = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.by = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.wave = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RolloutEvent>): RolloutEvent {
+    return RolloutEvent.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RolloutEvent>): RolloutEvent {
+    const message = createBaseRolloutEvent();
+    message.at = object.at ?? "";
+    message.action = object.action ?? "";
+    message.by = object.by ?? "";
+    message.wave = object.wave ?? undefined;
+    return message;
+  },
+};
+
+function createBaseRolloutRef(): RolloutRef {
+  return { set: "", id: undefined };
+}
+
+export const RolloutRef: MessageFns<RolloutRef> = {
+  encode(message: RolloutRef, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.set !== "") {
+      writer.uint32(10).string(message.set);
+    }
+    if (message.id !== undefined) {
+      writer.uint32(16).uint32(message.id);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RolloutRef {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRolloutRef();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.set = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.id = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RolloutRef>): RolloutRef {
+    return RolloutRef.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RolloutRef>): RolloutRef {
+    const message = createBaseRolloutRef();
+    message.set = object.set ?? "";
+    message.id = object.id ?? undefined;
+    return message;
+  },
+};
+
+function createBaseRolloutOrder(): RolloutOrder {
+  return { set: "", actor: "", revision: undefined, regions: [], customers: [], skipFailed: false };
+}
+
+export const RolloutOrder: MessageFns<RolloutOrder> = {
+  encode(message: RolloutOrder, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.set !== "") {
+      writer.uint32(10).string(message.set);
+    }
+    if (message.actor !== "") {
+      writer.uint32(18).string(message.actor);
+    }
+    if (message.revision !== undefined) {
+      writer.uint32(24).uint32(message.revision);
+    }
+    for (const v of message.regions) {
+      writer.uint32(34).string(v!);
+    }
+    for (const v of message.customers) {
+      writer.uint32(42).string(v!);
+    }
+    if (message.skipFailed !== false) {
+      writer.uint32(48).bool(message.skipFailed);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RolloutOrder {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRolloutOrder();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.set = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.actor = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.revision = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.regions.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.customers.push(reader.string());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.skipFailed = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RolloutOrder>): RolloutOrder {
+    return RolloutOrder.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RolloutOrder>): RolloutOrder {
+    const message = createBaseRolloutOrder();
+    message.set = object.set ?? "";
+    message.actor = object.actor ?? "";
+    message.revision = object.revision ?? undefined;
+    message.regions = object.regions?.map((e) => e) || [];
+    message.customers = object.customers?.map((e) => e) || [];
+    message.skipFailed = object.skipFailed ?? false;
+    return message;
+  },
+};
+
+function createBasePinRequest(): PinRequest {
+  return { set: "", customers: [], regions: [], clusters: [], revision: undefined };
+}
+
+export const PinRequest: MessageFns<PinRequest> = {
+  encode(message: PinRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.set !== "") {
+      writer.uint32(10).string(message.set);
+    }
+    for (const v of message.customers) {
+      writer.uint32(18).string(v!);
+    }
+    for (const v of message.regions) {
+      writer.uint32(26).string(v!);
+    }
+    for (const v of message.clusters) {
+      writer.uint32(34).string(v!);
+    }
+    if (message.revision !== undefined) {
+      writer.uint32(40).uint32(message.revision);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PinRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePinRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.set = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.customers.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.regions.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.clusters.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.revision = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PinRequest>): PinRequest {
+    return PinRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PinRequest>): PinRequest {
+    const message = createBasePinRequest();
+    message.set = object.set ?? "";
+    message.customers = object.customers?.map((e) => e) || [];
+    message.regions = object.regions?.map((e) => e) || [];
+    message.clusters = object.clusters?.map((e) => e) || [];
+    message.revision = object.revision ?? undefined;
+    return message;
+  },
+};
+
+function createBasePinned(): Pinned {
+  return { ids: [], scope: undefined };
+}
+
+export const Pinned: MessageFns<Pinned> = {
+  encode(message: Pinned, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.ids) {
+      writer.uint32(10).string(v!);
+    }
+    if (message.scope !== undefined) {
+      Scope.encode(message.scope, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Pinned {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePinned();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.ids.push(reader.string());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.scope = Scope.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Pinned>): Pinned {
+    return Pinned.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Pinned>): Pinned {
+    const message = createBasePinned();
+    message.ids = object.ids?.map((e) => e) || [];
+    message.scope = (object.scope !== undefined && object.scope !== null) ? Scope.fromPartial(object.scope) : undefined;
+    return message;
+  },
+};
+
+function createBaseFreezeRequest(): FreezeRequest {
+  return { frozen: false, actor: "", reason: undefined };
+}
+
+export const FreezeRequest: MessageFns<FreezeRequest> = {
+  encode(message: FreezeRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.frozen !== false) {
+      writer.uint32(8).bool(message.frozen);
+    }
+    if (message.actor !== "") {
+      writer.uint32(18).string(message.actor);
+    }
+    if (message.reason !== undefined) {
+      writer.uint32(26).string(message.reason);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FreezeRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFreezeRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.frozen = reader.bool();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.actor = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.reason = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<FreezeRequest>): FreezeRequest {
+    return FreezeRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<FreezeRequest>): FreezeRequest {
+    const message = createBaseFreezeRequest();
+    message.frozen = object.frozen ?? false;
+    message.actor = object.actor ?? "";
+    message.reason = object.reason ?? undefined;
+    return message;
+  },
+};
+
+function createBaseFreeze(): Freeze {
+  return { by: "", at: "", reason: undefined };
+}
+
+export const Freeze: MessageFns<Freeze> = {
+  encode(message: Freeze, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.by !== "") {
+      writer.uint32(10).string(message.by);
+    }
+    if (message.at !== "") {
+      writer.uint32(18).string(message.at);
+    }
+    if (message.reason !== undefined) {
+      writer.uint32(26).string(message.reason);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Freeze {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFreeze();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.by = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.at = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.reason = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Freeze>): Freeze {
+    return Freeze.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Freeze>): Freeze {
+    const message = createBaseFreeze();
+    message.by = object.by ?? "";
+    message.at = object.at ?? "";
+    message.reason = object.reason ?? undefined;
     return message;
   },
 };
@@ -4673,12 +5665,102 @@ export const FleetDefinition = {
       responseStream: false,
       options: {},
     },
-    /** The latest rollout of each set. */
+    /** Each set's rollouts that are under way, and its latest. */
     listRollouts: {
       name: "ListRollouts",
       requestType: NameFilter as typeof NameFilter,
       requestStream: false,
       responseType: RolloutList as typeof RolloutList,
+      responseStream: false,
+      options: {},
+    },
+    /** Newest first. */
+    getRolloutHistory: {
+      name: "GetRolloutHistory",
+      requestType: RolloutRef as typeof RolloutRef,
+      requestStream: false,
+      responseType: RolloutList as typeof RolloutList,
+      responseStream: false,
+      options: {},
+    },
+    getRollout: {
+      name: "GetRollout",
+      requestType: RolloutRef as typeof RolloutRef,
+      requestStream: false,
+      responseType: Rollout as typeof Rollout,
+      responseStream: false,
+      options: {},
+    },
+    /** Each answers with the rollout that it has started, or the newest that it has changed. */
+    startRollout: {
+      name: "StartRollout",
+      requestType: RolloutOrder as typeof RolloutOrder,
+      requestStream: false,
+      responseType: Rollout as typeof Rollout,
+      responseStream: false,
+      options: {},
+    },
+    pauseRollout: {
+      name: "PauseRollout",
+      requestType: RolloutOrder as typeof RolloutOrder,
+      requestStream: false,
+      responseType: Rollout as typeof Rollout,
+      responseStream: false,
+      options: {},
+    },
+    resumeRollout: {
+      name: "ResumeRollout",
+      requestType: RolloutOrder as typeof RolloutOrder,
+      requestStream: false,
+      responseType: Rollout as typeof Rollout,
+      responseStream: false,
+      options: {},
+    },
+    approveRollout: {
+      name: "ApproveRollout",
+      requestType: RolloutOrder as typeof RolloutOrder,
+      requestStream: false,
+      responseType: Rollout as typeof Rollout,
+      responseStream: false,
+      options: {},
+    },
+    abortRollout: {
+      name: "AbortRollout",
+      requestType: RolloutOrder as typeof RolloutOrder,
+      requestStream: false,
+      responseType: Rollout as typeof Rollout,
+      responseStream: false,
+      options: {},
+    },
+    undoRollout: {
+      name: "UndoRollout",
+      requestType: RolloutOrder as typeof RolloutOrder,
+      requestStream: false,
+      responseType: Rollout as typeof Rollout,
+      responseStream: false,
+      options: {},
+    },
+    pin: {
+      name: "Pin",
+      requestType: PinRequest as typeof PinRequest,
+      requestStream: false,
+      responseType: Pinned as typeof Pinned,
+      responseStream: false,
+      options: {},
+    },
+    unpin: {
+      name: "Unpin",
+      requestType: PinRequest as typeof PinRequest,
+      requestStream: false,
+      responseType: Pinned as typeof Pinned,
+      responseStream: false,
+      options: {},
+    },
+    setFreeze: {
+      name: "SetFreeze",
+      requestType: FreezeRequest as typeof FreezeRequest,
+      requestStream: false,
+      responseType: Done as typeof Done,
       responseStream: false,
       options: {},
     },
@@ -4791,8 +5873,21 @@ export interface FleetServiceImplementation<CallContextExt = {}> {
   ): ServerStreamingMethodResult<DeepPartial<CustomerPage>>;
   listSets(request: NameFilter, context: CallContext & CallContextExt): Promise<DeepPartial<SetList>>;
   listClusters(request: NameFilter, context: CallContext & CallContextExt): Promise<DeepPartial<ClusterList>>;
-  /** The latest rollout of each set. */
+  /** Each set's rollouts that are under way, and its latest. */
   listRollouts(request: NameFilter, context: CallContext & CallContextExt): Promise<DeepPartial<RolloutList>>;
+  /** Newest first. */
+  getRolloutHistory(request: RolloutRef, context: CallContext & CallContextExt): Promise<DeepPartial<RolloutList>>;
+  getRollout(request: RolloutRef, context: CallContext & CallContextExt): Promise<DeepPartial<Rollout>>;
+  /** Each answers with the rollout that it has started, or the newest that it has changed. */
+  startRollout(request: RolloutOrder, context: CallContext & CallContextExt): Promise<DeepPartial<Rollout>>;
+  pauseRollout(request: RolloutOrder, context: CallContext & CallContextExt): Promise<DeepPartial<Rollout>>;
+  resumeRollout(request: RolloutOrder, context: CallContext & CallContextExt): Promise<DeepPartial<Rollout>>;
+  approveRollout(request: RolloutOrder, context: CallContext & CallContextExt): Promise<DeepPartial<Rollout>>;
+  abortRollout(request: RolloutOrder, context: CallContext & CallContextExt): Promise<DeepPartial<Rollout>>;
+  undoRollout(request: RolloutOrder, context: CallContext & CallContextExt): Promise<DeepPartial<Rollout>>;
+  pin(request: PinRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Pinned>>;
+  unpin(request: PinRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Pinned>>;
+  setFreeze(request: FreezeRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Done>>;
   /** The chunks together are one JSON object. */
   getOutputs(
     request: OutputsRequest,
@@ -4831,8 +5926,21 @@ export interface FleetClient<CallOptionsExt = {}> {
   listCustomers(request: DeepPartial<NameFilter>, options?: CallOptions & CallOptionsExt): AsyncIterable<CustomerPage>;
   listSets(request: DeepPartial<NameFilter>, options?: CallOptions & CallOptionsExt): Promise<SetList>;
   listClusters(request: DeepPartial<NameFilter>, options?: CallOptions & CallOptionsExt): Promise<ClusterList>;
-  /** The latest rollout of each set. */
+  /** Each set's rollouts that are under way, and its latest. */
   listRollouts(request: DeepPartial<NameFilter>, options?: CallOptions & CallOptionsExt): Promise<RolloutList>;
+  /** Newest first. */
+  getRolloutHistory(request: DeepPartial<RolloutRef>, options?: CallOptions & CallOptionsExt): Promise<RolloutList>;
+  getRollout(request: DeepPartial<RolloutRef>, options?: CallOptions & CallOptionsExt): Promise<Rollout>;
+  /** Each answers with the rollout that it has started, or the newest that it has changed. */
+  startRollout(request: DeepPartial<RolloutOrder>, options?: CallOptions & CallOptionsExt): Promise<Rollout>;
+  pauseRollout(request: DeepPartial<RolloutOrder>, options?: CallOptions & CallOptionsExt): Promise<Rollout>;
+  resumeRollout(request: DeepPartial<RolloutOrder>, options?: CallOptions & CallOptionsExt): Promise<Rollout>;
+  approveRollout(request: DeepPartial<RolloutOrder>, options?: CallOptions & CallOptionsExt): Promise<Rollout>;
+  abortRollout(request: DeepPartial<RolloutOrder>, options?: CallOptions & CallOptionsExt): Promise<Rollout>;
+  undoRollout(request: DeepPartial<RolloutOrder>, options?: CallOptions & CallOptionsExt): Promise<Rollout>;
+  pin(request: DeepPartial<PinRequest>, options?: CallOptions & CallOptionsExt): Promise<Pinned>;
+  unpin(request: DeepPartial<PinRequest>, options?: CallOptions & CallOptionsExt): Promise<Pinned>;
+  setFreeze(request: DeepPartial<FreezeRequest>, options?: CallOptions & CallOptionsExt): Promise<Done>;
   /** The chunks together are one JSON object. */
   getOutputs(request: DeepPartial<OutputsRequest>, options?: CallOptions & CallOptionsExt): AsyncIterable<Chunk>;
   readLogs(request: DeepPartial<LogsRequest>, options?: CallOptions & CallOptionsExt): AsyncIterable<Chunk>;

@@ -1,0 +1,28 @@
+import { displayName } from "../plan/ids.ts";
+import type { SetRecord } from "../plan/inputs.ts";
+import type { ReleaseState } from "../rollout/state.ts";
+
+export interface NotStarted {
+  /** It was started, and stopped short. */
+  hasFailed: boolean;
+  message: string;
+}
+
+/** Why a set's newest revision, which has this `contentDigest`, is not on its way and has not arrived, if that is so. */
+export function whyNotStarted(set: SetRecord, digest: string, state: ReleaseState | undefined): NotStarted | undefined {
+  const number = set.revision?.number ?? 0;
+  const command = `"stackfleet rollout start ${displayName(set.name)}"`;
+  if (state?.rolledBack?.includes(digest))
+    return {
+      hasFailed: true,
+      message: `What revision ${number} deploys has been rolled back. Only ${command} starts it again.`,
+    };
+  const last = state?.rollouts.findLast(({ revision, isUndo }) => revision === number && !isUndo);
+  if (last?.end?.state === "Aborted")
+    return {
+      hasFailed: true,
+      message: `The rollout of revision ${number} has ended. ${last.cause ?? ""} ${command} starts it again.`,
+    };
+  const startsByItself = Object.values(set.starts ?? {}).some(({ revision }) => revision === number);
+  return last || startsByItself ? undefined : { hasFailed: false, message: `Revision ${number} waits for ${command}.` };
+}

@@ -1,0 +1,28 @@
+import { FleetError } from "../../lib/model/errors.ts";
+import { suggestion } from "../../lib/model/suggest.ts";
+import { pause } from "../../lib/platform/backoff.ts";
+import { ownerOfId } from "../plan/ids.ts";
+import { sets } from "../store/collections.ts";
+import { currentGeneration, isPlannedTo } from "../store/fleet-changes.ts";
+import { readSituationOf, type SetSituation } from "../store/situation.ts";
+import type { Store } from "../store/store.ts";
+import { renameHints } from "./references.ts";
+
+const PLAN_POLL_MS = 25;
+
+/** A set once it shows every earlier change, so that a command right after an `apply` finds that one's rollout. */
+export async function readPlannedSet(store: Store, given: string, signal: AbortSignal): Promise<SetSituation> {
+  // A `pulumi.com` Stack goes by its id.
+  const name = given.includes(".") && given.includes("/") ? ownerOfId(given).set : given;
+  const generation = await currentGeneration(store);
+  for (;;) {
+    const situation = await readSituationOf(store, name);
+    if (situation && isPlannedTo(situation.state, generation)) return situation;
+    if (!(await store.get(sets, name))) {
+      const hint = (await renameHints(store, [name], [])).trim() || suggestion(name, await store.keys(sets));
+      throw new FleetError("not-found", `There is no set ${given}. ${hint}`);
+    }
+    await pause(PLAN_POLL_MS, signal);
+    signal.throwIfAborted();
+  }
+}

@@ -1,0 +1,127 @@
+// How a stack's slots stand, and how they follow from what its agent reports.
+import { denialOf, failureOf, hasSucceeded, isPinnedOff, passesByItself } from "./condition.ts";
+import { currentReport, LANES, type Lane, type Slot, type Stack } from "./stack.ts";
+
+/** Of a `pin` that moves a stack. No policy can name it, and it is under no limit. */
+export const HOT_FIX_WAVE = "(hot-fix)";
+
+export type SlotState =
+  | "pending"
+  /** Pending, and still at work on an earlier intent. */
+  | "requeued"
+  /** Pending, and outside its windows. */
+  | "closed"
+  | "pinned"
+  /** For another stack. It holds no slot, and has no deadline. */
+  | "waiting"
+  | "running"
+  | "retrying"
+  | "stopped"
+  | "ready";
+
+/** `mending`: it has failed, and a fix or another attempt is on its way. */
+export type Trouble = "none" | "mending" | "failed";
+
+/** The slots that are alike in all that a rollout's decisions depend on. They are counted and indexed by this. */
+export interface SlotGroup {
+  lane: Lane;
+  release: number;
+  wave: string;
+  state: SlotState;
+  trouble: Trouble;
+  cluster: string;
+  region: string;
+}
+
+export function slotGroupsOf(stack: Stack): SlotGroup[] {
+  const { cluster = "", region } = stack;
+  return LANES.flatMap((lane) => {
+    const slot = stack.slots[lane];
+    if (!slot) return [];
+    const state = stateOf(stack, slot);
+    return {
+      lane,
+      release: slot.release,
+      wave: slot.wave,
+      state,
+      trouble: troubleOf(stack, slot, state),
+      cluster,
+      region,
+    };
+  });
+}
+
+function stateOf(stack: Stack, slot: Slot): SlotState {
+  if (slot.state === "ready") return "ready";
+  if (slot.refusal) return passesByItself(slot.refusal) ? "waiting" : "stopped";
+  if (slot.state === "released") {
+    if (failureOf(stack)) return "stopped";
+    return currentReport(stack)?.phase === "Retrying" ? "retrying" : "running";
+  }
+  if (isPinnedOff(stack, slot)) return "pinned";
+  if (slot.closedUntilMs !== undefined) return "closed";
+  return stack.deadline && !failureOf(stack) ? "requeued" : "pending";
+}
+
+function troubleOf(stack: Stack, slot: Slot, state: SlotState): Trouble {
+  if (!slot.hasFailed && state !== "stopped") return "none";
+  if (state === "pinned") return "failed";
+  const isFixQueued = Object.values(stack.slots).some(
+    (each) => each?.state === "pending" && each.hasFailed && !isPinnedOff(stack, each),
+  );
+  const isFailing = state === "stopped" || (state === "ready" && failureOf(stack) !== undefined);
+  return isFailing && !isFixQueued ? "failed" : "mending";
+}
+
+/** Whether its agent has the intent, and is waiting for room or for another stack before it starts. */
+export function isAwaitingItsAgent(stack: Stack): boolean {
+  const reason = (denialOf(stack) ?? currentReport(stack))?.reason;
+  return reason === "Queued" || reason === "AwaitingPredecessor";
+}
+
+export function mapSlots(stack: Stack, change: (slot: Slot, lane: Lane) => Slot | undefined): Stack {
+  const { rollout, inputs } = stack.slots;
+  return {
+    ...stack,
+    slots: { rollout: rollout && change(rollout, "rollout"), inputs: inputs && change(inputs, "inputs") },
+  };
+}
+
+/** Notes successes, failures and relapses. An unchanged digest comes here straight from `release`, and so needs no run. */
+export function settleSlots(stack: Stack, nowMs: number): Stack {
+  if (stack.lifecycle !== "active") return stack;
+  const isGood = hasSucceeded(stack);
+  const settled = mapSlots(stack, (slot, lane) => {
+    if (slot.state === "pending") return slot;
+    if (slot.state === "ready") {
+      const hasChanged = slot.hasFailed ? isGood : failureOf(stack) !== undefined && mayRelapse(stack, slot);
+      return hasChanged ? { ...healthChanged(slot), hasFailed: slot.hasFailed ? undefined : true } : slot;
+    }
+    if (slot.refusal ?? !isGood) return stateOf(stack, slot) === "stopped" ? { ...slot, hasFailed: true } : slot;
+    if (lane === "inputs") return undefined;
+    const tookMs = nowMs - (stack.deadline?.fromMs ?? nowMs);
+    return { ...(slot.isLate ? slot : healthChanged(slot)), state: "ready", hasFailed: undefined, tookMs };
+  });
+  if (currentReport(stack)?.phase !== "Ready") return settled;
+  const { released, deadline } = stack;
+  return {
+    ...settled,
+    appliedRevision: released?.revision,
+    needs: released?.needs,
+    deadline: isGood ? undefined : deadline,
+  };
+}
+
+/** For a relapse that was over before the hub heard of it. */
+export function withUnseenRelapse(stack: Stack): Stack {
+  return mapSlots(stack, (slot) => (slot.state === "ready" && mayRelapse(stack, slot) ? healthChanged(slot) : slot));
+}
+
+/** What a later change of inputs or a hot-fix has broken is not the rollout's doing. */
+function mayRelapse({ slots, released }: Stack, { revision }: Slot): boolean {
+  return released?.revision === revision && slots.inputs?.state !== "released" && !slots.inputs?.hasFailed;
+}
+
+function healthChanged(slot: Slot): Slot {
+  return { ...slot, healthChanges: (slot.healthChanges ?? 0) + 1 };
+}

@@ -1,0 +1,63 @@
+// Which revision each region rests on, and so which one a new stack starts on.
+import { own } from "../../lib/model/json.ts";
+import { matchesRegion } from "../../lib/model/selector.ts";
+
+/** Enough to fall back on through several undos in a row. */
+const KEPT = 4;
+const ANYWHERE = "*";
+
+export interface Completion {
+  /** Rollouts may end in another order than they started in. The later start counts. */
+  rollout: number;
+  revision: number;
+}
+
+/** By region, oldest first. `ANYWHERE` has those whose whole rollout has succeeded. */
+export type Completions = Record<string, Completion[]>;
+
+export function completedIn(completions: Completions | undefined, region: string): Completion | undefined {
+  return own(completions, region)?.at(-1);
+}
+
+export function completedAnywhere(completions: Completions | undefined): Completion | undefined {
+  return completedIn(completions, ANYWHERE);
+}
+
+/** Those that a new stack could start on, now or after an undo. */
+export function completedRevisions(completions: Completions = {}): number[] {
+  return Object.values(completions).flatMap((list) => list.map(({ revision }) => revision));
+}
+
+export function withCompleted(completions: Completions = {}, regions: Iterable<string>, done: Completion): Completions {
+  const changed = [...regions].flatMap((region): [string, Completion[]][] => {
+    const earlier = own(completions, region) ?? [];
+    if (earlier.some(({ rollout }) => rollout >= done.rollout)) return [];
+    return [[region, [...earlier.filter(({ revision }) => revision !== done.revision), done].slice(-KEPT)]];
+  });
+  return { ...completions, ...Object.fromEntries(changed) };
+}
+
+/** For a rollout that has succeeded. A region in its scope that has no stack just now is completed too. */
+export function withSucceeded(
+  completions: Completions = {},
+  scope: string[] | undefined,
+  done: Completion,
+): Completions {
+  const regions = [...Object.keys(completions), ...(scope ?? []).filter((glob) => !/[*?]/.test(glob))];
+  return withCompleted(completions, [ANYWHERE, ...regions.filter((region) => matchesRegion(scope, region))], done);
+}
+
+/** The revision before `undone.revision` takes its place, as of the undo, so that a stack which missed that follows. */
+export function withUndone(
+  completions: Completions = {},
+  scope: string[] | undefined,
+  undone: Completion,
+): Completions {
+  const entries = Object.entries(completions).map(([region, earlier]): [string, Completion[]] => {
+    if (region !== ANYWHERE && !matchesRegion(scope, region)) return [region, earlier];
+    const left = earlier.filter(({ revision }) => revision !== undone.revision);
+    const last = earlier.at(-1)?.revision === undone.revision ? left.pop() : undefined;
+    return [region, last ? [...left, { ...last, rollout: undone.rollout }] : left];
+  });
+  return Object.fromEntries(entries);
+}

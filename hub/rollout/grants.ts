@@ -1,0 +1,96 @@
+// Which stacks may be released now (invariant 5).
+import { HOT_FIX_WAVE } from "../plan/slots.ts";
+import type { Limits } from "./policy.ts";
+import { isReachable } from "./presence.ts";
+import {
+  count,
+  holdsSlot,
+  holdsWaveUp,
+  inState,
+  releasesOf,
+  waveOverBudget,
+  type Group,
+  type Release,
+  type Situation,
+  type Wave,
+} from "./standing.ts";
+import { awaitsApproval } from "./step.ts";
+
+/** Leave to release up to `count` of a group's stacks. */
+export interface Grant {
+  group: Group;
+  count: number;
+  limits: Limits;
+}
+
+/** For at most `most` stacks, all of one lane. */
+export function grantsOf(situation: Situation, most: number): Grant[] {
+  const releases = releasesOf(situation);
+  // A rollout's turn carries the latest inputs too, so by going first it can save a run.
+  for (const lane of ["rollout", "inputs"]) {
+    const grants = grantsAmong(
+      situation,
+      releases.filter((release) => release.lane === lane),
+      most,
+    );
+    if (grants.length > 0) return grants;
+  }
+  return [];
+}
+
+/** The releases of a lane share each wave's concurrency, or many small changes would add up to one without a limit. */
+function grantsAmong(situation: Situation, releases: Release[], most: number): Grant[] {
+  const taken = new Map<string, number>();
+  const take = ({ name }: Wave, slots: number): unknown => taken.set(name, (taken.get(name) ?? 0) + slots);
+  for (const wave of releases.flatMap(({ waves }) => waves)) take(wave, count(wave, holdsSlot));
+
+  const grants: Grant[] = [];
+  let left = most;
+  for (const release of releases) {
+    for (const [wave, groups] of candidatesOf(situation, release)) {
+      // First those that are running an earlier intent, which take up room whether or not they get this one.
+      for (const state of ["requeued", "pending"] as const) {
+        const room = Math.min(left, wave.limits.maxConcurrent - (taken.get(wave.name) ?? 0));
+        for (const [group, share] of shareOut(groups.filter(inState(state)), room)) {
+          grants.push({ group, count: share, limits: wave.limits });
+          take(wave, share);
+          left -= share;
+        }
+      }
+    }
+  }
+  return grants;
+}
+
+/** The groups whose turn it is, by wave. */
+function candidatesOf({ freeze }: Situation, release: Release): [Wave, Group[]][] {
+  const { rollout, waves } = release;
+  if (rollout?.isPaused) return [];
+  const passed = waves.slice(0, rollout?.passed);
+  const current = rollout && waves[rollout.passed];
+  const begun = current && !awaitsApproval(rollout, current) ? [...passed, current] : passed;
+  // Deferred stacks catch up in wave order too, beside the current wave. A change of inputs has only this rule.
+  const open = waveOverBudget(release) ? [] : [passed.find((wave) => count(wave, holdsWaveUp) > 0), current];
+  return begun.flatMap((wave): [Wave, Group[]][] => {
+    const isHotFix = wave.name === HOT_FIX_WAVE;
+    if (freeze && !isHotFix && !rollout?.isUndo) return [];
+    const isOpen = isHotFix || open.includes(wave);
+    return [
+      [wave, wave.groups.filter(({ presence, trouble }) => isReachable(presence) && (isOpen || trouble !== "none"))],
+    ];
+  });
+}
+
+/** Evenly, so that all of a wave's clusters work at once. Fixes go first. */
+function shareOut(groups: Group[], room: number): [Group, number][] {
+  const ordered = groups.toSorted(
+    (a, b) => Number(a.trouble === "none") - Number(b.trouble === "none") || b.count - a.count,
+  );
+  let left = room;
+  return ordered.flatMap((group, index): [Group, number][] => {
+    const share = Math.min(group.count, Math.ceil(left / (ordered.length - index)));
+    if (share <= 0) return [];
+    left -= share;
+    return [[group, share]];
+  });
+}

@@ -1,0 +1,60 @@
+// What a rollout that is under way is waiting for.
+import { isInDoubt } from "./presence.ts";
+import {
+  count,
+  failedWave,
+  holdsWaveUp,
+  isDeferred,
+  isHealthy,
+  isOffline,
+  waveOverBudget,
+  type Release,
+  type Situation,
+  type Wave,
+} from "./standing.ts";
+import type { Rollout } from "./state.ts";
+
+export type Step =
+  | { kind: "planning" | "paused" | "finished" }
+  /** Over its budget, with failures that nothing is being done about, or with fixes on their way. */
+  | { kind: "failed" | "mending"; wave: Wave }
+  | { kind: "approval" | "work" | "pass"; wave: Wave }
+  /** Its deferred stacks may not be passed over. */
+  | { kind: "deferred"; wave: Wave }
+  /** `isBlind`: its time is up, and a cluster whose stacks may have relapsed has not been heard. */
+  | { kind: "soak"; wave: Wave; soak: NonNullable<Rollout["soak"]>; endsAtMs: number; isBlind: boolean };
+
+export function stepOf(situation: Situation, release: Release, rollout: Rollout): Step {
+  if (!rollout.waves) return { kind: "planning" };
+  const [failed, overBudget] = [failedWave(release), waveOverBudget(release)];
+  if (failed) return { kind: "failed", wave: failed };
+  if (rollout.isPaused) return { kind: "paused" };
+  if (overBudget) return { kind: "mending", wave: overBudget };
+
+  const wave = release.waves[rollout.passed];
+  if (!wave) return { kind: "finished" };
+  if (awaitsApproval(rollout, wave)) return { kind: "approval", wave };
+  if (count(wave, holdsWaveUp) > 0) return { kind: "work", wave };
+
+  const waitsForOffline = rollout.policy.whenOffline === "wait";
+  // A pinned stack may never come, so a wave of only those is as good as empty.
+  const isUntried =
+    count(wave, isHealthy) === 0 && count(wave, (each) => isDeferred(each) && each.state !== "pinned") > 0;
+  if ((waitsForOffline && count(wave, isOffline) > 0) || (isUntried && !rollout.isProved))
+    return { kind: "deferred", wave };
+  if (wave.limits.soakMs === 0 || count(wave, isHealthy) === 0) return { kind: "pass", wave };
+
+  const healthChanges = situation.counts.healthChanges(rollout.id, wave.name);
+  const goesOn = rollout.soak && healthChanges <= rollout.soak.healthChanges;
+  const soak = { sinceMs: (goesOn ? rollout.soak?.sinceMs : undefined) ?? situation.nowMs, healthChanges };
+  const endsAtMs = soak.sinceMs + wave.limits.soakMs;
+  if (situation.nowMs < endsAtMs) return { kind: "soak", wave, soak, endsAtMs, isBlind: false };
+  const presences = wave.groups.filter(isHealthy).map(({ presence }) => presence);
+  const mayIgnoreOffline = !waitsForOffline && (rollout.isProved ?? presences.includes("connected"));
+  const isBlind = presences.some((presence) => isInDoubt(presence) || (presence === "offline" && !mayIgnoreOffline));
+  return isBlind ? { kind: "soak", wave, soak, endsAtMs, isBlind } : { kind: "pass", wave };
+}
+
+export function awaitsApproval({ approved }: Rollout, wave: Wave): boolean {
+  return wave.limits.needsApproval && count(wave) > 0 && !approved.includes(wave.name);
+}

@@ -1,0 +1,52 @@
+// Reads all that the decisions about a set's releases depend on.
+import type { SetRecord } from "../plan/inputs.ts";
+import { presenceOf } from "../rollout/presence.ts";
+import type { Situation } from "../rollout/standing.ts";
+import { isConnected } from "../sync/connections.ts";
+import { connections, fleet, freezes, ONLY, progress, sets, type SetProgress } from "./collections.ts";
+import { settledFleet } from "./fleet-changes.ts";
+import { failureMarks, readSlotCounts } from "./slots.ts";
+import type { Store } from "./store.ts";
+import type { Transaction } from "./transaction.ts";
+
+export type SetSituation = Situation<SetProgress>;
+
+/** A `transaction` that is given commits only if no stack of the set fails meanwhile, and the fleet's inputs stay the same. */
+export async function readSituation(
+  store: Store,
+  set: SetRecord,
+  state: SetProgress,
+  transaction?: Transaction,
+): Promise<SetSituation> {
+  // Before what they vouch for.
+  const [inputs, mark] = await Promise.all([settledFleet(store), transaction && store.get(failureMarks, set.name)]);
+  transaction?.require(fleet, ONLY, inputs);
+  transaction?.require(failureMarks, set.name, mark);
+  const [counts, freeze, now] = await Promise.all([
+    readSlotCounts(store, set.name),
+    store.get(freezes, ONLY),
+    store.now(),
+  ]);
+  const underWay = new Set(state.rollouts.filter(({ end }) => !end).map(({ id }) => id));
+  const active = counts.groups.filter((group) => group.state !== "ready" || underWay.has(group.release));
+  const links = await store.getMany(connections, [...new Set(active.map(({ cluster }) => cluster))]);
+  const nowMs = now.getTime();
+  return {
+    ...{ set, state, counts, nowMs, freeze: freeze?.value, generation: inputs?.value.generation ?? 0 },
+    presenceOf(cluster) {
+      const link = links.get(cluster)?.value;
+      const contact = link && {
+        isConnected: isConnected(link, now),
+        openedAtMs: Date.parse(link.openedAt),
+        lastSeenAtMs: Date.parse(link.lastSeenAt),
+      };
+      return presenceOf(contact, store.reachableSinceMs ?? nowMs, nowMs);
+    },
+  };
+}
+
+/** Undefined for a set that does not exist, or has not been planned yet. */
+export async function readSituationOf(store: Store, name: string): Promise<SetSituation | undefined> {
+  const [set, state] = await Promise.all([store.get(sets, name), store.get(progress, name)]);
+  return set && state?.value.setBorn === set.value.born ? readSituation(store, set.value, state.value) : undefined;
+}
