@@ -191,6 +191,7 @@ describe("backends and secrets providers", { concurrency: 3 }, () => {
     await stack.reaches("Deleted");
     const update = { message: "--help me", imports: ["team/base", "team/prod"] };
     assert.deepEqual(cloud.updates, [
+      { kind: "preview", ...update },
       { kind: "update", ...update },
       { kind: "destroy", ...update },
     ]);

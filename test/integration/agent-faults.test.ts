@@ -17,12 +17,12 @@ import { eventually } from "../support/poll.ts";
 
 const YAML_PROGRAM = { "Pulumi.yaml": "name: app\nruntime: yaml\noutputs:\n  word: { fn::secret: hush }\n" };
 
-/** While the file in `gate` exists, this starts a child, says so in `gate`.entered, and hangs, deaf to interruption. */
+/** While the file in `gate` exists, its update starts a child, says so in `gate`.entered, and hangs, deaf to interruption. */
 const GATED_PROGRAM = {
   "Pulumi.yaml": "name: app\nruntime: nodejs\n",
   "index.js": `const fs = require("fs");
-    const gate = new (require("@pulumi/pulumi").Config)().require("gate");
-    if (fs.existsSync(gate)) {
+    const pulumi = require("@pulumi/pulumi"), gate = new pulumi.Config().require("gate");
+    if (fs.existsSync(gate) && !pulumi.runtime.isDryRun()) {
       process.on("SIGINT", () => {});
       require("child_process").spawn("sh", ["-c", "trap '' INT; sleep 600"], { stdio: "ignore" });
       fs.writeSync(1, "waiting at the gate\\n");

@@ -116,8 +116,8 @@ describe("packages", { concurrency: 2 }, () => {
     registry.publish("@acme/private", "1.0.0", { "index.js": "exports.file = __filename;" });
     const repository = new TestRepository(path.join(folder, "private"));
     const program = `const fs = require("fs");
-      exports.found = fs.existsSync("node_modules/left-behind");
-      fs.writeFileSync("node_modules/left-behind", "");
+      exports.found = fs.existsSync("node_modules/left-behind") && fs.readFileSync("node_modules/left-behind", "utf8") !== process.cwd();
+      fs.writeFileSync("node_modules/left-behind", process.cwd());
       exports.file = require("@acme/private").file;`;
     const source = repository.commit(single({ "@acme/private": "1" }, program));
     const stacks = [

@@ -78,7 +78,8 @@ export async function simulatePulumiCloud(token: string) {
       const ciphertexts: string[] = body.ciphertexts!;
       return [200, { plaintexts: Object.fromEntries(ciphertexts.map((text) => [text, decrypt(text)])) }];
     }
-    if (/^POST \/\w+\/id$/.test(route)) return [200, { version: cloud.updates.length, token }];
+    if (/^POST \/\w+\/id$/.test(route))
+      return [200, { version: cloud.updates.filter(({ kind }) => kind !== "preview").length, token }];
     if (route.endsWith("/id/checkpoint")) cloud.deployment = body.deployment;
     else if (route.endsWith("/id/cancel")) cloud.lockedBy = undefined;
     else if (route === "DELETE ") cloud.deployment = undefined;
