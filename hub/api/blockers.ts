@@ -113,7 +113,8 @@ async function clauseOf(inquiry: Inquiry, step: Step): Promise<string> {
       if (!step.isBlind)
         return `soaking wave ${step.wave.name} for another ${formatDuration(step.endsAtMs - situation.nowMs)}`;
       const unheard = step.wave.groups.find((group) => isHealthy(group) && group.presence !== "connected");
-      return `waiting to hear from cluster ${unheard?.cluster ?? ""}, to end the soak of wave ${step.wave.name}`;
+      const unseen = `whether ${stackCount(situation.counts.unseen(release.id, step.wave.name))} with the reason AwaitingHealth stayed healthy`;
+      return `waiting to hear ${unheard ? `from cluster ${unheard.cluster}` : unseen}, to end the soak of wave ${step.wave.name}`;
     }
   }
 }

@@ -61,7 +61,15 @@ async function readProgress(store: Store, scope: Scope): Promise<Progress> {
     return Progress.fromPartial({ state: lacksSource ? "failed" : "waiting", errors: sourceErrors });
 
   const query = await StackQuery.open(store);
-  const findings = scope.deletion ? [await inspectDeletion(query, scope.filters)] : await inspect(store, query, scope);
+  const look = async (): Promise<Finding[]> =>
+    scope.deletion ? [await inspectDeletion(query, scope.filters)] : inspect(store, query, scope);
+  const first = await look();
+  const seen = first.flatMap(({ tallies }) => tallies.map(({ set }) => set));
+  const involved = scope.deletion ? [] : [...new Set([...scope.sets, ...seen])].sort();
+  const outlooks = await Promise.all(involved.map((set) => outlookOf(store, set, scope.sets.includes(set))));
+  const whole = outlooks.filter(({ set }) => first.some(({ wholeSets }) => wholeSets?.includes(set)));
+  // The stack that has stopped a rollout may have failed after the first look, and the answer should name it.
+  const findings = whole.some(({ errors }) => errors.length > 0) ? await look() : first;
   const all = <K extends "tallies" | "stalled" | "notable" | "errors">(key: K): Finding[K][number][] =>
     findings.flatMap<Finding[K][number]>((finding) => finding[key]);
 
@@ -70,10 +78,6 @@ async function readProgress(store: Store, scope: Scope): Promise<Progress> {
   const hasNamespace = (state: string): boolean => namespaces.some((removal) => removal.state === state);
 
   const remaining = findings.reduce((sum, finding) => sum + finding.remaining, 0);
-  const involved = scope.deletion ? [] : [...new Set([...scope.sets, ...all("tallies").map(({ set }) => set)])].sort();
-  const wholeSets = new Set(findings.flatMap((finding) => finding.wholeSets ?? []));
-  const outlooks = await Promise.all(involved.map((set) => outlookOf(store, set, scope.sets.includes(set))));
-  const whole = outlooks.filter(({ set }) => wholeSets.has(set));
   // An apply's wait sees its rollout out: past the failures that are within its budget, and to the end of a rollback.
   const moving = new Set(whole.filter(({ isSeenOut }) => isSeenOut).map(({ set }) => set));
   const errors = [...whole.flatMap((outlook) => outlook.errors), ...all("errors")];

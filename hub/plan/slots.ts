@@ -1,5 +1,5 @@
 // How a stack's slots stand, and how they follow from what its agent reports.
-import { denialOf, failureOf, hasSucceeded, isPinnedOff, passesByItself } from "./condition.ts";
+import { denialOf, failureOf, hasSucceeded, healthOf, isPinnedOff, passesByItself } from "./condition.ts";
 import { currentReport, LANES, type Lane, type Slot, type Stack } from "./stack.ts";
 
 /** Of a `pin` that moves a stack. No policy can name it, and it is under no limit. */
@@ -110,6 +110,12 @@ export function settleSlots(stack: Stack, nowMs: number): Stack {
     needs: released?.needs,
     deadline: isGood ? undefined : deadline,
   };
+}
+
+/** It has been healthy in its rollout, and its agent can no longer tell whether it is. */
+export function isUnseen(stack: Stack): boolean {
+  const { rollout } = stack.slots;
+  return rollout?.state === "ready" && mayRelapse(stack, rollout) && healthOf(stack)?.state === "checking";
 }
 
 /** For a relapse that was over before the hub heard of it. */

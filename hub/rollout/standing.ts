@@ -22,6 +22,7 @@ export interface SlotCounts {
   sizes: ReadonlyMap<string, number>;
   /** Sums over a rollout's slots: of one wave, and of all. */
   healthChanges: (rollout: number, wave: string) => number;
+  unseen: (rollout: number, wave: string) => number;
   tookMs: (rollout: number) => number;
 }
 

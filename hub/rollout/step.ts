@@ -21,7 +21,7 @@ export type Step =
   | { kind: "approval" | "work" | "pass"; wave: Wave }
   /** Its deferred stacks may not be passed over. */
   | { kind: "deferred"; wave: Wave }
-  /** `isBlind`: its time is up, and a cluster whose stacks may have relapsed has not been heard. */
+  /** `isBlind`: its time is up, and a stack may have relapsed unseen. */
   | { kind: "soak"; wave: Wave; soak: NonNullable<Rollout["soak"]>; endsAtMs: number; isBlind: boolean };
 
 export function stepOf(situation: Situation, release: Release, rollout: Rollout): Step {
@@ -51,7 +51,9 @@ export function stepOf(situation: Situation, release: Release, rollout: Rollout)
   if (situation.nowMs < endsAtMs) return { kind: "soak", wave, soak, endsAtMs, isBlind: false };
   const presences = wave.groups.filter(isHealthy).map(({ presence }) => presence);
   const mayIgnoreOffline = !waitsForOffline && (rollout.isProved ?? presences.includes("connected"));
-  const isBlind = presences.some((presence) => isInDoubt(presence) || (presence === "offline" && !mayIgnoreOffline));
+  const isBlind =
+    situation.counts.unseen(rollout.id, wave.name) > 0 ||
+    presences.some((presence) => isInDoubt(presence) || (presence === "offline" && !mayIgnoreOffline));
   return isBlind ? { kind: "soak", wave, soak, endsAtMs, isBlind } : { kind: "pass", wave };
 }
 

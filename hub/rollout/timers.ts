@@ -42,13 +42,12 @@ export function nextChangeMs(situation: Situation): number | undefined {
   const times = releasesOf(situation).flatMap((release) => {
     const { rollout, waves } = release;
     const step = rollout && !rollout.end ? stepOf(situation, release, rollout) : undefined;
-    const isAway = waves.some(({ groups }) => groups.some(({ presence }) => presence === "away"));
-    return [
-      ...(step?.kind === "soak" && !step.isBlind ? [step.endsAtMs] : []),
-      ...((step?.kind === "soak" && step.isBlind) || (isAway && hasWorkLeft(release))
-        ? [situation.nowMs + DOUBT_POLL_MS]
-        : []),
-    ];
+    const isAny = (test: (presence: Presence) => boolean): boolean =>
+      waves.some(({ groups }) => groups.some(({ presence }) => test(presence)));
+    if (step?.kind === "soak" && !step.isBlind) return step.endsAtMs;
+    const awaitsNews =
+      step?.kind === "soak" ? isAny(isInDoubt) : hasWorkLeft(release) && isAny((each) => each === "away");
+    return awaitsNews ? situation.nowMs + DOUBT_POLL_MS : [];
   });
   return times.length > 0 ? times.reduce((a, b) => Math.min(a, b)) : undefined;
 }

@@ -1,5 +1,5 @@
 // The stored format of what is derived from stacks' slots: one counter table for each set, and the indexes.
-import { slotGroupsOf, type SlotGroup } from "../plan/slots.ts";
+import { isUnseen, slotGroupsOf, type SlotGroup } from "../plan/slots.ts";
 import type { Stack } from "../plan/stack.ts";
 import type { SlotCounts } from "../rollout/standing.ts";
 import { dueAtMs } from "../rollout/timers.ts";
@@ -45,6 +45,7 @@ export function slotCountersOf(stack: Stack): (readonly [table: string, field: s
     ...slotGroupsOf(stack).map((group): [string, number] => [groupField(group), 1]),
     [`size/${stack.wave ?? ""}`, stack.wave !== undefined && stack.lifecycle === "active" ? 1 : 0],
     [`health/${rollout?.release ?? ""}/${rollout?.wave ?? ""}`, rollout?.healthChanges],
+    [`unseen/${rollout?.release ?? ""}/${rollout?.wave ?? ""}`, Number(isUnseen(stack))],
     [`took/${rollout?.release ?? ""}`, rollout?.tookMs],
   ];
   return amounts.flatMap(([field, amount]) => (amount ? [[tableOf(stack.set), field, amount] as const] : []));
@@ -76,6 +77,7 @@ export async function readSlotCounts(store: Store, set: string): Promise<SlotCou
     groups,
     sizes,
     healthChanges: (rollout, wave) => fields.get(`health/${rollout}/${wave}`) ?? 0,
+    unseen: (rollout, wave) => fields.get(`unseen/${rollout}/${wave}`) ?? 0,
     tookMs: (rollout) => fields.get(`took/${rollout}`) ?? 0,
   };
 }
