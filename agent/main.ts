@@ -22,6 +22,8 @@ import { PulumiRunner } from "./run/pulumi-runner.ts";
 import { Scheduler } from "./schedule/scheduler.ts";
 import { createPinner } from "./source/pin.ts";
 import type { SourceSettings } from "./source/sources.ts";
+import { HealthMonitor } from "./watch/health.ts";
+import { ClusterWorkloads } from "./watch/workloads.ts";
 
 export interface AgentOptions extends SourceSettings, LeaseSettings {
   dataDir: string;
@@ -104,7 +106,8 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
       void orphans.note(member, claims).catch((error: unknown) => log.error({ err: error }, "cannot record an orphan"));
     const folder = path.join(dataDir, "records");
     const onRunEnd = metrics.countRun.bind(metrics);
-    const scheduler = await Scheduler.open({ folder, runner, concurrency, log, isLeading: false, onRunEnd });
+    const health = new HealthMonitor(new ClusterWorkloads({ kube, ownership, log }));
+    const scheduler = await Scheduler.open({ folder, runner, concurrency, log, isLeading: false, onRunEnd, health });
     const pinSource = createPinner(referencesFor, options);
     const passphrases = passphrasesIn(dataDir);
     const operator: Operator | undefined =

@@ -1,8 +1,14 @@
 import { digestOf } from "../../lib/model/json.ts";
-import type { Report } from "../../lib/model/report.ts";
+import type { Health, OutputsBlob, Report } from "../../lib/model/report.ts";
 import type { Status } from "./decide.ts";
 import type { RecordStore } from "./record-store.ts";
 import type { StackRecord } from "./record.ts";
+
+export interface StackHooks {
+  onReport: (uid: string) => void;
+  /** Is told of each status, and gives the health that goes with it. */
+  healthOf: (stack: HeldStack, status: Status) => Health | undefined;
+}
 
 /** One stack's record and its way to the disk. The hub is told only what is on disk, so a crash takes nothing back. */
 export class HeldStack {
@@ -11,19 +17,20 @@ export class HeldStack {
   /** The record as it is on disk. */
   saved: StackRecord | undefined;
   readonly #store: RecordStore;
-  readonly #onReport: (uid: string) => void;
+  readonly #hooks: StackHooks;
   #lastWrite: Promise<unknown> = Promise.resolve();
   #nextWrite: Promise<void> | undefined;
 
-  constructor(record: StackRecord, store: RecordStore, onReport: (uid: string) => void) {
+  constructor(record: StackRecord, store: RecordStore, hooks: StackHooks) {
     this.uid = record.assignment.uid;
     this.record = record;
     this.#store = store;
-    this.#onReport = onReport;
+    this.#hooks = hooks;
   }
 
   setStatus(status: Status): void {
     const { assignment, binding, proposal, history, result, lastRun, failure, project } = this.record;
+    const health = this.#hooks.healthOf(this, status);
     const report: Omit<Report, "tag"> = {
       uid: this.uid,
       serial: assignment.serial,
@@ -33,10 +40,18 @@ export class HeldStack {
       deployed: history.deployed,
       ...result,
       ...(lastRun && { lastRun }),
+      ...(health && { health }),
       ...(failure && { failures: failure.count }),
       ...(project && { project }),
     };
     this.record.report = { ...report, tag: digestOf(report) };
+  }
+
+  /** Of the last successful `up`, however large. */
+  async outputs(): Promise<Pick<OutputsBlob, "masked" | "revealed">> {
+    const { outputs = {}, outputsBlob } = this.record.result ?? {};
+    const blob = outputsBlob === undefined ? undefined : await this.#store.readOutputs(this.uid, outputsBlob);
+    return blob ? (JSON.parse(blob.toString()) as OutputsBlob) : { masked: outputs, revealed: outputs };
   }
 
   /** Resolves once the record, as it is now or later, is on disk. Calls made during a write share the next one. */
@@ -59,7 +74,7 @@ export class HeldStack {
     if (JSON.stringify(before) === JSON.stringify(after)) return;
     await this.#store.save(after);
     this.saved = after;
-    if (after.report?.tag !== before?.report?.tag) this.#onReport(this.uid);
+    if (after.report?.tag !== before?.report?.tag) this.#hooks.onReport(this.uid);
     const oldBlob = before?.result?.outputsBlob;
     if (oldBlob && oldBlob !== after.result?.outputsBlob) await this.#store.removeOutputs(this.uid, oldBlob);
   }

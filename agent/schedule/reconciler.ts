@@ -59,6 +59,11 @@ export class Reconciler {
     if (assignment.goal !== "up" || assignment.id !== formerId) this.#advanceBlocked();
   }
 
+  /** For when something that its report tells of has changed by itself. */
+  restate(stack: HeldStack): void {
+    this.#advance(stack);
+  }
+
   liveLogOf(stack: HeldStack): RunLog | undefined {
     return this.#active.get(stack)?.attempt.runLog;
   }

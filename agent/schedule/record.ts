@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { ACCEPT_REQUEST, AGENT_VOLUME, type Assignment, type Binding } from "../../lib/model/intent.ts";
-import type { Reason, Report, Run } from "../../lib/model/report.ts";
+import type { Health, Reason, Report, Run } from "../../lib/model/report.ts";
 import type { Proposal, StateHistory } from "./runner.ts";
 
 const KEPT_RUNS = 20;
@@ -35,7 +35,18 @@ export interface StackRecord {
   earlierRuns?: Run[];
   /** Set once the agent has let go of the stack. */
   ended?: "destroy" | "orphan";
+  health?: HealthMemory;
   report?: Report;
+}
+
+/** What outlasts a run and a restart of the stack's health. */
+export interface HealthMemory {
+  /** As last reported. */
+  last: Health;
+  /** The run that it followed. */
+  runId?: string;
+  /** It has been healthy since that run, and not unhealthy after that. */
+  isProven: boolean;
 }
 
 /** What the state is known to match. */

@@ -5,6 +5,7 @@ import type { InventoryEntry } from "../../lib/model/inventory.ts";
 import type { Report, Run } from "../../lib/model/report.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import type { LinkedStacks } from "../link/linked-stacks.ts";
+import type { HealthMonitor } from "../watch/health.ts";
 import { describeCreates } from "./advice.ts";
 import { HeldStack } from "./held-stack.ts";
 import { Reconciler } from "./reconciler.ts";
@@ -31,6 +32,8 @@ export interface SchedulerOptions {
   /** Default: true. See `setLeading`. */
   isLeading?: boolean;
   onRunEnd?: (run: Run) => void;
+  /** Absent: no report has health. It stops with the scheduler. */
+  health?: HealthMonitor;
 }
 
 /** Holds the agent's stacks: takes assignments from whoever has them, and gives reports and logs back. */
@@ -40,6 +43,7 @@ export class Scheduler implements LinkedStacks {
   readonly #store: RecordStore;
   readonly #runner: Runner;
   readonly #reconciler: Reconciler;
+  readonly #health: HealthMonitor | undefined;
 
   /** Takes up the stacks on disk where the last agent left them. */
   static async open(options: SchedulerOptions): Promise<Scheduler> {
@@ -57,6 +61,7 @@ export class Scheduler implements LinkedStacks {
   private constructor({ folder, firstRetryMs = 1000, onRunEnd = () => undefined, ...options }: SchedulerOptions) {
     this.#store = new RecordStore(folder);
     this.#runner = options.runner;
+    this.#health = options.health;
     this.#reconciler = new Reconciler({ ...options, store: this.#store, firstRetryMs, onRunEnd });
   }
 
@@ -91,6 +96,7 @@ export class Scheduler implements LinkedStacks {
       ({ record }) => !record.assignment.isFromCluster && !record.ended,
     );
     await this.#reconciler.drop(outdated);
+    for (const { uid } of outdated) this.#health?.release(uid);
     for (const stack of outdated) {
       await stack.settled();
       await this.#remove(stack.uid);
@@ -185,6 +191,7 @@ export class Scheduler implements LinkedStacks {
   /** Starts nothing more, gives the runs under way `graceMs` to finish, interrupts the rest, and waits for them. */
   async stop(graceMs: number): Promise<void> {
     await this.#reconciler.stop(graceMs);
+    await this.#health?.stop();
     await Promise.all([...this.#stacks.values()].map((stack) => stack.settled()));
   }
 
@@ -200,8 +207,11 @@ export class Scheduler implements LinkedStacks {
   }
 
   #hold(record: StackRecord): HeldStack {
-    const stack = new HeldStack(record, this.#store, (uid) => {
-      for (const listener of this.#listeners) listener(uid);
+    const stack = new HeldStack(record, this.#store, {
+      onReport: (uid) => {
+        for (const listener of this.#listeners) listener(uid);
+      },
+      healthOf: (held, { phase }) => this.#health?.assess(held, phase, () => this.#reconciler.restate(held)),
     });
     this.#stacks.set(stack.uid, stack);
     return stack;

@@ -28,10 +28,14 @@ export interface MirrorOptions<Item> {
   plural: string;
   /** Absent: all. */
   namespace?: string;
+  /** Gives what is worth keeping of an object. Default: all of it. */
+  trim?: (item: Item) => Item;
   /** Called after an object has come, changed or gone. */
   onChange: (item: Item) => void;
   /** Called after each whole listing. */
-  onListed: () => void;
+  onListed?: () => void;
+  /** Called when `isCurrent` turns false. */
+  onLost?: () => void;
   log: Logger;
 }
 
@@ -42,6 +46,8 @@ export interface MirrorOptions<Item> {
 export class Mirror<Item extends KubeObject> {
   /** Until then, an object's absence means nothing. */
   isListed = false;
+  /** False from a failure until the next whole listing. */
+  isCurrent = false;
   /** Resolves once the first listing has succeeded or failed. */
   readonly tried: Promise<void>;
   readonly #options: MirrorOptions<Item>;
@@ -91,10 +97,17 @@ export class Mirror<Item extends KubeObject> {
         if (error !== signal.reason && cause !== lastCause)
           this.#options.log.warn({ path: this.#path, cause }, "cannot watch, and will list again");
         lastCause = cause;
+        this.#lose();
       }
       await pause(backoffMs(failures, { firstMs: 250, maxMs: 5000 }), signal);
     }
     this.#first.resolve();
+  }
+
+  #lose(): void {
+    if (!this.isCurrent) return;
+    this.isCurrent = false;
+    this.#options.onLost?.();
   }
 
   async #list(signal: AbortSignal): Promise<void> {
@@ -104,14 +117,14 @@ export class Mirror<Item extends KubeObject> {
     do {
       const query = new URLSearchParams({ limit: String(PAGE_SIZE), continue: page?.metadata.continue ?? "" });
       page = await this.#options.kube.request<Page>("GET", `${this.#path}?${query.toString()}`, { signal });
-      for (const item of page.items) listed.set(item.metadata.uid, item);
+      for (const item of page.items) listed.set(item.metadata.uid, this.#trim(item));
     } while (page.metadata.continue);
 
     for (const item of this.items()) if (!listed.has(item.metadata.uid)) this.#remove(item);
     for (const item of listed.values()) this.#put(item);
     this.#version = page.metadata.resourceVersion;
-    this.isListed = true;
-    this.#options.onListed();
+    this.isListed = this.isCurrent = true;
+    this.#options.onListed?.();
   }
 
   /** Resolves when the watch has ended and can be resumed. */
@@ -131,7 +144,7 @@ export class Mirror<Item extends KubeObject> {
       const item = object as Item;
       this.#version = item.metadata.resourceVersion;
       if (type === "DELETED") this.#remove(item);
-      else if (type !== "BOOKMARK") this.#put(item);
+      else if (type !== "BOOKMARK") this.#put(this.#trim(item));
     };
     signal.addEventListener("abort", end);
     const query = { resourceVersion: this.#version, allowWatchBookmarks: true };
@@ -144,10 +157,14 @@ export class Mirror<Item extends KubeObject> {
     if (error instanceof Error && error.name !== "TimeoutError") throw error;
   }
 
+  #trim(item: Item): Item {
+    delete item.metadata.managedFields;
+    return this.#options.trim?.(item) ?? item;
+  }
+
   #put(item: Item): void {
     const { namespace, name, uid, resourceVersion } = item.metadata;
     if (this.#byUid.get(uid)?.metadata.resourceVersion === resourceVersion) return;
-    delete item.metadata.managedFields;
     this.#byName.set(`${namespace}/${name}`, item);
     this.#byUid.set(uid, item);
     this.#options.onChange(item);
