@@ -12,7 +12,7 @@ const DEFAULT_TRIES_TO_COME_UP = 18;
 export type Outcome = { result: "passed" } | { result: "failed" | "absent" | "unknown"; message: string };
 
 export class CheckJudge {
-  verdict = checking("Waiting for the first try of its checks.");
+  verdict: Verdict = checking("Waiting for the first try of its checks.");
   readonly #threshold: number;
   /** Failures that are borne with before the first pass. */
   #allowance: number;
@@ -38,6 +38,7 @@ export class CheckJudge {
     else if (outcome.result !== "unknown") this.#failures++;
 
     if (this.#failures >= this.#threshold) this.verdict = unhealthy(outcome.message);
-    else if (this.verdict.state === "checking" || this.#misses >= this.#threshold) this.verdict = checking(outcome.message);
+    else if (this.verdict.state === "checking" || this.#misses >= this.#threshold)
+      this.verdict = checking(outcome.message);
   }
 }

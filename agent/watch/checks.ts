@@ -68,9 +68,10 @@ async function repeat(
 ): Promise<void> {
   const intervalMs = Math.max(SHORTEST_INTERVAL_MS, parseDurationMs(interval ?? "") ?? DEFAULT_INTERVAL_MS);
   while (!signal.aborted) {
-    const outcome = await tryOnce().catch(
-      (error: unknown): Outcome => ({ result: "unknown", message: `A check cannot be tried: ${messageOf(error)}` }),
-    );
+    const outcome = await tryOnce().catch((error: unknown): Outcome => ({
+      result: "unknown",
+      message: `A check cannot be tried: ${messageOf(error)}`,
+    }));
     onOutcome(outcome);
     await pause(Math.min(MAX_TIMER_MS, intervalMs * (1 + JITTER * (2 * Math.random() - 1))), signal);
   }

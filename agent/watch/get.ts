@@ -19,7 +19,11 @@ export async function get(url: URL, { timeoutMs, maxBytes, signal }: GetOptions)
   let request: http.ClientRequest | undefined;
   try {
     signal.throwIfAborted();
-    const options = { agent: false, headers: { "user-agent": "stackfleet" }, signal: AbortSignal.any([signal, timeout]) };
+    const options = {
+      agent: false,
+      headers: { "user-agent": "stackfleet" },
+      signal: AbortSignal.any([signal, timeout]),
+    };
     request = (url.protocol === "https:" ? https : http).get(url, options);
     // An error after the response has begun also ends that, and is seen there.
     request.on("error", () => undefined);

@@ -79,7 +79,12 @@ export class HealthMonitor {
     await this.#workloads.stop?.();
   }
 
-  #verdictOn(stack: HeldStack, digest: string | undefined, isProven: boolean, restate: () => void): Verdict | undefined {
+  #verdictOn(
+    stack: HeldStack,
+    digest: string | undefined,
+    isProven: boolean,
+    restate: () => void,
+  ): Verdict | undefined {
     if (this.#isStopped) return STOPPED;
     const spell = this.#spells.get(stack.uid) ?? this.#begin(stack, isProven, restate);
     const workloads = spell.workloads();

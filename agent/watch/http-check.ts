@@ -36,7 +36,11 @@ export function httpTarget(
   return { url, shown: isSecret ? `the URL in the secret output "${output}"` : url.origin + url.pathname };
 }
 
-export async function tryHttp({ url, shown }: HttpTarget, wanted: number | undefined, signal: AbortSignal): Promise<Outcome> {
+export async function tryHttp(
+  { url, shown }: HttpTarget,
+  wanted: number | undefined,
+  signal: AbortSignal,
+): Promise<Outcome> {
   const answer = await get(url, { timeoutMs: TIMEOUT_MS, signal });
   if ("fault" in answer) return { result: "absent", message: `The HTTP check of ${shown} failed: ${answer.fault}.` };
   const { status } = answer;

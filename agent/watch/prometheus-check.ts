@@ -49,8 +49,10 @@ export function judgeSamples(answer: QueryAnswer, query: string, { min, max }: P
   for (const { labels, value } of answer) {
     const pairs = Object.entries(labels).map(([name, text]) => `${name}=${JSON.stringify(text)}`);
     const gave = `gave ${value}${pairs.length > 0 ? ` for {${pairs.join(",").slice(0, 200)}}` : ""}`;
-    if (min !== undefined && value < min) return { result: "failed", message: says(`${gave}, below the min of ${min}`) };
-    if (max !== undefined && value > max) return { result: "failed", message: says(`${gave}, above the max of ${max}`) };
+    if (min !== undefined && value < min)
+      return { result: "failed", message: says(`${gave}, below the min of ${min}`) };
+    if (max !== undefined && value > max)
+      return { result: "failed", message: says(`${gave}, above the max of ${max}`) };
   }
   if (answer.length === 0) return { result: "unknown", message: says("has no data") };
   if (answer.some(({ value }) => Number.isNaN(value))) return { result: "unknown", message: says("gave NaN") };
@@ -97,7 +99,8 @@ async function query(url: URL, signal: AbortSignal): Promise<QueryAnswer> {
   }
   const { resultType, result } = parsed.data;
   const samples = z.array(series).safeParse(resultType === "scalar" ? [{ metric: {}, value: result }] : result).data;
-  if (!samples) return { fault: `gave a ${resultType} that cannot be compared. Make it give one number for each series` };
+  if (!samples)
+    return { fault: `gave a ${resultType} that cannot be compared. Make it give one number for each series` };
   return samples.map(({ metric, value }) => ({ labels: metric, value }));
 }
 

@@ -2,6 +2,7 @@ import { addAbortListener } from "node:events";
 import { KubeError, type KubeClient } from "../../lib/kube/client.ts";
 import { diagnose } from "../../lib/kube/diagnose.ts";
 import type { Followed, KindWatch } from "../../lib/kube/kind-watch.ts";
+import { countsOf } from "../../lib/kube/readiness.ts";
 import type { Workload, WorkloadKind } from "../../lib/kube/workload.ts";
 import { messageOf } from "../../lib/model/errors.ts";
 import { backoffMs } from "../../lib/platform/backoff.ts";
@@ -109,13 +110,16 @@ export class WatchedWorkload {
     const { kube, slots } = this.#context;
     this.#looking = "yes";
     try {
-      return await slots.run(async () => {
+      return await slots.run(async (): Promise<Sighting> => {
         this.#signal.throwIfAborted();
         const workload = await this.#followed.read(this.#signal);
         this.#isHere ||= workload?.metadata.uid === this.#ref.onlyUid;
         if (!this.#isHere) return { state: "ready" };
         if (!workload || workload.metadata.deletionTimestamp) return { state: "gone" };
-        return diagnose(kube, this.#ref.kind, workload, this.#signal);
+        const readiness = await diagnose(kube, this.#ref.kind, workload, this.#signal);
+        const { wanted, available } = countsOf(this.#ref.kind, workload);
+        const isDown = readiness.state === "progressing" && wanted > 0 && available === 0;
+        return isDown ? { ...readiness, state: "down" } : readiness;
       });
     } catch (error) {
       const isRefused = error instanceof KubeError && error.status === 403;

@@ -2,12 +2,18 @@
 import type { Readiness } from "../../lib/kube/readiness.ts";
 import { checking, HEALTHY, unhealthy, type Verdict } from "./verdict.ts";
 
-/** `unseen`: the API server did not answer, or refused. */
-export type Sighting = Readiness | { state: "gone" } | { state: "unseen"; cause: string };
+/**
+ * - `down`: it progresses, and has no pod available meanwhile.
+ * - `unseen`: the API server did not answer, or refused.
+ */
+export type Sighting = Readiness | { state: "gone" } | { state: "down" | "unseen"; cause: string };
+
+/** What counts only once it has lasted. */
+const GRACED: Sighting["state"][] = ["failing", "down", "unseen"];
 
 export class WorkloadJudge {
   verdict: Verdict;
-  /** When the failure, or the lack of an answer, that is being borne with will have lasted for the grace. */
+  /** When what is being borne with will have lasted for the grace. */
   dueAtMs: number | undefined;
   readonly #name: string;
   readonly #graceMs: number;
@@ -26,7 +32,7 @@ export class WorkloadJudge {
     const { state } = sighting;
     if (this.#streak?.state !== state) this.#streak = { state, sinceMs: nowMs };
     const dueAtMs = this.#streak.sinceMs + this.#graceMs;
-    this.dueAtMs = (state === "failing" || state === "unseen") && nowMs < dueAtMs ? dueAtMs : undefined;
+    this.dueAtMs = GRACED.includes(state) && nowMs < dueAtMs ? dueAtMs : undefined;
     this.verdict = this.#judge(sighting, this.dueAtMs !== undefined);
     if (this.verdict.state !== "checking") this.#isProven = this.verdict.state === "healthy";
   }
