@@ -267,3 +267,92 @@ describe("a spec that refers to its cluster", { concurrency: 2 }, () => {
     assert.equal(words(), "");
   });
 });
+
+// One story, in order. Unless the cluster is k3s, its node is simulated.
+describe("the health of a stack's workloads", () => {
+  let bench: RunBench, stack: ReturnType<RunBench["stack"]>;
+  const spec = (app: string, image: string, os = "linux") => ({
+    selector: { matchLabels: { app } },
+    template: {
+      metadata: { labels: { app } },
+      spec: { containers: [{ name: "main", image }], nodeSelector: { "kubernetes.io/os": os } },
+    },
+  });
+  const workload = (kind: string, name: string, image: string, os?: string) => ({
+    type: `kubernetes:apps/v1:${kind}`,
+    properties: {
+      metadata: { name, annotations: { "pulumi.com/skipAwait": "true" } },
+      spec: { ...spec(name, image, os), ...(kind === "StatefulSet" && { serviceName: name }) },
+    },
+  });
+  const setImage = (object: string, tag: string) => kubectl("set", "image", object, `main=nginx:${tag}`);
+
+  before(async () => {
+    bench = await startRunBench(() => ({ kubeconfig: cluster.kubeconfig, healthGraceMs: 500 }));
+    const resources = {
+      web: workload("Deployment", "web", "nginx:${tag}", "${os}"),
+      db: workload("StatefulSet", "db", "nginx:1.27"),
+      release: {
+        type: "kubernetes:helm.sh/v3:Release",
+        properties: { name: "logs", chart: "./chart", namespace: "default", skipAwait: true },
+      },
+    };
+    const charted = { apiVersion: "apps/v1", kind: "DaemonSet", metadata: { name: "logs" } };
+    const files = {
+      "Pulumi.yaml": JSON.stringify({
+        name: "app",
+        runtime: "yaml",
+        config: { tag: { type: "string" }, os: { type: "string" } },
+        resources,
+      }),
+      "chart/Chart.yaml": "apiVersion: v2\nname: chart\nversion: 1.0.0\n",
+      "chart/templates/logs.yaml": JSON.stringify({ ...charted, spec: spec("logs", "nginx:1.27") }),
+    };
+    stack = bench.stack("watched", files, { config: { tag: "1-broken", os: "linux" } });
+  });
+  after(() => bench.stop());
+
+  it("turns unhealthy after an up that succeeded with a broken image", async () => {
+    assert.ok((await stack.deploy()).health);
+    await stack.turns(
+      "unhealthy",
+      /^Deployment default\/web is failing: container main of pod web-.* is in \w*ImagePull/,
+    );
+  });
+
+  it("does not blame a fix for the pods that it replaces", async () => {
+    // The new pods cannot be placed, so the broken one stays for as long as the test wants.
+    await stack.edit({ config: { tag: "1.27", os: "none" } });
+    await stack.turns("checking", /^Waiting for Deployment default\/web: pod web-.* is Unschedulable/);
+    assert.match(kubectl("get", "pods", "--selector=app=web", "-o", "jsonpath={..image}"), /1-broken/);
+    const patch = { spec: { template: { spec: { nodeSelector: null } } } };
+    kubectl("patch", "deployment/web", "--patch", JSON.stringify(patch));
+    assert.equal((await stack.turns("healthy")).lapses, 1);
+  });
+
+  it("learns its workloads again after a restart that has lost the ledger", async () => {
+    await bench.agent.stop();
+    rmSync(path.join(bench.agent.dataDir, "ownership"), { recursive: true });
+    await bench.agent.start();
+    await new Promise((resolve) => bench.agent.stacks.onReport(resolve));
+    assert.match(stack.report!.health!.message!, /^Reading the stack's state/);
+    assert.equal((await stack.turns("healthy")).lapses, 1);
+  });
+
+  it("bears with scaling and a replaced pod, and sees each kind break while it is watched", async () => {
+    for (const replicas of [3, 0, 2]) kubectl("scale", "deployment/web", `--replicas=${replicas}`);
+    kubectl("delete", "pod", "db-0");
+    kubectl("rollout", "status", "deployment/web", "--timeout=2m");
+    for (const [index, object] of ["Deployment/web", "DaemonSet/logs"].entries()) {
+      setImage(object, "2-broken");
+      const { lapses } = await stack.turns("unhealthy", new RegExp(`^${object.replace("/", " default/")} .*2-broken`));
+      assert.equal(lapses, 2 + index);
+      setImage(object, "1.27");
+      await stack.turns("healthy");
+    }
+    setImage("StatefulSet/db", "2-broken");
+    await stack.turns("unhealthy", /^StatefulSet default\/db is failing: container main of pod db-0 /);
+    kubectl("delete", "statefulset/db");
+    assert.equal((await stack.turns("unhealthy", /^StatefulSet default\/db has been deleted\.$/)).lapses, 4);
+  });
+});

@@ -5,7 +5,7 @@ import { text } from "node:stream/consumers";
 import type { LinkedStacks } from "../../agent/link/linked-stacks.ts";
 import type { Assignment, Goal, Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
-import type { Reason, Report, ReportedPhase } from "../../lib/model/report.ts";
+import type { Health, Reason, Report, ReportedPhase } from "../../lib/model/report.ts";
 import { eventually } from "./poll.ts";
 
 /** Whatever has the current scheduler, which a restart replaces. */
@@ -81,6 +81,21 @@ export class AssignedStack {
       return report;
     };
     return eventually(check, { timeoutMs: 300_000, intervalMs: 5 });
+  }
+
+  /** Waits for this health, with a message that matches, in a Ready report on the current assignment and its checks. */
+  turns(state: Health["state"], message = /(?:)/): Promise<Health> {
+    const check = () => {
+      const { serial, health } = this.report ?? {};
+      const { checks } = this.assignment;
+      const isCurrent = serial === this.assignment.serial && health?.checks === (checks && digestOf(checks));
+      assert.ok(
+        isCurrent && health?.state === state && message.test(health.message ?? ""),
+        JSON.stringify(this.report),
+      );
+      return health;
+    };
+    return eventually(check, { timeoutMs: 120_000, intervalMs: 5 });
   }
 
   log(follow = false): Promise<string> {

@@ -4,6 +4,7 @@ import { rm } from "node:fs/promises";
 import type { TestContext } from "node:test";
 import type { ActiveRun, Outputs, Roster, Runner, Target, Task, UpResult } from "../../agent/schedule/runner.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
+import { HealthMonitor, type Workloads } from "../../agent/watch/health.ts";
 import { AGENT_VOLUME, type Intent } from "../../lib/model/intent.ts";
 import type { Run } from "../../lib/model/report.ts";
 import { createLogger } from "../../lib/platform/log.ts";
@@ -22,6 +23,8 @@ export interface ScriptedAgentOptions {
   concurrency?: number;
   firstRetryMs?: number;
   ownership?: Roster;
+  /** Makes them for each start. Absent: no report has health. */
+  workloads?: () => Workloads;
 }
 
 export class ScriptedAgent implements Runner {
@@ -38,6 +41,7 @@ export class ScriptedAgent implements Runner {
   /** The description of the lock on every stack's state. */
   lock = "";
   readonly #settings: { concurrency: number; firstRetryMs: number };
+  readonly #workloads: ScriptedAgentOptions["workloads"];
 
   static async start(t: TestContext, options: ScriptedAgentOptions = {}): Promise<ScriptedAgent> {
     const agent = new ScriptedAgent(await makeTemporaryFolder("scheduler"), options);
@@ -49,7 +53,11 @@ export class ScriptedAgent implements Runner {
     return agent;
   }
 
-  private constructor(folder: string, { concurrency = 2, firstRetryMs = 1, ownership }: ScriptedAgentOptions) {
+  private constructor(
+    folder: string,
+    { concurrency = 2, firstRetryMs = 1, ownership, workloads }: ScriptedAgentOptions,
+  ) {
+    this.#workloads = workloads;
     this.folder = folder;
     this.ownership = ownership;
     this.#settings = { concurrency, firstRetryMs };
@@ -57,7 +65,15 @@ export class ScriptedAgent implements Runner {
 
   async open(isLeading = true): Promise<void> {
     const log = createLogger("agent", "silent");
-    this.stacks = await Scheduler.open({ folder: this.folder, runner: this, log, isLeading, ...this.#settings });
+    const health = this.#workloads && new HealthMonitor(this.#workloads());
+    this.stacks = await Scheduler.open({
+      folder: this.folder,
+      runner: this,
+      log,
+      isLeading,
+      health,
+      ...this.#settings,
+    });
   }
 
   async restart(): Promise<void> {

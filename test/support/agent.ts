@@ -4,6 +4,8 @@ import path from "node:path";
 import { References, type ReferencesFor } from "../../agent/references.ts";
 import { PulumiRunner } from "../../agent/run/pulumi-runner.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
+import { HealthMonitor } from "../../agent/watch/health.ts";
+import { ClusterWorkloads } from "../../agent/watch/workloads.ts";
 import { KubeClient } from "../../lib/kube/client.ts";
 import { loadKubeconfig, type Kubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { createLogger } from "../../lib/platform/log.ts";
@@ -21,6 +23,8 @@ export interface TestAgentOptions {
   knownHosts?: string;
   firstRetryMs?: number;
   isLeading?: boolean;
+  /** Absent: no report has health. */
+  healthGraceMs?: number;
 }
 
 const NO_CLUSTER: Kubeconfig = { name: "none", cluster: {}, user: {} };
@@ -74,6 +78,8 @@ export class TestAgent {
       log,
     });
     const folder = path.join(this.dataDir, "records");
+    const graceMs = options.healthGraceMs;
+    const workloads = new ClusterWorkloads({ kube, ownership: runner.ownership, log, graceMs });
     this.stacks = await Scheduler.open({
       folder,
       runner,
@@ -81,6 +87,7 @@ export class TestAgent {
       log,
       firstRetryMs,
       isLeading: options.isLeading,
+      health: graceMs === undefined ? undefined : new HealthMonitor(workloads),
     });
     return this;
   }
