@@ -36,7 +36,12 @@ export async function diagnose(
 }
 
 /** Without the pods that a rollout is replacing: a fix must not be blamed for what it fixes. */
-async function currentPods(kube: KubeClient, kind: WorkloadKind, workload: Workload, signal: AbortSignal): Promise<Pod[]> {
+async function currentPods(
+  kube: KubeClient,
+  kind: WorkloadKind,
+  workload: Workload,
+  signal: AbortSignal,
+): Promise<Pod[]> {
   const { uid, namespace, annotations = {} } = workload.metadata;
   const list = async <Item>(apiVersion: string, plural: string): Promise<Item[]> => {
     const items: Item[] = [];
@@ -55,7 +60,10 @@ async function currentPods(kube: KubeClient, kind: WorkloadKind, workload: Workl
   if (kind === "Deployment") {
     const sets = (await list<ReplicaSet>(WORKLOAD_API, "replicasets"))
       .filter((set) => isOwnedBy(set, uid))
-      .filter(({ metadata }) => keepsOldPods || metadata.annotations?.[DEPLOYMENT_REVISION] === annotations[DEPLOYMENT_REVISION]);
+      .filter(
+        ({ metadata }) =>
+          keepsOldPods || metadata.annotations?.[DEPLOYMENT_REVISION] === annotations[DEPLOYMENT_REVISION],
+      );
     return pods.filter((pod) => sets.some((set) => isOwnedBy(pod, set.metadata.uid)));
   }
   const [label, revision] =
