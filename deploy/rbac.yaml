@@ -96,3 +96,26 @@ metadata:
   name: stackfleet-agent-stacks
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stackfleet-agent-stacks }
 subjects: [{ kind: ServiceAccount, name: stackfleet-agent, namespace: stackfleet }]
+---
+# For the health of a hub's stacks. An agent that has no hub can do without it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stackfleet-agent-health
+rules:
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stackfleet-agent-health
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stackfleet-agent-health }
+subjects: [{ kind: ServiceAccount, name: stackfleet-agent, namespace: stackfleet }]
