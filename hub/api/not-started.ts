@@ -23,6 +23,6 @@ export function whyNotStarted(set: SetRecord, digest: string, state: ReleaseStat
       hasFailed: true,
       message: `The rollout of revision ${number} has ended. ${last.cause ?? ""} ${command} starts it again.`,
     };
-  const startsByItself = Object.values(set.starts ?? {}).some(({ revision }) => revision === number);
+  const startsByItself = [set.starts?.apply, set.starts?.poll].some((start) => start?.revision === number);
   return last || startsByItself ? undefined : { hasFailed: false, message: `Revision ${number} waits for ${command}.` };
 }

@@ -22,10 +22,13 @@ export function joinRollouts(before: Stack, state: ReleaseState, site: Site): St
 }
 
 /** For a stack that is new, or was retired or without a cluster while rollouts passed. */
-function followCompletions(stack: Stack, { completions }: ReleaseState): Stack {
+function followCompletions(stack: Stack, { completions, rollouts }: ReleaseState): Stack {
   const { lastRollout } = stack;
   const completed = completedIn(completions, stack.region);
-  if (completed && completed.rollout > (lastRollout ?? 0))
+  // An undo that is under way takes deployed stacks back itself, in its waves.
+  const isLeftToUndo =
+    stack.released && rollouts.some(({ id, isUndo, end }) => id === completed?.rollout && isUndo && !end);
+  if (completed && completed.rollout > (lastRollout ?? 0) && !isLeftToUndo)
     return { ...withSlot(movedTo(stack, completed.revision), undefined), lastRollout: completed.rollout };
   // Only a new stack borrows from other regions. One that was there already waits until its own is started.
   return lastRollout === undefined

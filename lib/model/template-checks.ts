@@ -42,15 +42,19 @@ export function setProblems(spec: JsonObject): Problem[] {
     );
     const source = isSound && (layer === template || namesSource(layer)) ? sourceOf(template, layer) : undefined;
     const problems = own.map((problem) => ({ ...problem, path: [...path, ...problem.path] }));
-    if (!hasCustomer && valueAt(match, ["customers"]) !== undefined) {
-      problems.push({
-        path: [...matchPath, "customers"],
-        message: 'a set with "per: cluster" has no customers to select.',
-      });
-    }
+    if (!hasCustomer) problems.push(...customerSelections(match, matchPath));
     return typeof source === "string" ? [...problems, { path, message: source }] : problems;
   });
-  return [...ofLayers, ...namingProblems(spec.naming, hasCustomer)];
+  const waves = valueAt(spec, ["rollout", "waves"]);
+  const ofWaves = (!hasCustomer && Array.isArray(waves) ? waves : []).flatMap((wave, index) =>
+    customerSelections(wave, ["spec", "rollout", "waves", index]),
+  );
+  return [...ofLayers, ...ofWaves, ...namingProblems(spec.naming, hasCustomer)];
+}
+
+function customerSelections(match: Json | undefined, path: Path): Problem[] {
+  const message = 'a set with "per: cluster" has no customers to select.';
+  return valueAt(match, ["customers"]) === undefined ? [] : [{ path: [...path, "customers"], message }];
 }
 
 /** `layer` is the template itself, or an override of it. */

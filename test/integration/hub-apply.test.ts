@@ -148,6 +148,7 @@ describe("a large fleet", () => {
       (await fleet.api.listRollouts({})).rollouts.map(({ waves }) => [waves[0]?.state, waves[0]?.total]);
     const all = await eventually(
       async () => {
+        for (const name of ["eu1", "eu2"]) await fleet.pretendConnected(name);
         assert.deepEqual(await released(), Array(2).fill(["Progressing", 3000]));
         const found = await fleet.stacks();
         assert.ok(found.every(({ queuedRevision }) => queuedRevision === undefined));

@@ -36,7 +36,7 @@ describe("state", () => {
 
     await fleet.apply(pinnedSet("shop", { config: { image: "2" } }));
     const scope = await fleet.apply(pinnedSet("shop", { config: { image: "3" } }));
-    await eventually(async () => assert.equal((await fleet.stacks())[0]?.desiredRevision, 3));
+    await eventually(async () => assert.equal((await fleet.stacks())[0]?.queuedRevision, 3));
     await fleet.startAgent("eu1");
     await fleet.done(scope);
     assert.deepEqual(

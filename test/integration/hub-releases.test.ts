@@ -40,7 +40,7 @@ describe("a new revision", () => {
     await fleet.shows(["shop/acme/ap ap1 Ready", "shop/acme/eu eu1 Running", "shop/acme/us us1 Ready"]);
 
     const { state, blockedBy, waves } = await rollout(fleet);
-    assert.deepEqual([state, blockedBy], ["Progressing", "Waiting for 1 stack in wave eu."]);
+    assert.deepEqual([state, blockedBy], ["Progressing", "Waiting for 1 stack in wave eu: shop/acme/eu is Running."]);
     assert.deepEqual(waves, ["ap Succeeded 1/1", "eu Progressing 0/1", "us Pending 0/1"]);
     const [us] = await fleet.stacks({ regions: ["us"] });
     assert.deepEqual([us?.desiredRevision, us?.appliedRevision, us?.queuedRevision, us?.upToDate], [1, 1, 2, false]);
@@ -86,6 +86,7 @@ describe("a new revision", () => {
   it("takes no report from before a change for one on its reversal", async (test) => {
     const fleet = await deployed(test);
     await fleet.stopAgent("ap1");
+    await fleet.pretendConnected("ap1");
     for (const [revision, config] of [
       [2, { image: "2" }],
       [3, {}],

@@ -8,7 +8,9 @@ import { HubLink } from "../../agent/link/hub-link.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
 import type { Hub } from "../../hub/hub.ts";
 import { startHub, type HubOptions } from "../../hub/start.ts";
+import { connections } from "../../hub/store/collections.ts";
 import { Store } from "../../hub/store/store.ts";
+import { updateConnection } from "../../hub/sync/connections.ts";
 import { CleanUp } from "../../lib/platform/clean-up.ts";
 import { readHubContext } from "../../lib/platform/client-config.ts";
 import { createLogger } from "../../lib/platform/log.ts";
@@ -26,6 +28,7 @@ import { makeTemporaryFolder, stopper } from "./cleanup.ts";
 import { eventually } from "./poll.ts";
 import { assertDerivedDataIsExact } from "./recount.ts";
 import { SimulatedNamespaces } from "./simulated-namespaces.ts";
+import { SimulatedWorkloads } from "./simulated-workloads.ts";
 import { SimulatedWorld } from "./simulated-runner.ts";
 
 export const log = createLogger("test", process.env.STACKFLEET_TEST_LOG ?? "silent");
@@ -47,6 +50,7 @@ export interface TestAgent {
 export class TestFleet {
   readonly world = new SimulatedWorld();
   readonly namespaces = new SimulatedNamespaces();
+  readonly workloads = new SimulatedWorkloads();
   readonly agents = new Map<string, TestAgent>();
   readonly dir: string;
   /** The hub that the methods below talk to. */
@@ -132,7 +136,14 @@ export class TestFleet {
     const stopping = new AbortController();
     const link = (await HubLink.open({ dataDir, joinToken, log }, stopping.signal))!;
     const runner = this.world.runner(clusterUid);
-    const scheduler = await Scheduler.open({ folder: path.join(dataDir, "records"), runner, concurrency: 50, log });
+    const health = this.workloads.monitor();
+    const scheduler = await Scheduler.open({
+      folder: path.join(dataDir, "records"),
+      runner,
+      concurrency: 50,
+      log,
+      health,
+    });
     const linked = link.run(
       scheduler,
       {
@@ -159,6 +170,12 @@ export class TestFleet {
     await eventually(async () =>
       assert.equal((await this.api.listClusters({ names: [name] })).clusters[0]?.connected, false),
     );
+  }
+
+  /** SIMULATED: an agent that has stopped, while the hub goes on taking it for connected, as it does for half a minute. */
+  async pretendConnected(name: string) {
+    const { store } = this.main.hub;
+    await updateConnection(store, (await store.get(connections, name))!, { isOpen: true });
   }
 
   async tryApply(manifests: object[], archives: Record<string, string> = {}, cluster?: string) {

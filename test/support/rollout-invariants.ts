@@ -14,6 +14,8 @@ export function watchInvariants(world: RolloutWorld, set: string) {
   let [stacks, rollouts] = [ofSet(), world.progressOf(set)?.rollouts ?? []];
   /** By uid: since when the hub has known it to be healthy in its rollout. */
   const healthySince = new Map<string, number>();
+  /** The stacks that have been pinned or retired, and so may have to find their way back by themselves. */
+  const astray = new Set<string>();
   const violations: unknown[] = [];
 
   const check = (now: Stack[], rolloutsNow: Rollout[]) => {
@@ -22,6 +24,13 @@ export function watchInvariants(world: RolloutWorld, set: string) {
     };
     for (const after of now.filter((stack) => !stacks.includes(stack))) {
       const before = stacks.find(({ uid }) => uid === after.uid);
+      if (after.pinnedRevision !== undefined || after.lifecycle !== "active") astray.add(after.uid);
+      if (before?.released && before.released.revision !== after.released?.revision && !astray.has(after.uid))
+        assert.equal(
+          before.slots.rollout?.revision,
+          after.released?.revision,
+          `${after.id} changed its revision in no rollout`,
+        );
       if (isHealthyIn(after) && !(before && isHealthyIn(before))) {
         assert.equal(outcomeOf(after), "healthy", `invariant 4: ${after.id} passed on no report of its exact intent`);
         healthySince.set(after.uid, world.redis.nowMs);
