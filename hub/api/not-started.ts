@@ -1,6 +1,6 @@
 import { displayName } from "../plan/ids.ts";
 import type { SetRecord } from "../plan/inputs.ts";
-import type { ReleaseState } from "../rollout/state.ts";
+import { isRolledBack, type ReleaseState } from "../rollout/state.ts";
 
 export interface NotStarted {
   /** It was started, and stopped short. */
@@ -12,7 +12,7 @@ export interface NotStarted {
 export function whyNotStarted(set: SetRecord, digest: string, state: ReleaseState | undefined): NotStarted | undefined {
   const number = set.revision?.number ?? 0;
   const command = `"stackfleet rollout start ${displayName(set.name)}"`;
-  if (state?.rolledBack?.includes(digest))
+  if (state && isRolledBack(state, digest))
     return {
       hasFailed: true,
       message: `What revision ${number} deploys has been rolled back. Only ${command} starts it again.`,

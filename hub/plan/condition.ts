@@ -26,6 +26,12 @@ export function conditionOf(stack: Stack): Condition {
   if (held) return { phase: passesByItself(held) ? "Waiting" : "Stalled", reason: held.reason, message: held.message };
   if (!stack.released && !stack.isObserved)
     return { phase: "Waiting", reason: "AwaitingRelease", message: "No revision has been released to it yet." };
+  if (queuedSlot(stack)?.wasRefused)
+    return {
+      phase: "Waiting",
+      reason: "AwaitingRelease",
+      message: "What held its change up is over. It waits for its turn.",
+    };
   const phase = !report || report.phase === "Deleted" ? "Waiting" : report.phase;
   const failure = failureOf(stack);
   if (failure) return { phase, ...failure };

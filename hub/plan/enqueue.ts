@@ -71,7 +71,13 @@ function retry(stack: Stack, lane: Lane, { render, nowMs }: EnqueueContext): Sta
   const refusal = refusalOf(stack, slot, rendering);
   if (refusal) return refused(stack, lane, { ...slot, refusal }, rendering, nowMs);
   if (!slot.refusal && !needsRun(stack, rendering)) return stack;
-  return { ...stack, slots: { ...stack.slots, [lane]: { ...slot, state: "pending", refusal: undefined } } };
+  return {
+    ...stack,
+    slots: {
+      ...stack.slots,
+      [lane]: { ...slot, state: "pending", refusal: undefined, wasRefused: slot.refusal && true },
+    },
+  };
 }
 
 function isHeld(stack: Stack, { state, refusal, hasFailed }: Slot): boolean {
@@ -108,6 +114,7 @@ function followInputs(stack: Stack, context: EnqueueContext): Stack {
           ...slot,
           wave: stack.wave ?? stack.region,
           hasFailed: inputs?.hasFailed,
+          wasRefused: inputs?.wasRefused,
           closedUntilMs: inputs?.closedUntilMs,
         },
   );

@@ -10,7 +10,7 @@ import type { Slot, Stack } from "./stack.ts";
 
 /** Takes a stack through all that has happened to its set's rollouts since it was last planned. */
 export function joinRollouts(before: Stack, state: ReleaseState, site: Site): Stack {
-  let stack = followCompletions(before, state);
+  let stack = followCompletions(followMissedUndos(before, state, site), state);
   for (const rollout of state.rollouts) {
     const isOpen = !rollout.end && rollout.id > (stack.lastRollout ?? 0);
     if (!isOpen || !covers(rollout.scope, stack.region, site.customer)) continue;
@@ -21,14 +21,24 @@ export function joinRollouts(before: Stack, state: ReleaseState, site: Site): St
   return slot && !stands(slot, state) ? withSlot(stack, undefined) : obeyPin(stack);
 }
 
+/** For a stack that was retired or could be given nothing while its revision was taken back. */
+function followMissedUndos(stack: Stack, { rolledBack = [], rollouts }: ReleaseState, { customer }: Site): Stack {
+  const { revision, previousRevision, lastRollout = 0, region } = stack;
+  const hasMissed = rolledBack.some(
+    (each) =>
+      each.revision === revision &&
+      each.undo > lastRollout &&
+      covers(each.scope, region, customer) &&
+      !rollouts.some(({ id, end }) => id === each.undo && !end),
+  );
+  return hasMissed && previousRevision ? { ...stack, revision: previousRevision, undoneRevision: revision } : stack;
+}
+
 /** For a stack that is new, or was retired or without a cluster while rollouts passed. */
-function followCompletions(stack: Stack, { completions, rollouts }: ReleaseState): Stack {
+function followCompletions(stack: Stack, { completions }: ReleaseState): Stack {
   const { lastRollout } = stack;
   const completed = completedIn(completions, stack.region);
-  // An undo that is under way takes deployed stacks back itself, in its waves.
-  const isLeftToUndo =
-    stack.released && rollouts.some(({ id, isUndo, end }) => id === completed?.rollout && isUndo && !end);
-  if (completed && completed.rollout > (lastRollout ?? 0) && !isLeftToUndo)
+  if (completed && completed.rollout > (lastRollout ?? 0))
     return { ...withSlot(movedTo(stack, completed.revision), undefined), lastRollout: completed.rollout };
   // Only a new stack borrows from other regions. One that was there already waits until its own is started.
   return lastRollout === undefined

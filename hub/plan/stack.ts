@@ -31,6 +31,8 @@ export interface Slot {
   state: "pending" | "released" | "ready";
   /** Why its turn came and the hub sent nothing. */
   refusal?: Cause;
+  /** It is pending again, since its refusal no longer holds. */
+  wasRefused?: true;
   /** It has failed or relapsed, and has not been healthy since. */
   hasFailed?: true;
   /** Of an undo or a hot-fix, which waits for no window and no dependency. */

@@ -11,7 +11,7 @@ import {
   type Release,
   type Situation,
 } from "./standing.ts";
-import { withRollout, type ReleaseState, type Rollout } from "./state.ts";
+import { isRolledBack, withRollout, type ReleaseState, type Rollout } from "./state.ts";
 import { stepOf } from "./step.ts";
 import { summariesOf } from "./summary.ts";
 
@@ -84,7 +84,7 @@ export function obeyStarts(situation: Situation): ReleaseState {
     const wanted = situation.set.starts?.[by];
     if (!wanted || wanted.generation <= (state.startedUpTo ?? 0)) continue;
     const now = { ...situation, state };
-    const isBarred = state.rolledBack?.includes(wanted.digest) === true;
+    const isBarred = isRolledBack(state, wanted.digest);
     if (by === "poll" && !isBarred && state.rollouts.some((rollout) => holdsPollsBack(now, rollout))) continue;
     state = { ...(isBarred ? state : start(now, { ...wanted, scope: {} }, by)), startedUpTo: wanted.generation };
   }

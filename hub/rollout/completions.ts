@@ -47,17 +47,13 @@ export function withSucceeded(
   return withCompleted(completions, [ANYWHERE, ...regions.filter((region) => matchesRegion(scope, region))], done);
 }
 
-/** The revision before `undone.revision` takes its place, as of the undo, so that a stack which missed that follows. */
-export function withUndone(
-  completions: Completions = {},
-  scope: string[] | undefined,
-  undone: Completion,
-): Completions {
-  const entries = Object.entries(completions).map(([region, earlier]): [string, Completion[]] => {
-    if (region !== ANYWHERE && !matchesRegion(scope, region)) return [region, earlier];
-    const left = earlier.filter(({ revision }) => revision !== undone.revision);
-    const last = earlier.at(-1)?.revision === undone.revision ? left.pop() : undefined;
-    return [region, last ? [...left, { ...last, rollout: undone.rollout }] : left];
-  });
+/** A revision that has been taken back anywhere is lent to no other region. */
+export function withUndone(completions: Completions = {}, scope: string[] | undefined, undone: number): Completions {
+  const entries = Object.entries(completions).map(([region, earlier]): [string, Completion[]] => [
+    region,
+    region === ANYWHERE || matchesRegion(scope, region)
+      ? earlier.filter(({ revision }) => revision !== undone)
+      : earlier,
+  ]);
   return Object.fromEntries(entries);
 }

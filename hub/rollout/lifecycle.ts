@@ -20,7 +20,7 @@ export function start(situation: Situation, beginning: Beginning, by: string): R
     includes(beginning.scope, each.scope) ? withdrawn(situation, each, "Aborted", cause) : each,
   );
   const started = begun(situation, { ...beginning, policy: set.spec.rollout ?? {} }, by);
-  const rolledBack = state.rolledBack?.filter((digest) => digest !== beginning.digest);
+  const rolledBack = state.rolledBack?.filter(({ digest }) => digest !== beginning.digest);
   return { ...state, rollouts: [...rollouts, started], rolledBack, mustReplan: true };
 }
 
@@ -56,10 +56,10 @@ export function undo(
     );
     return { ...ended, undoneBy: reversal.id };
   });
-  const completions = scope.customers
-    ? state.completions
-    : withUndone(state.completions, scope.regions, { rollout: reversal.id, revision });
-  const rolledBack = [...new Set([...(state.rolledBack ?? []), digest])].slice(-ROLLED_BACK_KEPT);
+  const completions = scope.customers ? state.completions : withUndone(state.completions, scope.regions, revision);
+  const rolledBack = [...(state.rolledBack ?? []), { revision, digest, scope, undo: reversal.id }].slice(
+    -ROLLED_BACK_KEPT,
+  );
   return { ...state, rollouts: [...rollouts, reversal], completions, rolledBack, mustReplan: true };
 }
 

@@ -84,8 +84,8 @@ export interface ReleaseState {
   /** The generation of the last of the set's `starts` that has been dealt with. */
   startedUpTo?: number;
   completions?: Completions;
-  /** The `contentDigest` of the revisions that have been rolled back. Only a person starts those again. */
-  rolledBack?: string[];
+  /** What the undos took back. Only a person starts a revision with one of these digests again. */
+  rolledBack?: (Pick<Rollout, "revision" | "digest" | "scope"> & { undo: number })[];
 }
 
 export function covers({ regions, customers }: RolloutScope, region: string, customer: Customer | undefined): boolean {
@@ -94,6 +94,10 @@ export function covers({ regions, customers }: RolloutScope, region: string, cus
 
 export function withRollout<State extends ReleaseState>(state: State, changed: Rollout): State {
   return { ...state, rollouts: state.rollouts.map((each) => (each.id === changed.id ? changed : each)) };
+}
+
+export function isRolledBack({ rolledBack = [] }: ReleaseState, digest: string): boolean {
+  return rolledBack.some((each) => each.digest === digest);
 }
 
 /** The one that `undo` takes back. */

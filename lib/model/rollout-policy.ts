@@ -1,5 +1,6 @@
 // A set's `rollout`: how changes reach its stacks.
 import { z } from "zod";
+import { parseDurationMs } from "./duration.ts";
 import { checkSchema } from "./health.ts";
 import { dnsLabel, duration, fields, regionGlobs, selector } from "./schema.ts";
 import { windowSchema } from "./windows.ts";
@@ -24,7 +25,12 @@ export type Amount = number | `${number}%`;
 const limitsShape = {
   maxConcurrent: amount(1).optional(),
   maxFailures: amount(0).optional(),
-  soak: z.union([duration, z.literal([0, "0", "0s"])], "expected a duration such as 90s or 1h30m.").optional(),
+  soak: z
+    .custom<string | 0>(
+      (value) => value === 0 || (typeof value === "string" && parseDurationMs(value) !== undefined),
+      "expected a duration such as 90s or 1h30m.",
+    )
+    .optional(),
   deadline: duration.optional(),
   checks: z.array(checkSchema).optional(),
 };
