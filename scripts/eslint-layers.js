@@ -7,10 +7,10 @@ const root = path.dirname(import.meta.dirname);
 const rows = [
   { folder: "sdk/naming/", imports: [], packages: ["node:crypto"] },
   { folder: "sdk/", imports: [] },
-  { folder: "lib/model/", imports: [], packages: ["zod", "node:crypto"] },
+  { folder: "lib/model/", imports: [], packages: ["zod", "croner", "node:crypto"] },
   { folder: "lib/", imports: [] },
   { folder: "proto/", imports: ["lib/model/"] },
-  { folder: "hub/plan/", imports: ["lib/model/"], packages: [] },
+  { folder: "hub/plan/", imports: ["lib/model/", "hub/rollout/"], packages: [] },
   { folder: "hub/rollout/", imports: ["lib/model/", "hub/plan/"], packages: [] },
   { folder: "hub/", imports: ["lib/", "proto/"] },
   { folder: "agent/", imports: ["lib/", "proto/"] },

@@ -1,7 +1,7 @@
 // What a set's `rollout` means for one stack or one wave.
-import { hash } from "node:crypto";
 import { parseDurationMs } from "../../lib/model/duration.ts";
 import type { HealthCheck } from "../../lib/model/health.ts";
+import { digestOf } from "../../lib/model/json.ts";
 import { UNMATCHED_WAVE, type Amount, type RolloutPolicy } from "../../lib/model/rollout-policy.ts";
 import { nextOpening } from "../../lib/model/windows.ts";
 import { matches, type Site } from "../plan/render.ts";
@@ -27,7 +27,7 @@ export function waveOf({ waves = [] }: RolloutPolicy, site: Site): string {
 /** From 0 to below 100. It is the same in all of a customer's regions, and no rename or newcomer changes it. */
 function lotOf({ firstNames, set, customer, cluster }: Site): number {
   const names = [firstNames?.set ?? set, firstNames?.customer ?? customer?.name ?? cluster.name];
-  return (hash("sha256", names.join("/"), "buffer").readUInt32BE() / 2 ** 32) * 100;
+  return (parseInt(digestOf(names).slice(0, 8), 16) / 2 ** 32) * 100;
 }
 
 /** The waves that the policy lists, and after them, by name, the others among `names`. */

@@ -41,7 +41,7 @@ export function setProblems(spec: JsonObject): Problem[] {
       ({ path: [field, ...deeper] }) => deeper.length > 0 && !SOURCE_FIELDS.includes(String(field)),
     );
     const source = isSound && (layer === template || namesSource(layer)) ? sourceOf(template, layer) : undefined;
-    const problems = own.map((problem) => ({ ...problem, path: [...path, ...problem.path] }));
+    const problems: Problem[] = own.map((problem) => ({ ...problem, path: [...path, ...problem.path] }));
     if (!hasCustomer) problems.push(...customerSelections(match, matchPath));
     return typeof source === "string" ? [...problems, { path, message: source }] : problems;
   });
