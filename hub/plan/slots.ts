@@ -95,12 +95,18 @@ export function settleSlots(stack: Stack, nowMs: number): Stack {
     if (slot.state === "pending") return slot;
     if (slot.state === "ready") {
       const hasChanged = slot.hasFailed ? isGood : failureOf(stack) !== undefined && mayRelapse(stack, slot);
-      return hasChanged ? { ...healthChanged(slot), hasFailed: slot.hasFailed ? undefined : true } : slot;
+      return hasChanged ? { ...slot, healthChangedAtMs: nowMs, hasFailed: slot.hasFailed ? undefined : true } : slot;
     }
     if (slot.refusal ?? !isGood) return stateOf(stack, slot) === "stopped" ? { ...slot, hasFailed: true } : slot;
     if (lane === "inputs") return undefined;
     const tookMs = nowMs - (stack.deadline?.fromMs ?? nowMs);
-    return { ...(slot.isLate ? slot : healthChanged(slot)), state: "ready", hasFailed: undefined, tookMs };
+    return {
+      ...slot,
+      state: "ready",
+      hasFailed: undefined,
+      tookMs,
+      healthChangedAtMs: slot.isLate ? undefined : nowMs,
+    };
   });
   if (currentReport(stack)?.phase !== "Ready") return settled;
   const { released, deadline } = stack;
@@ -119,15 +125,13 @@ export function isUnseen(stack: Stack): boolean {
 }
 
 /** For a relapse that was over before the hub heard of it. */
-export function withUnseenRelapse(stack: Stack): Stack {
-  return mapSlots(stack, (slot) => (slot.state === "ready" && mayRelapse(stack, slot) ? healthChanged(slot) : slot));
+export function withUnseenRelapse(stack: Stack, nowMs: number): Stack {
+  return mapSlots(stack, (slot) =>
+    slot.state === "ready" && mayRelapse(stack, slot) ? { ...slot, healthChangedAtMs: nowMs } : slot,
+  );
 }
 
 /** What a later change of inputs or a hot-fix has broken is not the rollout's doing. */
 function mayRelapse({ slots, released }: Stack, { revision }: Slot): boolean {
   return released?.revision === revision && slots.inputs?.state !== "released" && !slots.inputs?.hasFailed;
-}
-
-function healthChanged(slot: Slot): Slot {
-  return { ...slot, healthChanges: (slot.healthChanges ?? 0) + 1 };
 }

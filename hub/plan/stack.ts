@@ -42,8 +42,8 @@ export interface Slot {
   /** Its turn came outside its windows. */
   closedUntilMs?: number;
   checks?: HealthCheck[];
-  /** How often it has turned healthy or relapsed. Each starts its wave's soak again. */
-  healthChanges?: number;
+  /** When it last turned healthy or relapsed. A soak counts from the latest such time in its rollout. */
+  healthChangedAtMs?: number;
   /** From its release until it was healthy. */
   tookMs?: number;
 }

@@ -31,18 +31,14 @@ function advanceRollout(situation: Situation, id: number): ReleaseState {
   const step = stepOf(situation, release, rollout);
   switch (step.kind) {
     case "failed": {
-      if (!rollsBack(rollout)) return withRollout(state, { ...rollout, soak: undefined });
+      if (!rollsBack(rollout)) return state;
       const failures = failuresIn(step.wave);
       const cause = `${failures} ${failures === 1 ? "stack" : "stacks"} failed in wave ${step.wave.name}.`;
       return undo(situation, rollout, rollout.scope, "onFailure", cause);
     }
-    case "mending":
-      return withRollout(state, { ...rollout, soak: undefined });
-    case "soak":
-      return withRollout(state, { ...rollout, soak: step.soak });
     case "pass": {
       const isProved = count(step.wave, isHealthy) > 0 || rollout.isProved;
-      const next = withRollout(state, { ...rollout, passed: rollout.passed + 1, soak: undefined, isProved });
+      const next = withRollout(state, { ...rollout, passed: rollout.passed + 1, isProved });
       const regions = completesRegions(rollout) ? regionsDone(release, rollout.passed + 1) : [];
       const completions = withCompleted(state.completions, regions, { rollout: id, revision: rollout.revision });
       return advanceRollout({ ...situation, state: { ...next, completions } }, id);

@@ -35,7 +35,7 @@ export function withReport(
   const deadline = stack.deadline && isAwaitingItsAgent(before) ? { ...stack.deadline, fromMs: nowMs } : stack.deadline;
   const hasLapsed = (report.health?.lapses ?? 0) > (before.report?.health?.lapses ?? Infinity);
   const timed = { ...stack, deadline, bindingDenied: proposedBinding(stack) ? stack.bindingDenied : undefined };
-  return settleSlots(hasLapsed ? withUnseenRelapse(timed) : timed, nowMs);
+  return settleSlots(hasLapsed ? withUnseenRelapse(timed, nowMs) : timed, nowMs);
 }
 
 export function outputsDigest(report: Stack["report"]): string {

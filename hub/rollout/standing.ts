@@ -21,7 +21,6 @@ export interface SlotCounts {
   /** The stacks in each wave of the set as last applied. */
   sizes: ReadonlyMap<string, number>;
   /** Sums over a rollout's slots: of one wave, and of all. */
-  healthChanges: (rollout: number, wave: string) => number;
   unseen: (rollout: number, wave: string) => number;
   tookMs: (rollout: number) => number;
 }
@@ -32,6 +31,8 @@ export interface Situation<State extends ReleaseState = ReleaseState> {
   state: State;
   counts: SlotCounts;
   presenceOf: (cluster: string) => Presence;
+  /** By the id of a rollout that soaks: when one of its stacks last turned healthy or relapsed. */
+  healthChangedAtMs: ReadonlyMap<number, number>;
   freeze?: Freeze;
   generation: number;
   nowMs: number;

@@ -64,8 +64,6 @@ export interface Rollout extends PastRollout {
   /** A wave has passed with a stack healthy on this revision. */
   isProved?: true;
   approved: string[];
-  /** Of the current wave. It starts again when the wave's `healthChanges` have grown. */
-  soak?: { sinceMs: number; healthChanges: number };
   isPaused?: true;
   /** By wave: failed stacks that have left the rollout. That mends nothing, so they still count. */
   dropouts?: Record<string, number>;

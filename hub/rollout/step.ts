@@ -22,7 +22,7 @@ export type Step =
   /** Its deferred stacks may not be passed over. */
   | { kind: "deferred"; wave: Wave }
   /** `isBlind`: its time is up, and a stack may have relapsed unseen. */
-  | { kind: "soak"; wave: Wave; soak: NonNullable<Rollout["soak"]>; endsAtMs: number; isBlind: boolean };
+  | { kind: "soak"; wave: Wave; endsAtMs: number; isBlind: boolean };
 
 export function stepOf(situation: Situation, release: Release, rollout: Rollout): Step {
   if (!rollout.waves) return { kind: "planning" };
@@ -44,17 +44,14 @@ export function stepOf(situation: Situation, release: Release, rollout: Rollout)
     return { kind: "deferred", wave };
   if (wave.limits.soakMs === 0 || count(wave, isHealthy) === 0) return { kind: "pass", wave };
 
-  const healthChanges = situation.counts.healthChanges(rollout.id, wave.name);
-  const goesOn = rollout.soak && healthChanges <= rollout.soak.healthChanges;
-  const soak = { sinceMs: (goesOn ? rollout.soak?.sinceMs : undefined) ?? situation.nowMs, healthChanges };
-  const endsAtMs = soak.sinceMs + wave.limits.soakMs;
-  if (situation.nowMs < endsAtMs) return { kind: "soak", wave, soak, endsAtMs, isBlind: false };
+  const endsAtMs = (situation.healthChangedAtMs.get(rollout.id) ?? rollout.startedAtMs) + wave.limits.soakMs;
+  if (situation.nowMs < endsAtMs) return { kind: "soak", wave, endsAtMs, isBlind: false };
   const presences = wave.groups.filter(isHealthy).map(({ presence }) => presence);
   const mayIgnoreOffline = !waitsForOffline && (rollout.isProved ?? presences.includes("connected"));
   const isBlind =
     situation.counts.unseen(rollout.id, wave.name) > 0 ||
     presences.some((presence) => isInDoubt(presence) || (presence === "offline" && !mayIgnoreOffline));
-  return isBlind ? { kind: "soak", wave, soak, endsAtMs, isBlind } : { kind: "pass", wave };
+  return isBlind ? { kind: "soak", wave, endsAtMs, isBlind } : { kind: "pass", wave };
 }
 
 export function awaitsApproval({ approved }: Rollout, wave: Wave): boolean {

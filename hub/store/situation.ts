@@ -1,11 +1,13 @@
 // Reads all that the decisions about a set's releases depend on.
 import type { SetRecord } from "../plan/inputs.ts";
+import { hasGates } from "../rollout/policy.ts";
 import { presenceOf } from "../rollout/presence.ts";
 import type { Situation } from "../rollout/standing.ts";
 import { isConnected } from "../sync/connections.ts";
 import { connections, fleet, freezes, ONLY, progress, sets, type SetProgress } from "./collections.ts";
 import { settledFleet } from "./fleet-changes.ts";
-import { failureMarks, readSlotCounts } from "./slots.ts";
+import { failureMarks, healthRange, readSlotCounts } from "./slots.ts";
+import { stacks } from "./stacks.ts";
 import type { Store } from "./store.ts";
 import type { Transaction } from "./transaction.ts";
 
@@ -29,10 +31,16 @@ export async function readSituation(
   ]);
   const underWay = new Set(state.rollouts.filter(({ end }) => !end).map(({ id }) => id));
   const active = counts.groups.filter((group) => group.state !== "ready" || underWay.has(group.release));
-  const links = await store.getMany(connections, [...new Set(active.map(({ cluster }) => cluster))]);
+  const gated = state.rollouts.filter(({ end, policy }) => !end && hasGates(policy));
+  const [links, changes] = await Promise.all([
+    store.getMany(connections, [...new Set(active.map(({ cluster }) => cluster))]),
+    Promise.all(gated.map(({ id }) => store.find(stacks, "health", healthRange(set.name, id), 1))),
+  ]);
+  const slots = changes.flat().flatMap(({ value }) => value.slots.rollout ?? []);
   const nowMs = now.getTime();
   return {
     ...{ set, state, counts, nowMs, freeze: freeze?.value, generation: inputs?.value.generation ?? 0 },
+    healthChangedAtMs: new Map(slots.map((slot) => [slot.release, slot.healthChangedAtMs ?? nowMs])),
     presenceOf(cluster) {
       const link = links.get(cluster)?.value;
       const contact = link && {

@@ -6,7 +6,7 @@ import { dueAtMs } from "../rollout/timers.ts";
 import type { Range, Store } from "./store.ts";
 import type { Collection } from "./transaction.ts";
 
-const TIME_DIGITS = 15;
+const END_OF_TIME_MS = 10 ** 15 - 1;
 
 /** By set. It is written whenever one of the set's stacks fails, so a decision that requires it has missed no failure. */
 export const failureMarks: Collection<true> = { name: "failure-mark" };
@@ -23,20 +23,35 @@ export function groupRange(set: string, group: SlotGroup): Range {
   return { is: `${set}/${groupField(group)}` };
 }
 
+export function healthRange(set: string, rollout: number): Range {
+  return { prefix: `${set}/${rollout}/` };
+}
+
 export function checkedRange(set: string, rollout: number): Range {
   return { is: `${set}/${rollout}` };
 }
 
-export function slotIndexesOf(stack: Stack): Record<"slot" | "due" | "checked", string | string[] | undefined> {
+export function slotIndexesOf(
+  stack: Stack,
+): Record<"slot" | "due" | "checked" | "health", string | string[] | undefined> {
   const { set, slots } = stack;
-  const dueAt = dueAtMs(stack);
+  const [dueAt, changedAt] = [dueAtMs(stack), slots.rollout?.healthChangedAtMs];
   return {
     slot: slotGroupsOf(stack)
       .filter(({ state, trouble }) => state !== "ready" || trouble !== "none")
       .map((group) => `${set}/${groupField(group)}`),
-    due: dueAt === undefined ? undefined : `${set}/${String(Math.ceil(dueAt)).padStart(TIME_DIGITS, "0")}`,
+    due: dueAt === undefined ? undefined : `${set}/${sortableTime(dueAt)}`,
+    // Counted down, so that the latest comes first.
+    health:
+      changedAt === undefined
+        ? undefined
+        : `${set}/${slots.rollout?.release ?? ""}/${sortableTime(END_OF_TIME_MS - changedAt)}`,
     checked: slots.rollout?.checks && slots.rollout.state === "ready" ? `${set}/${slots.rollout.release}` : undefined,
   };
+}
+
+function sortableTime(ms: number): string {
+  return String(Math.min(Math.ceil(ms), END_OF_TIME_MS)).padStart(String(END_OF_TIME_MS).length, "0");
 }
 
 export function slotCountersOf(stack: Stack): (readonly [table: string, field: string, amount: number])[] {
@@ -44,7 +59,6 @@ export function slotCountersOf(stack: Stack): (readonly [table: string, field: s
   const amounts: [field: string, amount: number | undefined][] = [
     ...slotGroupsOf(stack).map((group): [string, number] => [groupField(group), 1]),
     [`size/${stack.wave ?? ""}`, stack.wave !== undefined && stack.lifecycle === "active" ? 1 : 0],
-    [`health/${rollout?.release ?? ""}/${rollout?.wave ?? ""}`, rollout?.healthChanges],
     [`unseen/${rollout?.release ?? ""}/${rollout?.wave ?? ""}`, Number(isUnseen(stack))],
     [`took/${rollout?.release ?? ""}`, rollout?.tookMs],
   ];
@@ -76,7 +90,6 @@ export async function readSlotCounts(store: Store, set: string): Promise<SlotCou
   return {
     groups,
     sizes,
-    healthChanges: (rollout, wave) => fields.get(`health/${rollout}/${wave}`) ?? 0,
     unseen: (rollout, wave) => fields.get(`unseen/${rollout}/${wave}`) ?? 0,
     tookMs: (rollout) => fields.get(`took/${rollout}`) ?? 0,
   };
