@@ -58,7 +58,7 @@ export async function describeLeftovers(
 ): Promise<string | undefined> {
   const all = { groups: release.waves.flatMap(({ groups }) => groups) };
   const kinds: [string, number][] = [
-    ["failed", count(all, inState("stopped"))],
+    ["failed", count(all, inState("stopped", "blocked"))],
     ["offline", count(all, isOffline)],
     ["outside a window", count(all, inState("closed"))],
     ["pinned", count(all, inState("pinned"))],
@@ -106,8 +106,13 @@ async function clauseOf(inquiry: Inquiry, step: Step): Promise<string> {
       const groups = step.wave.groups.filter((group) =>
         waits ? isOffline(group) : isDeferred(group) && group.state !== "pinned",
       );
-      const why = waits ? "whenOffline is wait" : "no wave has proved the revision yet";
-      return `waiting for wave ${step.wave.name}, since ${why}: ${await rootOf(inquiry, groups)}`;
+      const why = waits
+        ? ", since whenOffline is wait"
+        : release.rollout?.isProved
+          ? ""
+          : ", since no wave has proved the revision yet";
+      const awaited = why === "" ? groups.filter(inState("closed")) : groups;
+      return `waiting for wave ${step.wave.name}${why}: ${await rootOf(inquiry, awaited)}`;
     }
     case "soak": {
       if (!step.isBlind)
@@ -143,14 +148,22 @@ async function rootOf(inquiry: Inquiry, groups: Group[]): Promise<string> {
   for (const test of [
     inState("retrying"),
     holdsSlot,
-    inState("ready", "stopped"),
+    inState("ready", "stopped", "blocked"),
     inState("waiting"),
     inState("closed"),
   ]) {
     const example = await exampleOf(inquiry, groups.filter(test));
     if (example) return stackClause(inquiry, example);
   }
-  return "they are released as soon as the wave has room";
+  // The room may be taken by another release of the lane, or by a superseded run in a silent cluster.
+  const alike = releasesOf(situation).flatMap(({ lane, waves }) => (lane === release.lane ? waves : []));
+  const holders = alike
+    .flatMap((wave) => (wave.name === groups[0]?.wave ? wave.groups : []))
+    .filter(inState("running", "retrying", "requeued"));
+  const unheard = holders.find(({ presence }) => !isReachable(presence));
+  if (unheard) return `a run on cluster ${unheard.cluster}, which is not connected, has the wave's room`;
+  const holder = await exampleOf(inquiry, holders);
+  return holder ? stackClause(inquiry, holder) : "the hub is about to release them";
 }
 
 async function stackClause(inquiry: Inquiry, stack: Stack): Promise<string> {
@@ -189,7 +202,7 @@ function stackCount(number: number): string {
 }
 
 function firstLine(text: string): string {
-  return (text.split("\n")[0] ?? "").replace(/\.$/, "");
+  return (text.split("\n")[0] ?? "").replace(/[.:]$/, "");
 }
 
 function sentence(clause: string): string {

@@ -1,6 +1,6 @@
 import { displayName } from "../plan/ids.ts";
 import type { SetRecord } from "../plan/inputs.ts";
-import { isRolledBack, type ReleaseState } from "../rollout/state.ts";
+import { isRolledBack, lastStarted, type ReleaseState } from "../rollout/state.ts";
 
 export interface NotStarted {
   /** It was started, and stopped short. */
@@ -23,6 +23,13 @@ export function whyNotStarted(set: SetRecord, digest: string, state: ReleaseStat
       hasFailed: true,
       message: `The rollout of revision ${number} has ended. ${last.cause ?? ""} ${command} starts it again.`,
     };
-  const startsByItself = [set.starts?.apply, set.starts?.poll].some((start) => start?.revision === number);
-  return last || startsByItself ? undefined : { hasFailed: false, message: `Revision ${number} waits for ${command}.` };
+  const start = [set.starts?.apply, set.starts?.poll].find((each) => each?.revision === number);
+  if (last ?? (start && start.generation > (state?.startedUpTo ?? 0))) return undefined;
+  const other = state && lastStarted(state);
+  if (start && other && other.generation >= start.generation)
+    return {
+      hasFailed: true,
+      message: `Revision ${other.revision} has been started in place of ${number}. ${command} starts that again.`,
+    };
+  return { hasFailed: false, message: `Revision ${number} waits for ${command}.` };
 }

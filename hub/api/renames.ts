@@ -53,7 +53,13 @@ export async function resolveRenames(
     referredTo: () => setsReferredTo(store, sent),
     hasStacks: async (name) => (await store.find(stacks, "subject", { prefix: `${name}/` }, 1)).length > 0,
     isBeingCleared: () => Promise.resolve(false),
-    legacy: ({ name, born, bornAs = name, revision, starts }) => ({ born, bornAs, revision, starts }),
+    legacy: ({ name, born, bornAs = name, revision, starts, heldRevision }) => ({
+      born,
+      bornAs,
+      revision,
+      starts,
+      heldRevision,
+    }),
   });
   const ofCustomers = await resolve(store, sentCustomers, whenPlanned, {
     noun: "customer",

@@ -7,7 +7,9 @@ import { suggestion } from "../../lib/model/suggest.ts";
 import type { FreezeRequest, Rollout, RolloutOrder } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Hub } from "../hub.ts";
 import { startOf, type Revision, type SetRecord } from "../plan/inputs.ts";
-import { requeueFailed } from "../plan/release.ts";
+import { requeueFailed, setAside } from "../plan/release.ts";
+import type { SlotGroup } from "../plan/slots.ts";
+import type { Stack } from "../plan/stack.ts";
 import {
   orderAbort,
   orderApprove,
@@ -68,7 +70,14 @@ export function resumeRollout(hub: Hub, request: RolloutOrder, signal: AbortSign
   return obey(hub, request, signal, async (situation, order) => {
     const obeyed = orderResume(situation, order, request.skipFailed);
     // Before the pause is lifted, or `onFailure: rollback` would act on the failures that are about to be tried again.
-    if (!request.skipFailed) await runFailedAgain(hub.store, situation.set.name, obeyed.ids);
+    const again = randomUUID();
+    const { name } = situation.set;
+    if (!request.skipFailed) {
+      const isMeant = ({ lane, release }: SlotGroup): boolean => lane === "rollout" && obeyed.ids.includes(release);
+      await changeFailed(hub.store, name, isMeant, (stack) => requeueFailed(stack, again));
+    } else if (order.revision === undefined) {
+      await changeFailed(hub.store, name, ({ lane, release }) => lane === "inputs" && release > 0, setAside);
+    }
     return obeyed;
   });
 }
@@ -106,10 +115,14 @@ async function obey(hub: Hub, request: RolloutOrder, signal: AbortSignal, decide
   return getRollout(store, { set: name, id: ids.at(-1) }, signal);
 }
 
-async function runFailedAgain(store: Store, set: string, ids: number[]): Promise<void> {
-  const request = randomUUID();
+async function changeFailed(
+  store: Store,
+  set: string,
+  isMeant: (group: SlotGroup) => boolean,
+  change: (stack: Stack) => Stack,
+): Promise<void> {
   for (const group of (await readSlotCounts(store, set)).groups) {
-    if (group.lane !== "rollout" || !ids.includes(group.release) || group.trouble !== "failed") continue;
+    if (group.trouble !== "failed" || !isMeant(group)) continue;
     for await (const entries of store.scan(stacks, "slot", groupRange(set, group), STACKS_PER_BATCH)) {
       await store.transact(async (transaction) => {
         for (const before of (
@@ -118,7 +131,7 @@ async function runFailedAgain(store: Store, set: string, ids: number[]): Promise
             entries.map(({ key }) => key),
           )
         ).values())
-          writeStack(transaction, before, requeueFailed(before.value, request));
+          writeStack(transaction, before, change(before.value));
       });
     }
   }

@@ -1,7 +1,8 @@
 import type { RenderInputs } from "../plan/render.ts";
 import { secrets } from "../store/collections.ts";
+import { readSituationOf } from "../store/situation.ts";
 import type { SetJob } from "./set-job.ts";
-import { readUpstream } from "./upstream.ts";
+import { readUpstream, type SituationOf } from "./upstream.ts";
 
 /**
  * Runs a pure computation that renders intents. Which secrets and stacks it needs shows only as it runs, so it is
@@ -9,6 +10,12 @@ import { readUpstream } from "./upstream.ts";
  */
 export async function withRenderInputs<T>(job: SetJob, compute: (inputs: RenderInputs) => T): Promise<T> {
   const loaded = new Map<string, unknown>();
+  const situations = new Map<string, ReturnType<SituationOf>>();
+  const situationOf: SituationOf = (set) => {
+    const reading = situations.get(set) ?? readSituationOf(job.store, set);
+    situations.set(set, reading);
+    return reading;
+  };
   for (;;) {
     const wanted = new Map<string, () => Promise<unknown>>();
     const lookUp = <Value>(key: unknown[], load: () => Promise<Value>): Value | undefined => {
@@ -19,7 +26,9 @@ export async function withRenderInputs<T>(job: SetJob, compute: (inputs: RenderI
     const result = compute({
       secret: (name) => lookUp([name], () => job.store.get(secrets, name))?.value.sealed,
       upstream: (dependency, site) =>
-        lookUp([dependency, site.id, site.region, site.cluster.name], () => readUpstream(job, dependency, site)) ?? {
+        lookUp([dependency, site.id, site.region, site.cluster.name], () =>
+          readUpstream(job, dependency, site, situationOf),
+        ) ?? {
           id: "",
         },
     });

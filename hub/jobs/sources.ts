@@ -20,20 +20,15 @@ export function writeSet(
 ): SetRecord {
   const { name, born, namespace, spec } = wanted;
   const isSourcePending = (pinning.error !== undefined && pinning.isPending) || undefined;
+  const number = (newest?.number ?? 0) + 1;
   const isAhead = digestOf([namespace, spec]) !== digestOf([newest?.namespace, newest?.spec]);
-  // A poll may be what finds the source of an apply at last.
-  const isHeld = origin === "polled" ? wanted.isHeld === true : origin === "held";
-  let set: SetRecord = {
-    ...wanted,
-    sourceError: pinning.error,
-    isSourcePending,
-    isHeld: (isHeld && isAhead) || undefined,
-  };
-  if (
-    pinning.error === undefined &&
-    digestOf([namespace, spec, pinning.pins]) !== digestOf([newest?.namespace, newest?.spec, newest?.pins])
-  ) {
-    const number = (newest?.number ?? 0) + 1;
+  const isNew = pinning.error === undefined && (isAhead || digestOf(pinning.pins) !== digestOf(newest?.pins ?? null));
+  // A poll may be what finds the source of an apply at last, and then does as that one asked.
+  const isAsBefore = origin === "polled" || !(isAhead || isNew);
+  const heldRevision = isAsBefore ? wanted.heldRevision : origin === "held" ? number : undefined;
+  const isHeld = heldRevision === number;
+  let set: SetRecord = { ...wanted, sourceError: pinning.error, isSourcePending, heldRevision };
+  if (isNew) {
     const revision = { set: name, setBorn: born, number, namespace, spec, pins: pinning.pins };
     change.transaction.write(revisions, revisionKey(wanted.bornAs ?? name, born, number), undefined, revision);
     const start = { ...startOf(revision), generation: change.generation };
@@ -41,7 +36,7 @@ export function writeSet(
     const isPolled = origin === "polled" && !isAhead;
     const starts =
       isHeld || spec.rollout?.trigger === "manual" ? { apply } : isPolled ? { apply, poll: start } : { apply: start };
-    set = { ...set, revision: { number, generation: change.generation }, starts, isHeld: undefined };
+    set = { ...set, revision: { number, generation: change.generation }, starts };
   }
   if (before && digestOf(set) === digestOf(before.value)) return before.value;
   change.transaction.write(sets, name, before, set);

@@ -1,21 +1,28 @@
 import { canonicalJson, own } from "../../lib/model/json.ts";
-import { concernOf, conditionOf, isPinnedOff, isUnsettled } from "../plan/condition.ts";
+import { concernOf, conditionOf, isPinnedOff, isUnsettled, queuedSlot } from "../plan/condition.ts";
 import { upstreamId, type Output, type Upstream } from "../plan/dependencies.ts";
 import { ownerOfId } from "../plan/ids.ts";
 import type { Dependency } from "../plan/inputs.ts";
 import type { Site } from "../plan/render.ts";
 import { LANES, type Cause, type Stack } from "../plan/stack.ts";
-import { failedWave, releasesOf } from "../rollout/standing.ts";
+import { hasGates } from "../rollout/policy.ts";
+import { failedWave, releasesOf, type Situation } from "../rollout/standing.ts";
 import { progress, sets } from "../store/collections.ts";
 import { currentGeneration, isPlannedTo } from "../store/fleet-changes.ts";
 import { readOutputs } from "../store/outputs.ts";
-import { readSituationOf } from "../store/situation.ts";
-import type { Store } from "../store/store.ts";
 import { readByAnyName, readLiveStack } from "../store/subjects.ts";
 import type { SetJob } from "./set-job.ts";
 
+/** By set. A batch of stacks reads each once. */
+export type SituationOf = (set: string) => Promise<Situation | undefined>;
+
 /** What the stack that a site depends on has for it, and whether it may be relied on now. */
-export async function readUpstream(job: SetJob, dependency: Dependency, site: Site): Promise<Upstream> {
+export async function readUpstream(
+  job: SetJob,
+  dependency: Dependency,
+  site: Site,
+  situationOf: SituationOf,
+): Promise<Upstream> {
   const { store } = job;
   const set = await readByAnyName(store, sets, dependency.set);
   const id = upstreamId(set?.name ?? dependency.set, set?.spec.per ?? "cluster", site);
@@ -23,7 +30,7 @@ export async function readUpstream(job: SetJob, dependency: Dependency, site: Si
   if (set.sourceError !== undefined && !set.revision)
     return { id, unmet: set.isSourcePending ? waiting(id) : stalled(id, hasStalled(set.sourceError)) };
 
-  const { stack, awaited } = await readSettling(job, id, new Set());
+  const { stack, awaited } = await readSettling(job, id, new Set(), situationOf);
   const outputs = dependency.config && stack?.report && (await sealedOutputs(job, stack));
   if (awaited !== undefined) return { id, outputs, unmet: waiting(awaited) };
   if (stack?.lifecycle !== "active") {
@@ -32,14 +39,16 @@ export async function readUpstream(job: SetJob, dependency: Dependency, site: Si
   }
   const { phase, message = "" } = conditionOf(stack);
   if (concernOf(stack) === "stalled") return { id, outputs, unmet: stalled(id, hasStalled(message)) };
-  if (await isPaused(store, stack))
-    return { id, outputs, unmet: stalled(id, `waits for a change that a failure in set ${stack.set} has paused.`) };
-  if (phase !== "Ready" || isUnsettled(stack) || (dependency.config && !outputs))
-    return { id, outputs, unmet: waiting(id) };
+  const paused = (await isPaused(situationOf, stack))
+    ? stalled(id, `waits for a change that a failure in set ${stack.set} has paused.`)
+    : undefined;
+  const rests = await restsBeforeRollout(situationOf, stack);
+  if (phase !== "Ready" || (isUnsettled(stack) && !rests) || (dependency.config && !outputs))
+    return { id, outputs, unmet: paused ?? waiting(id) };
 
   const { withinMs } = dependency;
   if (withinMs === undefined || (await store.now()).getTime() - Date.parse(stack.succeededAt ?? "") <= withinMs)
-    return { id, outputs };
+    return { id, outputs, unmet: rests ? { ...(paused ?? waiting(id)), holdsOnlyRollouts: true } : undefined };
   const unmet = waiting(id, " to run again, since its last success is too old");
   return { id, outputs, unmet, staleRun: stack.report?.lastRun?.id ?? "" };
 }
@@ -51,7 +60,12 @@ interface Settling {
 }
 
 /** Each thing is read after whatever could cause a change to it. `chain` has the dependents that led here. */
-async function readSettling(job: SetJob, id: string, chain: ReadonlySet<string>): Promise<Settling> {
+async function readSettling(
+  job: SetJob,
+  id: string,
+  chain: ReadonlySet<string>,
+  situationOf: SituationOf,
+): Promise<Settling> {
   const { store } = job;
   const readAsOf = async (generation: number): Promise<Settling> => {
     const isPlanned = isPlannedTo((await store.get(progress, ownerOfId(id).set))?.value, generation);
@@ -62,27 +76,40 @@ async function readSettling(job: SetJob, id: string, chain: ReadonlySet<string>)
   if (first.awaited !== undefined || needs.length === 0) return first;
 
   for (const needed of needs) {
-    const { stack, awaited } = await readSettling(job, needed, new Set([...chain, id]));
-    if (stack && (awaited !== undefined || (await isUnderWay(store, stack))))
+    const { stack, awaited } = await readSettling(job, needed, new Set([...chain, id]), situationOf);
+    if (stack && (awaited !== undefined || (await isUnderWay(situationOf, stack))))
       return { ...first, awaited: awaited ?? needed };
   }
   return readAsOf(await currentGeneration(store));
 }
 
 /** One that fails, or is paused, does not hold up the stacks that depend on it only through another. */
-async function isUnderWay(store: Store, stack: Stack): Promise<boolean> {
+async function isUnderWay(situationOf: SituationOf, stack: Stack): Promise<boolean> {
   const { phase } = conditionOf(stack);
-  return phase === "Running" || phase === "Waiting" || (isUnsettled(stack) && !(await isPaused(store, stack)));
+  return (
+    phase === "Running" ||
+    phase === "Waiting" ||
+    (isUnsettled(stack) && !(await isPaused(situationOf, stack)) && !(await restsBeforeRollout(situationOf, stack)))
+  );
 }
 
-async function isPaused(store: Store, stack: Stack): Promise<boolean> {
+/** Whether all that is coming to it is a revision that carries no change of inputs, and may be long in coming. */
+async function restsBeforeRollout(situationOf: SituationOf, stack: Stack): Promise<boolean> {
+  const { rollout: slot, inputs } = stack.slots;
+  if (slot?.state !== "pending" || slot !== queuedSlot(stack) || isUnsettled({ ...stack, slots: { inputs } }))
+    return false;
+  const rollout = (await situationOf(stack.set))?.state.rollouts.find(({ id }) => id === slot.release);
+  return slot.isLate ?? (rollout !== undefined && hasGates(rollout.policy));
+}
+
+async function isPaused(situationOf: SituationOf, stack: Stack): Promise<boolean> {
   const { set, slots } = stack;
   // A fix for a stack that has failed goes past a pause.
   const queued = LANES.filter((lane) => {
     const slot = slots[lane];
     return slot?.state === "pending" && !slot.hasFailed && !isPinnedOff(stack, slot);
   });
-  const situation = queued.length > 0 ? await readSituationOf(store, set) : undefined;
+  const situation = queued.length > 0 ? await situationOf(set) : undefined;
   return (situation ? releasesOf(situation) : []).some(
     (release) => queued.includes(release.lane) && slots[release.lane]?.release === release.id && failedWave(release),
   );

@@ -40,16 +40,16 @@ function turnsOf({ slots }: Stack): string {
 
 /**
  * A new rollout takes over the inputs on their way, so that a change to a set and its customers arrives as one. Behind
- * gates that could take days, so there it does so only if they do not fit the revision that the stack is on.
+ * gates that could take days, and in part of the set it would upset their order, so there it does so only if they do
+ * not fit the revision that the stack is on. One that has failed stays, and goes on holding the rest of its release.
  */
 function isTakenOver(stack: Stack, { rollouts, render }: EnqueueContext): boolean {
-  const slot = stack.slots.rollout;
+  const { rollout: slot, inputs } = stack.slots;
   const rollout = rollouts.find(({ id }) => id === slot?.release);
-  if (!slot || !rollout || rollout.waves || isPinnedOff(stack, slot)) return false;
+  if (!slot || !rollout || rollout.waves || isPinnedOff(stack, slot) || inputs?.hasFailed) return false;
+  if (!hasGates(rollout.policy) && !(rollout.scope.regions ?? rollout.scope.customers)) return true;
   const revision = presentRevision(stack);
-  return (
-    !hasGates(rollout.policy) || (revision !== undefined && render(revision).refusal?.reason === "TemplateInvalid")
-  );
+  return revision !== undefined && render(revision).refusal?.reason === "TemplateInvalid";
 }
 
 function followChanges(before: Stack, context: EnqueueContext): Stack {
@@ -68,7 +68,7 @@ function retry(stack: Stack, lane: Lane, { render, nowMs }: EnqueueContext): Sta
   const slot = stack.slots[lane];
   if (!slot || !isHeld(stack, slot)) return stack;
   const rendering = render(slot.revision);
-  const refusal = refusalOf(stack, slot, rendering);
+  const refusal = refusalOf(stack, lane, slot, rendering);
   if (refusal) return refused(stack, lane, { ...slot, refusal }, rendering, nowMs);
   if (!slot.refusal && !needsRun(stack, rendering)) return stack;
   return {

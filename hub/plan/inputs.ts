@@ -55,8 +55,8 @@ export interface SetRecord extends Aliased {
   revision?: { number: number; generation: number };
   /** The latest revisions whose rollouts start by themselves, by what made them. */
   starts?: Partial<Record<"apply" | "poll", Start & { generation: number }>>;
-  /** `spec` was applied with no rollout, and has no revision yet. */
-  isHeld?: true;
+  /** `spec` was applied with no rollout. This is the number of the first revision that has it, or will. */
+  heldRevision?: number;
   sourceError?: string;
   /** `sourceError` may pass by itself, so it fails nothing that waits for the set. */
   isSourcePending?: true;

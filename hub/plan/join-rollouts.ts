@@ -2,10 +2,10 @@
 import { UNMATCHED_WAVE } from "../../lib/model/rollout-policy.ts";
 import { completedAnywhere, completedIn } from "../rollout/completions.ts";
 import { waveOf } from "../rollout/policy.ts";
-import { covers, type ReleaseState, type Rollout } from "../rollout/state.ts";
+import { covers, type ReleaseState, type Rollout, type Undoing } from "../rollout/state.ts";
 import { isPinnedOff } from "./condition.ts";
-import { movedTo } from "./release.ts";
 import type { Site } from "./render.ts";
+import { movedBack, movedTo } from "./revision-trail.ts";
 import type { Slot, Stack } from "./stack.ts";
 
 /** Takes a stack through all that has happened to its set's rollouts since it was last planned. */
@@ -14,24 +14,28 @@ export function joinRollouts(before: Stack, state: ReleaseState, site: Site): St
   for (const rollout of state.rollouts) {
     const isOpen = !rollout.end && rollout.id > (stack.lastRollout ?? 0);
     if (!isOpen || !covers(rollout.scope, stack.region, site.customer)) continue;
-    const joined = rollout.isUndo ? joinUndo(stack, rollout, state, site) : join(stack, rollout, site);
+    const { undoes } = rollout;
+    const joined = undoes ? joinUndo(stack, rollout, undoes, state, site) : join(stack, rollout, state, site);
     stack = { ...joined, lastRollout: rollout.id };
   }
   const slot = stack.slots.rollout;
-  return slot && !stands(slot, state) ? withSlot(stack, undefined) : obeyPin(stack);
+  return slot && !stands(slot, state) ? withSlot(withoutUndo(stack, slot), undefined) : obeyPin(stack, state);
 }
 
 /** For a stack that was retired or could be given nothing while its revision was taken back. */
 function followMissedUndos(stack: Stack, { rolledBack = [], rollouts }: ReleaseState, { customer }: Site): Stack {
-  const { revision, previousRevision, lastRollout = 0, region } = stack;
-  const hasMissed = rolledBack.some(
+  const missed = rolledBack.find(
     (each) =>
-      each.revision === revision &&
-      each.undo > lastRollout &&
-      covers(each.scope, region, customer) &&
-      !rollouts.some(({ id, end }) => id === each.undo && !end),
+      isTakenBack(stack, each) &&
+      each.id > (stack.lastRollout ?? 0) &&
+      covers(each.scope, stack.region, customer) &&
+      !rollouts.some(({ id, end }) => id === each.id && !end),
   );
-  return hasMissed && previousRevision ? { ...stack, revision: previousRevision, undoneRevision: revision } : stack;
+  return (missed && movedBack(stack, missed.revisions)) ?? stack;
+}
+
+function isTakenBack({ revision = 0, movedIn = 0 }: Stack, { revisions, movedSince = 0 }: Undoing): boolean {
+  return revisions.includes(revision) && movedIn >= movedSince;
 }
 
 /** For a stack that is new, or was retired or without a cluster while rollouts passed. */
@@ -39,41 +43,65 @@ function followCompletions(stack: Stack, { completions }: ReleaseState): Stack {
   const { lastRollout } = stack;
   const completed = completedIn(completions, stack.region);
   if (completed && completed.rollout > (lastRollout ?? 0))
-    return { ...withSlot(movedTo(stack, completed.revision), undefined), lastRollout: completed.rollout };
+    return {
+      ...withSlot(movedTo(stack, completed.revision, completed.rollout), undefined),
+      lastRollout: completed.rollout,
+    };
   // Only a new stack borrows from other regions. One that was there already waits until its own is started.
   return lastRollout === undefined
     ? { ...stack, revision: completedAnywhere(completions)?.revision, lastRollout: 0 }
     : stack;
 }
 
-function join(stack: Stack, { id, revision, policy, waves }: Rollout, site: Site): Stack {
+function join(stack: Stack, { id, revision, policy, waves }: Rollout, state: ReleaseState, site: Site): Stack {
   const slot = { release: id, revision, state: "pending" } as const;
-  if (!waves) return withSlot(stack, { ...slot, wave: waveOf(policy, site) });
+  if (!waves) return withSlot(withCatchUpOwed(stack, state), { ...slot, wave: waveOf(policy, site) });
   if (stack.revision === revision) return stack;
   return withSlot(stack, { ...slot, wave: waves.at(-1) ?? UNMATCHED_WAVE, isLate: true });
 }
 
-function joinUndo(stack: Stack, undo: Rollout, { completions }: ReleaseState, site: Site): Stack {
-  if (stack.revision !== undo.revision) return stack;
-  if (!stack.released) {
+/** A stack that a successful rollout has deferred is still to get that revision, should the next one never reach it. */
+function withCatchUpOwed(stack: Stack, { rollouts }: ReleaseState): Stack {
+  const slot = stack.slots.rollout;
+  const isOwed = rollouts.some(({ id, end }) => id === slot?.release && end?.state === "Succeeded");
+  return slot && isOwed ? movedTo(stack, slot.revision, slot.release) : stack;
+}
+
+/** The stack is meant to be on its earlier revision from now on, whatever takes the undo's place. */
+function joinUndo(stack: Stack, undo: Rollout, undoes: Undoing, { completions }: ReleaseState, site: Site): Stack {
+  const last = stack.slots.rollout;
+  const isAffected = isTakenBack(stack, undoes);
+  if (isAffected && !stack.released) {
     const completed = completedIn(completions, stack.region) ?? completedAnywhere(completions);
     return { ...stack, revision: completed?.revision };
   }
-  const { previousRevision: revision, slots } = stack;
-  if (revision === undefined || revision === undo.revision) return stack;
-  const itsOwn = slots.rollout?.revision === undo.revision ? slots.rollout.wave : waveOf(undo.policy, site);
+  // What an earlier undo has left unfinished, this one takes over, and runs again what has failed in it.
+  const isLeftOver = last?.isUrgent && last.state !== "ready";
+  const heldRequest = isLeftOver && last.hasFailed ? `undo-${undo.id}` : stack.heldRequest;
+  const back = isAffected ? movedBack(stack, undoes.revisions) : isLeftOver ? { ...stack, heldRequest } : undefined;
+  if (back?.revision === undefined) return stack;
+  const itsOwn =
+    last && (isLeftOver ?? undoes.revisions.includes(last.revision)) ? last.wave : waveOf(undo.policy, site);
   const wave = undo.waves ? (undo.waves.at(-1) ?? UNMATCHED_WAVE) : itsOwn;
-  const slot: Slot = { release: undo.id, wave, revision, state: "pending", isUrgent: true };
-  return { ...withSlot(stack, slot), undoneRevision: undo.revision };
+  return withSlot(back, { release: undo.id, wave, revision: back.revision, state: "pending", isUrgent: true });
 }
 
-/** A stack that is pinned away from a revision that has not worked for it is back to waiting for that one. */
-function obeyPin(stack: Stack): Stack {
+/** An undo that is aborted leaves the stacks that it has not reached where they are. */
+function withoutUndo(stack: Stack, { isUrgent, release }: Slot): Stack {
+  const { released, pinnedRevision } = stack;
+  return isUrgent && released && pinnedRevision === undefined ? movedTo(stack, released.revision, release) : stack;
+}
+
+/** A stack that is pinned away from a revision that it has not proved is back to waiting for that one. */
+function obeyPin(stack: Stack, { rollouts }: ReleaseState): Stack {
   const slot = stack.slots.rollout;
-  if (!slot || !isPinnedOff(stack, slot) || slot.state === "pending" || (slot.state === "ready" && !slot.hasFailed))
+  if (!slot || !isPinnedOff(stack, slot) || slot.state === "pending") return stack;
+  const isHealthy = slot.state === "ready" && !slot.hasFailed;
+  if (isHealthy && !rollouts.some(({ id, waves, passed }) => id === slot.release && waves?.[passed] === slot.wave))
     return stack;
-  const revision = stack.revision === slot.revision ? (stack.previousRevision ?? stack.revision) : stack.revision;
-  return { ...withSlot(stack, { ...slot, state: "pending", refusal: undefined, checks: undefined }), revision };
+  const hasToLeave = !isHealthy && !slot.isUrgent && stack.revision === slot.revision;
+  const back = hasToLeave ? movedBack(stack, [slot.revision]) : undefined;
+  return withSlot(back ?? stack, { ...slot, state: "pending", refusal: undefined, checks: undefined });
 }
 
 /** For a stack that can be given nothing for now. A turn that it has had stands, so that a failure goes on counting. */

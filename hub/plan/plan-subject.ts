@@ -131,7 +131,8 @@ function planSelected(
 
   // A change that follows one still under way joins it, so that the subject's regions keep their order.
   const open = subject.stacks.find(
-    ({ slots: { inputs } }) => inputs && !inputs.isUrgent && (inputs.state === "pending" || !inputs.hasFailed),
+    ({ slots: { inputs } }) =>
+      inputs && inputs.release > 0 && !inputs.isUrgent && (inputs.state === "pending" || !inputs.hasFailed),
   );
   return enqueue(settleSlots(stack, context.nowMs), {
     ...context,

@@ -2,6 +2,7 @@ import { parseDurationMs } from "../../lib/model/duration.ts";
 import { AGENT_VOLUME, backendLocation, DEFAULT_RUN_TIMEOUT, type Intent } from "../../lib/model/intent.ts";
 import type { Limits } from "../rollout/policy.ts";
 import type { Rendering } from "./render.ts";
+import { movedTo } from "./revision-trail.ts";
 import { settleSlots } from "./slots.ts";
 import type { Cause, Lane, Slot, Stack } from "./stack.ts";
 
@@ -17,7 +18,7 @@ export interface Terms extends Pick<Limits, "deadlineMs" | "checks"> {
 /** Gives a stack its turn in a release: `rendering`, made at the slot's revision, becomes its intent. */
 export function release(before: Stack, lane: Lane, slot: Slot, rendering: Rendering, terms: Terms): Stack {
   const { nowMs } = terms;
-  const refusal = refusalOf(before, slot, rendering);
+  const refusal = refusalOf(before, lane, slot, rendering);
   if (refusal ?? rendering.refusal) return refused(before, lane, { ...slot, refusal }, rendering, nowMs);
   const { intent, digest, needs, unfilled } = rendering;
   // Windows keep changes from a stack's users, and a new stack has none.
@@ -25,7 +26,7 @@ export function release(before: Stack, lane: Lane, slot: Slot, rendering: Render
   if (opensAtMs > nowMs)
     return { ...before, slots: { ...before.slots, [lane]: { ...slot, closedUntilMs: opensAtMs } } };
 
-  const stack = withSecretsNoted(lane === "rollout" ? movedTo(before, slot.revision) : before, rendering);
+  const stack = withSecretsNoted(lane === "rollout" ? movedTo(before, slot.revision, slot.release) : before, rendering);
   const serial = (stack.released?.serial ?? 0) + (needsRun(stack, rendering) ? 1 : 0);
   const released = {
     revision: slot.revision,
@@ -62,27 +63,16 @@ export function refused(stack: Stack, lane: Lane, slot: Slot, rendering: Renderi
 }
 
 /** Why `rendering` may not become the stack's intent now. */
-export function refusalOf(stack: Stack, { isUrgent }: Slot, rendering: Rendering): Cause | undefined {
+export function refusalOf(stack: Stack, lane: Lane, { isUrgent }: Slot, rendering: Rendering): Cause | undefined {
   if (stack.obstacle ?? rendering.refusal) return stack.obstacle ?? rendering.refusal;
   if (!needsRun(stack, rendering)) return undefined;
   const change = isUnbound(stack, rendering) ? undefined : bindingChange(stack, rendering.intent);
-  return change ?? (isUrgent ? undefined : rendering.unmet);
+  const mayGoAhead = isUrgent ?? (lane === "inputs" && rendering.unmet?.holdsOnlyRollouts);
+  return change ?? (mayGoAhead ? undefined : rendering.unmet);
 }
 
 export function needsRun({ released, heldRequest }: Stack, { digest }: Rendering): boolean {
   return digest !== released?.digest || heldRequest !== undefined;
-}
-
-/** Notes what an undo of `revision` returns to: the last one on which the stack was Ready. */
-export function movedTo(stack: Stack, revision: number): Stack {
-  const { appliedRevision, undoneRevision } = stack;
-  const isNoWayBack = appliedRevision === revision || appliedRevision === undoneRevision;
-  return {
-    ...stack,
-    revision,
-    previousRevision: isNoWayBack ? stack.previousRevision : appliedRevision,
-    undoneRevision: undoneRevision === revision ? undefined : undoneRevision,
-  };
 }
 
 /** An adoption that has not happened has written nothing, so a new intent may lead to another state. */
@@ -113,6 +103,14 @@ export function holdRequest(stack: Stack, request: string, id: number): Stack {
   const refusal: Cause = { reason: "AwaitingDependency", message: "Waiting for the stacks that it depends on." };
   const turn = slots.inputs ?? { release: id, wave, revision: released.revision, state: "released" };
   return { ...stack, heldRequest: request, slots: { ...slots, inputs: { ...turn, refusal } } };
+}
+
+/** Moves a stack that has failed on a change of inputs into a release apart, so that the change goes on without it. */
+export function setAside(stack: Stack): Stack {
+  const { inputs } = stack.slots;
+  return inputs?.hasFailed
+    ? { ...stack, slots: { ...stack.slots, inputs: { ...inputs, release: -Math.abs(inputs.release) } } }
+    : stack;
 }
 
 /** Has a stack that has failed in the rollout run again, in its turn. One that was refused needs a change instead. */

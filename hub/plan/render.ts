@@ -99,7 +99,8 @@ export function renderIntent(revision: Revision, site: Site, inputs: RenderInput
     spec,
     ...revision.spec.guard,
   };
-  const unmet = upstreams.find((upstream) => upstream.unmet)?.unmet;
+  const causes = upstreams.flatMap((upstream) => upstream.unmet ?? []);
+  const unmet = causes.find(({ holdsOnlyRollouts }) => !holdsOnlyRollouts) ?? causes[0];
   const needs = upstreams.map(({ id }) => id);
   const naming = secrets.length > 0 ? fieldsNamingSecrets(unfilled) : undefined;
   return { secrets, intent, digest: digestOf(intent), needs, unfilled: naming, unmet };

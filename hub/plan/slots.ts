@@ -1,5 +1,6 @@
 // How a stack's slots stand, and how they follow from what its agent reports.
 import { denialOf, failureOf, hasSucceeded, healthOf, isPinnedOff, passesByItself } from "./condition.ts";
+import { withHealthNoted } from "./revision-trail.ts";
 import { currentReport, LANES, type Lane, type Slot, type Stack } from "./stack.ts";
 
 /** Of a `pin` that moves a stack. No policy can name it, and it is under no limit. */
@@ -17,6 +18,8 @@ export type SlotState =
   | "running"
   | "retrying"
   | "stopped"
+  /** Stopped by the failure of a stack that it depends on, which says nothing about its own revision. */
+  | "blocked"
   | "ready";
 
 /** `mending`: it has failed, and a fix or another attempt is on its way. */
@@ -53,6 +56,7 @@ export function slotGroupsOf(stack: Stack): SlotGroup[] {
 
 function stateOf(stack: Stack, slot: Slot): SlotState {
   if (slot.state === "ready") return "ready";
+  if (slot.refusal?.reason === "DependencyStalled") return "blocked";
   if (slot.refusal) return passesByItself(slot.refusal) ? "waiting" : "stopped";
   if (slot.state === "released") {
     if (failureOf(stack)) return "stopped";
@@ -63,13 +67,17 @@ function stateOf(stack: Stack, slot: Slot): SlotState {
   return stack.deadline && !failureOf(stack) ? "requeued" : "pending";
 }
 
+function hasStopped(state: SlotState): boolean {
+  return state === "stopped" || state === "blocked";
+}
+
 function troubleOf(stack: Stack, slot: Slot, state: SlotState): Trouble {
-  if (!slot.hasFailed && state !== "stopped") return "none";
+  if (!slot.hasFailed && !hasStopped(state)) return "none";
   if (state === "pinned") return "failed";
   const isFixQueued = Object.values(stack.slots).some(
     (each) => each?.state === "pending" && each.hasFailed && !isPinnedOff(stack, each),
   );
-  const isFailing = state === "stopped" || (state === "ready" && failureOf(stack) !== undefined);
+  const isFailing = hasStopped(state) || (state === "ready" && failureOf(stack) !== undefined);
   return isFailing && !isFixQueued ? "failed" : "mending";
 }
 
@@ -97,7 +105,7 @@ export function settleSlots(stack: Stack, nowMs: number): Stack {
       const hasChanged = slot.hasFailed ? isGood : failureOf(stack) !== undefined && mayRelapse(stack, slot);
       return hasChanged ? { ...slot, healthChangedAtMs: nowMs, hasFailed: slot.hasFailed ? undefined : true } : slot;
     }
-    if (slot.refusal ?? !isGood) return stateOf(stack, slot) === "stopped" ? { ...slot, hasFailed: true } : slot;
+    if (slot.refusal ?? !isGood) return hasStopped(stateOf(stack, slot)) ? { ...slot, hasFailed: true } : slot;
     if (lane === "inputs") return undefined;
     const tookMs = nowMs - (stack.deadline?.fromMs ?? nowMs);
     return {
@@ -105,17 +113,17 @@ export function settleSlots(stack: Stack, nowMs: number): Stack {
       state: "ready",
       hasFailed: undefined,
       tookMs,
+      allowedMs: stack.deadline?.allowedMs,
       healthChangedAtMs: slot.isLate ? undefined : nowMs,
     };
   });
   if (currentReport(stack)?.phase !== "Ready") return settled;
-  const { released, deadline } = stack;
-  return {
-    ...settled,
-    appliedRevision: released?.revision,
-    needs: released?.needs,
-    deadline: isGood ? undefined : deadline,
-  };
+  const { released } = stack;
+  const ready = { ...settled, appliedRevision: released?.revision, needs: released?.needs };
+  if (isGood) return withHealthNoted({ ...ready, deadline: undefined });
+  const allowedMs = isUnseen(ready) ? ready.slots.rollout?.allowedMs : undefined;
+  if (!released || allowedMs === undefined) return ready;
+  return { ...ready, deadline: stack.deadline ?? { serial: released.serial, fromMs: nowMs, allowedMs } };
 }
 
 /** It has been healthy in its rollout, and its agent can no longer tell whether it is. */
@@ -133,5 +141,7 @@ export function withUnseenRelapse(stack: Stack, nowMs: number): Stack {
 
 /** What a later change of inputs or a hot-fix has broken is not the rollout's doing. */
 function mayRelapse({ slots, released }: Stack, { revision }: Slot): boolean {
-  return released?.revision === revision && slots.inputs?.state !== "released" && !slots.inputs?.hasFailed;
+  const { state, hasFailed, refusal, wasRefused } = slots.inputs ?? {};
+  const hasGotChange = (state === "released" || hasFailed) && !refusal && !(wasRefused && state === "pending");
+  return released?.revision === revision && !hasGotChange;
 }

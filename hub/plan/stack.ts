@@ -12,6 +12,8 @@ export interface Cause {
   message: string;
   /** The id of the stack that it waits for. */
   awaited?: string;
+  /** That stack is Ready, and only has a revision coming that may take days. */
+  holdsOnlyRollouts?: true;
 }
 
 /**
@@ -23,7 +25,7 @@ export type Lane = (typeof LANES)[number];
 
 /** A stack's place in a release. */
 export interface Slot {
-  /** A rollout's id, or the generation of a change of inputs. */
+  /** A rollout's id, or the generation of a change of inputs, which is negated for a failure that has been set aside. */
   release: number;
   wave: string;
   revision: number;
@@ -46,6 +48,8 @@ export interface Slot {
   healthChangedAtMs?: number;
   /** From its release until it was healthy. */
   tookMs?: number;
+  /** Its deadline's length, which holds again if its health becomes unknown. */
+  allowedMs?: number;
 }
 
 /** How long a stack has to turn healthy on the intent with this serial. */
@@ -86,11 +90,12 @@ export interface Stack {
   slots: Partial<Record<Lane, Slot>>;
   /** Its wave in the set as last applied. */
   wave?: string;
-  /** The revision that rollouts have brought it to, and the one that it was Ready on before. */
+  /** The revision that rollouts have brought it to or an undo is taking it back to, and the id of the rollout that did. */
   revision?: number;
-  previousRevision?: number;
-  /** The last one that was taken back from it, which is never one to return to. */
-  undoneRevision?: number;
+  movedIn?: number;
+  /** The last on which it was healthy, and those before `revision` that an undo can return to, oldest first. */
+  healthyRevision?: number;
+  earlierRevisions?: number[];
   /** It is held at this one, whatever `revision` says. */
   pinnedRevision?: number;
   /** The id of the last rollout that has dealt with it. Absent until it first has a cluster. */
@@ -138,9 +143,11 @@ export function subjectOf(stack: Stack): string {
   return stack.customer ?? stack.cluster ?? "";
 }
 
-export function revisionsUsedBy({ released, slots, revision, previousRevision, pinnedRevision }: Stack): number[] {
+export function revisionsUsedBy(stack: Stack): number[] {
+  const { released, slots, revision, healthyRevision, earlierRevisions = [], pinnedRevision } = stack;
   const ofIntents = [released, slots.rollout, slots.inputs].map((user) => user?.revision);
-  return [...new Set([...ofIntents, revision, previousRevision, pinnedRevision])].flatMap((number) => number ?? []);
+  const used = new Set([...ofIntents, revision, healthyRevision, ...earlierRevisions, pinnedRevision]);
+  return [...used].flatMap((number) => number ?? []);
 }
 
 /** Invariant 4: nothing is concluded from a report on any other intent. */

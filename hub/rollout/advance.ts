@@ -1,5 +1,5 @@
 // What becomes of a set's rollouts with no order from anyone.
-import { withCompleted, withSucceeded } from "./completions.ts";
+import { hasReachedAll, withCompleted, withSucceeded } from "./completions.ts";
 import { start, undo } from "./lifecycle.ts";
 import {
   count,
@@ -31,7 +31,7 @@ function advanceRollout(situation: Situation, id: number): ReleaseState {
   const step = stepOf(situation, release, rollout);
   switch (step.kind) {
     case "failed": {
-      if (!rollsBack(rollout)) return state;
+      if (!rollsBack(release)) return state;
       const failures = failuresIn(step.wave);
       const cause = `${failures} ${failures === 1 ? "stack" : "stacks"} failed in wave ${step.wave.name}.`;
       return undo(situation, rollout, rollout.scope, "onFailure", cause);
@@ -58,8 +58,9 @@ function advanceRollout(situation: Situation, id: number): ReleaseState {
 }
 
 /** A person who has paused it has taken charge. */
-function rollsBack({ policy, isPaused }: Rollout): boolean {
-  return policy.onFailure === "rollback" && !isPaused;
+function rollsBack({ rollout, waves }: Release): boolean {
+  const isToBlame = waves.some((wave) => failuresIn(wave) - count(wave, inState("blocked")) > wave.limits.maxFailures);
+  return rollout?.policy.onFailure === "rollback" && !rollout.isPaused && isToBlame;
 }
 
 function completesRegions({ isUndo, scope }: Rollout): boolean {
@@ -80,7 +81,10 @@ export function obeyStarts(situation: Situation): ReleaseState {
     const wanted = situation.set.starts?.[by];
     if (!wanted || wanted.generation <= (state.startedUpTo ?? 0)) continue;
     const now = { ...situation, state };
-    const isBarred = isRolledBack(state, wanted.digest);
+    // A commit's revision has the held spec too, so it must not take that to the regions that have not been started.
+    const { heldRevision } = situation.set;
+    const isHeld = by === "poll" && heldRevision !== undefined && !hasReachedAll(state.completions, heldRevision);
+    const isBarred = isHeld || isRolledBack(state, wanted.digest);
     if (by === "poll" && !isBarred && state.rollouts.some((rollout) => holdsPollsBack(now, rollout))) continue;
     state = { ...(isBarred ? state : start(now, { ...wanted, scope: {} }, by)), startedUpTo: wanted.generation };
   }
@@ -92,7 +96,7 @@ function holdsPollsBack(situation: Situation, rollout: Rollout): boolean {
   if (rollout.end) return false;
   if (rollout.isPaused || !rollout.waves) return true;
   const release = releaseOf(situation, rollout);
-  if (failedWave(release)) return rollsBack(rollout);
+  if (failedWave(release)) return rollsBack(release);
   return rollout.isUndo ?? release.waves.some((wave) => count(wave, inState("running", "ready")) > 0);
 }
 

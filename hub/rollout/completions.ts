@@ -1,9 +1,10 @@
 // Which revision each region rests on, and so which one a new stack starts on.
 import { own } from "../../lib/model/json.ts";
 import { matchesRegion } from "../../lib/model/selector.ts";
+import type { Undoing } from "./state.ts";
 
 /** Enough to fall back on through several undos in a row. */
-const KEPT = 4;
+const KEPT = 6;
 const ANYWHERE = "*";
 
 export interface Completion {
@@ -32,7 +33,7 @@ export function withCompleted(completions: Completions = {}, regions: Iterable<s
   const changed = [...regions].flatMap((region): [string, Completion[]][] => {
     const earlier = own(completions, region) ?? [];
     if (earlier.some(({ rollout }) => rollout >= done.rollout)) return [];
-    return [[region, [...earlier.filter(({ revision }) => revision !== done.revision), done].slice(-KEPT)]];
+    return [[region, [...earlier, done].slice(-KEPT)]];
   });
   return { ...completions, ...Object.fromEntries(changed) };
 }
@@ -48,12 +49,18 @@ export function withSucceeded(
 }
 
 /** A revision that has been taken back anywhere is lent to no other region. */
-export function withUndone(completions: Completions = {}, scope: string[] | undefined, undone: number): Completions {
-  const entries = Object.entries(completions).map(([region, earlier]): [string, Completion[]] => [
-    region,
-    region === ANYWHERE || matchesRegion(scope, region)
-      ? earlier.filter(({ revision }) => revision !== undone)
-      : earlier,
-  ]);
+export function withUndone(completions: Completions = {}, scope: string[] | undefined, undone: Undoing): Completions {
+  const entries = Object.entries(completions).map(([region, earlier]): [string, Completion[]] => {
+    const isUndone = ({ revision, rollout }: Completion): boolean =>
+      undone.revisions.includes(revision) &&
+      (region === ANYWHERE || (matchesRegion(scope, region) && rollout >= (undone.movedSince ?? 0)));
+    return [region, earlier.filter((completion) => !isUndone(completion))];
+  });
   return Object.fromEntries(entries);
+}
+
+/** Whether every region that has been rolled out to rests on this revision or a later one. */
+export function hasReachedAll(completions: Completions = {}, revision: number): boolean {
+  const lasts = Object.values(completions).map((earlier) => earlier.at(-1)?.revision ?? 0);
+  return lasts.length > 0 && lasts.every((last) => last >= revision);
 }

@@ -50,6 +50,11 @@ function grantsAmong(situation: Situation, releases: Release[], most: number): G
     for (const [wave, groups] of candidatesOf(situation, release)) {
       // First those that are running an earlier intent, which take up room whether or not they get this one.
       for (const state of ["requeued", "pending"] as const) {
+        if (state === "pending")
+          take(
+            wave,
+            count(wave, (group) => group.state === "requeued" && !isReachable(group.presence)),
+          );
         const room = Math.min(left, wave.limits.maxConcurrent - (taken.get(wave.name) ?? 0));
         for (const [group, share] of shareOut(groups.filter(inState(state)), room)) {
           grants.push({ group, count: share, limits: wave.limits });

@@ -5,7 +5,14 @@ import type { Slot } from "../plan/stack.ts";
 import { withUndone } from "./completions.ts";
 import { inWaveOrder } from "./policy.ts";
 import { releaseOf, troublesIn, type Situation } from "./standing.ts";
-import { withRollout, type ReleaseState, type Rollout, type RolloutEnd, type RolloutScope } from "./state.ts";
+import {
+  lastStarted,
+  withRollout,
+  type ReleaseState,
+  type Rollout,
+  type RolloutEnd,
+  type RolloutScope,
+} from "./state.ts";
 import { summariesOf } from "./summary.ts";
 
 const ROLLED_BACK_KEPT = 50;
@@ -20,6 +27,9 @@ export function start(situation: Situation, beginning: Beginning, by: string): R
     includes(beginning.scope, each.scope) ? withdrawn(situation, each, "Aborted", cause) : each,
   );
   const started = begun(situation, { ...beginning, policy: set.spec.rollout ?? {} }, by);
+  const last = lastStarted(state);
+  if (last?.digest === beginning.digest && last.end?.state !== "Succeeded" && last.undoneBy === undefined)
+    started.lineage = { ...last.lineage, revisions: [...new Set([...last.lineage.revisions, beginning.revision])] };
   const rolledBack = state.rolledBack?.filter(({ digest }) => digest !== beginning.digest);
   return { ...state, rollouts: [...rollouts, started], rolledBack, mustReplan: true };
 }
@@ -34,18 +44,16 @@ export function undo(
 ): ReleaseState {
   const { state } = situation;
   const { revision, digest, commit } = undone;
-  const affected = state.rollouts.filter((each) => each.revision === revision && !each.isUndo);
-  // A stack that is broken already must not keep the others from going back.
-  const tolerated: Record<string, number> = {};
-  for (const wave of affected.flatMap((each) => releaseOf(situation, { ...each, end: undefined }).waves))
-    tolerated[wave.name] = (own(tolerated, wave.name) ?? 0) + troublesIn(wave);
-
-  const policy = withoutGates(undone.policy);
+  // A rollout that fails answers only for the stacks that it has moved. Others may have been on its revision for days.
+  const undoes = failure === undefined ? { revisions: undone.lineage.revisions } : undone.lineage;
+  const affected = state.rollouts.filter((each) => !each.isUndo && undoes.revisions.includes(each.revision));
   const reversal: Rollout = {
-    ...begun(situation, { revision, digest, commit, scope, policy }, by),
-    ...{ isUndo: true, isProved: true, tolerated, cause: failure },
+    ...begun(situation, { revision, digest, commit, scope, policy: withoutGates(undone.policy) }, by),
+    ...{ isUndo: true, undoes, isProved: true, tolerated: failedIn(situation, affected), cause: failure },
   };
   const rollouts = state.rollouts.map((each) => {
+    if (each.isUndo && includes(scope, each.scope))
+      return withdrawn(situation, each, "Aborted", "A later undo has taken its place.");
     if (!affected.includes(each)) return each;
     const hasFailed = failure !== undefined && each.id === undone.id;
     const ended = withdrawn(
@@ -56,11 +64,26 @@ export function undo(
     );
     return { ...ended, undoneBy: reversal.id };
   });
-  const completions = scope.customers ? state.completions : withUndone(state.completions, scope.regions, revision);
-  const rolledBack = [...(state.rolledBack ?? []), { revision, digest, scope, undo: reversal.id }].slice(
+  const completions = scope.customers ? state.completions : withUndone(state.completions, scope.regions, undoes);
+  const rolledBack = [...(state.rolledBack ?? []), { id: reversal.id, digest, scope, ...undoes }].slice(
     -ROLLED_BACK_KEPT,
   );
   return { ...state, rollouts: [...rollouts, reversal], completions, rolledBack, mustReplan: true };
+}
+
+/** By wave. A stack that is broken already must not keep the others from going back. */
+function failedIn(situation: Situation, rollouts: Rollout[]): Record<string, number> {
+  const waves = rollouts.flatMap((rollout) =>
+    rollout.isWithdrawn
+      ? (rollout.end?.waves ?? [])
+      : releaseOf(situation, { ...rollout, end: undefined }).waves.map((wave) => ({
+          name: wave.name,
+          failed: troublesIn(wave),
+        })),
+  );
+  const failed: Record<string, number> = {};
+  for (const wave of waves) failed[wave.name] = (own(failed, wave.name) ?? 0) + wave.failed;
+  return failed;
 }
 
 /** One that has ended already keeps its outcome, and only loses the stacks that it deferred. */
@@ -82,7 +105,7 @@ export function withDropouts(state: ReleaseState, slots: Slot[]): ReleaseState {
   }, state);
 }
 
-/** Once the stacks have their slots: fixes the waves of the new rollouts, and ends those that they have emptied. */
+/** Once the stacks have their slots: fixes the waves of the new rollouts, and stops those whose stacks they have taken. */
 export function planned(situation: Situation): ReleaseState {
   const { state, counts } = situation;
   const wavesOf = ({ id }: Rollout): string[] =>
@@ -97,8 +120,17 @@ export function planned(situation: Situation): ReleaseState {
         const reversed = waves.filter((name) => names.includes(name)).reverse();
         return withRollout(next, { ...rollout, waves: rollout.isUndo ? reversed : waves });
       }
-      if (!newest || rollout.end || names.length > 0) return next;
-      return withRollout(next, withdrawn(situation, rollout, "Aborted", `Superseded by revision ${newest.revision}.`));
+      const current = rollout.waves[rollout.passed];
+      if (!newest || rollout.end || current === undefined || names.includes(current)) return next;
+      if (names.length === 0)
+        return withRollout(
+          next,
+          withdrawn(situation, rollout, "Aborted", `Superseded by revision ${newest.revision}.`),
+        );
+      // The wave that was to prove it is empty now, and would pass.
+      const by = `the start of revision ${newest.revision}, which took all of wave ${current}`;
+      const events = [...rollout.events, { atMs: situation.nowMs, action: "paused", by } as const];
+      return withRollout(next, { ...rollout, isPaused: true, events });
     },
     { ...state, mustReplan: undefined },
   );
@@ -111,7 +143,8 @@ function begun(
 ): Rollout {
   const id = (state.rollouts.at(-1)?.id ?? 0) + 1;
   const events = [{ atMs: nowMs, action: "started", by } as const];
-  return { ...given, id, generation, startedAtMs: nowMs, events, passed: 0, approved: [] };
+  const lineage = { movedSince: id, revisions: [given.revision] };
+  return { ...given, id, lineage, generation, startedAtMs: nowMs, events, passed: 0, approved: [] };
 }
 
 function includes(outer: RolloutScope, inner: RolloutScope): boolean {

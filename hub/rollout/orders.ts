@@ -1,7 +1,16 @@
 // What people ask of a set's rollouts. An order that cannot be carried out throws, and changes nothing.
 import { FleetError } from "../../lib/model/errors.ts";
 import { start, undo, withdrawn, type Beginning } from "./lifecycle.ts";
-import { count, failuresIn, hasWorkLeft, releaseOf, type Situation, type Wave } from "./standing.ts";
+import {
+  count,
+  failedWave,
+  hasWorkLeft,
+  inputReleasesOf,
+  releaseOf,
+  troublesIn,
+  type Situation,
+  type Wave,
+} from "./standing.ts";
 import {
   lastStarted,
   withRollout,
@@ -40,7 +49,6 @@ export function orderUndo(situation: Situation, scope: RolloutScope, { by, revis
       "failed",
       `The revision last started is ${undone.revision}, not ${revision}. Nothing was changed.`,
     );
-  // An undo that is ordered again takes the first one's place, and so tries its failed stacks again.
   return latest(situation, undo(situation, undone, scope, by));
 }
 
@@ -54,10 +62,11 @@ export function orderPause(situation: Situation, order: Order): Obeyed {
 export function orderResume(situation: Situation, order: Order, skipsFailed: boolean): Obeyed {
   const excused = (wave: Wave): number =>
     skipsFailed
-      ? failuresIn(wave)
+      ? troublesIn(wave)
       : wave.dropouts + count(wave, (each) => each.state === "pinned" && each.trouble !== "none");
-  return changeEach(situation, liveRollouts(situation, order, "resume"), (rollout) => {
-    const waves = releaseOf(situation, rollout).waves.filter((wave) => failuresIn(wave) > wave.limits.maxFailures);
+  const isForInputs = skipsFailed && order.revision === undefined && inputReleasesOf(situation).some(failedWave);
+  return changeEach(situation, liveRollouts(situation, order, "resume", isForInputs), (rollout) => {
+    const waves = releaseOf(situation, rollout).waves.filter((wave) => troublesIn(wave) > wave.limits.maxFailures);
     const tolerated = { ...rollout.tolerated, ...Object.fromEntries(waves.map((wave) => [wave.name, excused(wave)])) };
     return noted({ ...rollout, isPaused: undefined, tolerated }, situation, { action: "resumed", by: order.by });
   });
@@ -88,11 +97,11 @@ export function orderAbort(situation: Situation, order: Order): Obeyed {
 }
 
 /** Those under way, and those whose deferred stacks are yet to catch up. */
-function liveRollouts(situation: Situation, { revision }: Order, verb: string): Rollout[] {
+function liveRollouts(situation: Situation, { revision }: Order, verb: string, mayBeNone = false): Rollout[] {
   const { set, state } = situation;
   const live = state.rollouts.filter((rollout) => !rollout.end || hasWorkLeft(releaseOf(situation, rollout)));
   const meant = live.filter((rollout) => revision === undefined || rollout.revision === revision);
-  if (meant.length > 0) return meant;
+  if (meant.length > 0 || mayBeNone) return meant;
   const last = state.rollouts.at(-1);
   const which = revision === undefined ? "" : ` of revision ${revision}`;
   const hint = last ? ` The latest, of revision ${last.revision}, is ${last.end?.state ?? "under way"}.` : "";

@@ -50,7 +50,17 @@ export interface PastRollout {
   end?: RolloutEnd;
 }
 
+/** The stacks that an undo takes back. */
+export interface Undoing {
+  revisions: number[];
+  /** Only those that this rollout or a later one has moved. */
+  movedSince?: number;
+}
+
 export interface Rollout extends PastRollout {
+  /** The first of the unfinished rollouts of the same content that it carries on from, and their revisions with its own. */
+  lineage: Required<Undoing>;
+  undoes?: Undoing;
   /** The fleet's, when it started. */
   generation: number;
   /** The revision's `contentDigest`. */
@@ -83,7 +93,7 @@ export interface ReleaseState {
   startedUpTo?: number;
   completions?: Completions;
   /** What the undos took back. Only a person starts a revision with one of these digests again. */
-  rolledBack?: (Pick<Rollout, "revision" | "digest" | "scope"> & { undo: number })[];
+  rolledBack?: (Pick<Rollout, "id" | "digest" | "scope"> & Undoing)[];
 }
 
 export function covers({ regions, customers }: RolloutScope, region: string, customer: Customer | undefined): boolean {

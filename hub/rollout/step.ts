@@ -4,6 +4,7 @@ import {
   count,
   failedWave,
   holdsWaveUp,
+  inState,
   isDeferred,
   isHealthy,
   isOffline,
@@ -40,8 +41,10 @@ export function stepOf(situation: Situation, release: Release, rollout: Rollout)
   // A pinned stack may never come, so a wave of only those is as good as empty.
   const isUntried =
     count(wave, isHealthy) === 0 && count(wave, (each) => isDeferred(each) && each.state !== "pinned") > 0;
-  if ((waitsForOffline && count(wave, isOffline) > 0) || (isUntried && !rollout.isProved))
-    return { kind: "deferred", wave };
+  // Catching up has no soak and no rollback, which a wave must not lose only for having its window at night.
+  const isGuarded = wave.limits.soakMs > 0 || rollout.policy.onFailure === "rollback";
+  const mayPassOver = rollout.isProved && !(isGuarded && count(wave, inState("closed")) > 0);
+  if ((waitsForOffline && count(wave, isOffline) > 0) || (isUntried && !mayPassOver)) return { kind: "deferred", wave };
   if (wave.limits.soakMs === 0 || count(wave, isHealthy) === 0) return { kind: "pass", wave };
 
   const endsAtMs = (situation.healthChangedAtMs.get(rollout.id) ?? rollout.startedAtMs) + wave.limits.soakMs;

@@ -1,7 +1,7 @@
 // What the passing of time does to a stack and to a set's releases.
-import { holdsSlot, hasWorkLeft, releasesOf, type Situation } from "./standing.ts";
+import { hasWorkLeft, inState, releasesOf, type Situation } from "./standing.ts";
 import { isInDoubt, isReachable, type Presence } from "./presence.ts";
-import { isAwaitingItsAgent, mapSlots, settleSlots, slotGroupsOf } from "../plan/slots.ts";
+import { isAwaitingItsAgent, isUnseen, mapSlots, settleSlots, slotGroupsOf } from "../plan/slots.ts";
 import type { Stack } from "../plan/stack.ts";
 import { stepOf } from "./step.ts";
 
@@ -18,7 +18,10 @@ export function dueAtMs(stack: Stack): number | undefined {
 }
 
 function isTimed(stack: Stack): boolean {
-  return slotGroupsOf(stack).some(holdsSlot);
+  return (
+    (!stack.deadline?.isMissed && isUnseen(stack)) ||
+    slotGroupsOf(stack).some(inState("running", "retrying", "requeued"))
+  );
 }
 
 /** The stack at `nowMs`. While its cluster is in doubt the report may be on its way, so the deadline waits. */

@@ -10,7 +10,7 @@ interface Body {
 export class MemoryRedis {
   nowMs = Date.parse("2030-01-07T00:00:00Z");
   /** Runs before each command, so that a test can let something else happen first, or cut the caller off. */
-  beforeCommand: (isCommit: boolean) => Promise<void> | undefined = () => undefined;
+  beforeCommand: (commit: string | undefined) => Promise<void> | undefined = () => undefined;
   afterCommit: () => void = () => undefined;
   readonly #hashes = new Map<string, Map<string, string>>();
   readonly #sets = new Map<string, Set<string>>();
@@ -44,7 +44,7 @@ export class MemoryRedis {
     const methods = Object.entries(commands).map(([name, run]) => [
       name,
       async (...args: unknown[]) => {
-        await this.beforeCommand(name === "commit");
+        await this.beforeCommand(name === "commit" ? String(args.at(-1)) : undefined);
         return (run as (...args: unknown[]) => unknown)(...args);
       },
     ]);

@@ -5,6 +5,7 @@ import type { Slot, Stack } from "../../hub/plan/stack.ts";
 import type { Rollout } from "../../hub/rollout/state.ts";
 import { parseDurationMs } from "../../lib/model/duration.ts";
 import type { RolloutPolicy } from "../../lib/model/rollout-policy.ts";
+import { nextOpening } from "../../lib/model/windows.ts";
 import type { RolloutWorld } from "./rollout-world.ts";
 
 type Lane = "rollout" | "inputs";
@@ -14,7 +15,7 @@ export function watchInvariants(world: RolloutWorld, set: string) {
   let [stacks, rollouts] = [ofSet(), world.progressOf(set)?.rollouts ?? []];
   /** By uid: since when the hub has known it to be healthy in its rollout. */
   const healthySince = new Map<string, number>();
-  /** The stacks that have been pinned or retired, and so may have to find their way back by themselves. */
+  /** The stacks that have been pinned, retired or taken out of an undo or a catching up, and so may have to find their way back by themselves. */
   const astray = new Set<string>();
   const violations: unknown[] = [];
 
@@ -24,7 +25,13 @@ export function watchInvariants(world: RolloutWorld, set: string) {
     };
     for (const after of now.filter((stack) => !stacks.includes(stack))) {
       const before = stacks.find(({ uid }) => uid === after.uid);
-      if (after.pinnedRevision !== undefined || after.lifecycle !== "active") astray.add(after.uid);
+      const last = before?.slots.rollout;
+      const hasEnded = rollouts.some(
+        ({ id, end, isUndo }) => id === last?.release && (isUndo ?? end?.state === "Succeeded"),
+      );
+      const isOwed =
+        hasEnded && last?.state !== "ready" && after.slots.rollout && after.slots.rollout.release !== last?.release;
+      if (after.pinnedRevision !== undefined || after.lifecycle !== "active" || isOwed) astray.add(after.uid);
       if (before?.released && before.released.revision !== after.released?.revision && !astray.has(after.uid))
         assert.equal(
           before.slots.rollout?.revision,
@@ -47,6 +54,14 @@ export function watchInvariants(world: RolloutWorld, set: string) {
         slot.isUrgent ?? world.redis.hash("fleet:doc:freeze").size === 0,
         `${after.id} was released in a freeze`,
       );
+      const isChange = before.released && before.released.digest !== after.released?.digest && !slot.isUrgent;
+      const { nowMs } = world.redis;
+      if (isChange)
+        assert.equal(
+          nextOpening([policy.spec?.rollout?.windows], after.region, nowMs),
+          nowMs,
+          `${after.id} was changed outside its window`,
+        );
       if (lane === "rollout") checkRolloutTurn(after.id, slot, rollout, stacks);
       if (!slot.wave.startsWith("("))
         checkConcurrency(lane, slot, rollout?.policy ?? policy.spec?.rollout ?? {}, now, rollout);

@@ -7,7 +7,7 @@ import type { Hub } from "../../hub/hub.ts";
 import { advanceSet } from "../../hub/jobs/advance-set.ts";
 import { assignmentOf, type Stack } from "../../hub/plan/stack.ts";
 import { clusters, progress, sets, type Connection, type SetProgress } from "../../hub/store/collections.ts";
-import { changeFleet } from "../../hub/store/fleet-changes.ts";
+import { changeFleet, currentGeneration, isPlanned } from "../../hub/store/fleet-changes.ts";
 import { stacks } from "../../hub/store/stacks.ts";
 import { Store } from "../../hub/store/store.ts";
 import { keyOf, VERSION_LENGTH, type Collection, type Stored } from "../../hub/store/transaction.ts";
@@ -54,7 +54,8 @@ export class RolloutWorld {
   /** The API's methods, without gRPC. A job runs as soon as one of them wakes it, since they wait for it. */
   readonly api = new Proxy({} as FleetClient, {
     get: (_target, method: "getRollout") => async (request: object) => {
-      await this.runJobs(true);
+      const { store } = this.hub;
+      if (!(await isPlanned(store, await currentGeneration(store)))) await this.runJobs(true);
       const hub = { ...this.hub, wakeSet: () => this.runJobs(true) };
       return fleetService(hub)[method](FleetDefinition.methods[method].requestType.fromPartial(request), {
         signal: NEVER,

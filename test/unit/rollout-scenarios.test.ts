@@ -89,6 +89,16 @@ function verbsFor(world: RolloutWorld): Record<string, Verb> {
     disconnect: ([cluster = ""]) => world.disconnect(cluster),
     connect: (clusters) => Promise.all(clusters.map((cluster) => world.connect(cluster))),
     pass: ([time = ""]) => world.pass(parseDurationMs(time)!),
+    /** `meanwhile STEP`: just before the hub next commits a release, when it has decided on that already. */
+    meanwhile: (_words, _map, text) => {
+      world.redis.beforeCommand = (commit) => {
+        if (!commit?.includes("channel:")) return undefined;
+        world.redis.beforeCommand = () => undefined;
+        return Promise.resolve(run(verbs, text)).then(async () => {
+          for (const held of world.held.values()) await world.sendReport(held);
+        });
+      };
+    },
     /** No agent is connected afterwards. */
     restart: ([downtime = ""]) => world.restart(parseDurationMs(downtime)!),
 

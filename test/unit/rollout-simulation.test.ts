@@ -59,8 +59,8 @@ class Run {
     this.#policy = this.#newPolicy();
     await this.#do("apply", () => world.apply([this.#set()]));
 
-    world.redis.beforeCommand = (isCommit) =>
-      world.jobs > 0 && !this.#isCuttingIn && this.below(isCommit ? 8 : 150) === 0 ? this.#cutIn() : undefined;
+    world.redis.beforeCommand = (commit) =>
+      world.jobs > 0 && !this.#isCuttingIn && this.below(commit ? 8 : 150) === 0 ? this.#cutIn() : undefined;
     for (let step = 0; step < STEPS; step++) {
       await this.#pick([
         () => this.#agentStep(),
@@ -258,17 +258,12 @@ class Run {
     this.#assertInvariants();
 
     const last = await api.getRollout(ORDER);
-    const isForAll = last.regions.length + last.customers.length === 0;
-    for (const { id, uid, customer, released, previousRevision } of active()) {
-      if (last.state === "Succeeded" && isForAll && !this.#wasCutShort(last.id))
-        assert.equal(released?.revision, last.revision, id);
-      if (
-        last.state === "RolledBack" &&
-        isForAll &&
-        !this.#wasCutShort(last.id) &&
-        released?.revision === last.revision
-      )
-        assert.equal(previousRevision ?? last.revision, last.revision, `${id} was not rolled back`);
+    const { undoes, isWithdrawn } = world.progressOf("shop")!.rollouts.find(({ id }) => id === last.id)!;
+    const isForAll = !isWithdrawn && last.regions.length + last.customers.length === 0;
+    for (const { id, uid, customer, released, earlierRevisions, movedIn } of active()) {
+      if (last.state === "Succeeded" && isForAll) assert.equal(released?.revision, last.revision, id);
+      if (last.state === "RolledBack" && isForAll && released?.revision === last.revision)
+        assert.ok(!earlierRevisions?.length || (movedIn ?? 0) < (undoes?.movedSince ?? 0), `${id} was not rolled back`);
       if (released)
         assert.deepEqual(
           world.held.get(uid)?.deployed,
@@ -277,10 +272,6 @@ class Run {
         );
     }
     await assertDerivedDataIsExact(world.hub.store);
-  }
-
-  #wasCutShort(id: number) {
-    return this.#world.progressOf("shop")!.rollouts.some((rollout) => rollout.id === id && rollout.isWithdrawn);
   }
 }
 
