@@ -93,7 +93,9 @@ export function orderAbort(situation: Situation, order: Order): Obeyed {
   const { state, ids } = changeEach(situation, liveRollouts(situation, order, "abort"), (rollout) =>
     noted(withdrawn(situation, rollout, "Aborted", `Aborted by ${by}.`), situation, { action: "aborted", by }),
   );
-  return { state: { ...withoutQueue(situation, state), mustReplan: true }, ids };
+  // What an aborted undo took back stays barred, but no stack is to follow it any more.
+  const rolledBack = state.rolledBack?.map((each) => (ids.includes(each.id) ? { ...each, revisions: [] } : each));
+  return { state: { ...withoutQueue(situation, state), rolledBack, mustReplan: true }, ids };
 }
 
 /** Those under way, and those whose deferred stacks are yet to catch up. */
