@@ -7,9 +7,12 @@ import { registerDelete } from "./delete.ts";
 import { registerDemo } from "./demo.ts";
 import { EXIT_CODES_HELP, reportFailure } from "./exit.ts";
 import type { GlobalFlags } from "./flags.ts";
+import { registerFreeze } from "./freeze.ts";
 import { registerGet } from "./get.ts";
 import { registerImport } from "./import.ts";
 import { registerLab } from "./lab.ts";
+import { registerPins } from "./pin.ts";
+import { registerRollout } from "./rollout.ts";
 import { registerRuns } from "./runs.ts";
 import { registerSecret } from "./secret.ts";
 import { registerStack } from "./stack.ts";
@@ -36,6 +39,11 @@ registerRuns(program);
 registerSecret(program);
 registerCluster(program);
 registerImport(program);
+
+program.commandsGroup("Steer releases:");
+registerRollout(program);
+registerPins(program);
+registerFreeze(program);
 
 program.commandsGroup("See the fleet:");
 registerStatus(program);

@@ -2,13 +2,11 @@ import { formatDuration } from "../../lib/model/duration.ts";
 import { FleetError } from "../../lib/model/errors.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import type { Progress, Scope } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { ApprovalNeeded } from "../exit.ts";
 import { createProgressDisplay, type ProgressDisplay } from "../output/progress.ts";
 import { countOf } from "../output/table.ts";
-import { explainFailure, explainTimeout } from "./explain-wait.ts";
-import { throughOutages, type Hub } from "./hub.ts";
-
-const POLL_INTERVAL_MS = 200;
-const POLL_TIMEOUT_MS = 10_000;
+import { explainApproval, explainFailure, explainTimeout } from "./explain-wait.ts";
+import { POLL_INTERVAL_MS, POLL_TIMEOUT_MS, throughOutages, type Hub } from "./hub.ts";
 
 export type WaitedFleet = Pick<Hub["fleet"], "getProgress" | "listStacks">;
 
@@ -19,7 +17,7 @@ export interface WaitOptions {
   display?: ProgressDisplay;
 }
 
-/** Returns when the hub says that the scope is done. Throws when it has failed, or the time is up. */
+/** Returns when the hub says that the scope is done. Throws when it has failed or needs an approval, or the time is up. */
 export async function awaitScope(
   fleet: WaitedFleet,
   scope: Scope,
@@ -38,6 +36,7 @@ export async function awaitScope(
     display({ headline, progress, elapsedMs, outage, isDone });
     if (isDone) return;
     if (progress?.state === "failed") throw new FleetError("failed", explainFailure(progress));
+    if (progress?.state === "approval") throw new ApprovalNeeded(explainApproval(progress.rollouts));
     if (elapsedMs >= timeoutMs) {
       const summary = `Timed out after ${formatDuration(timeoutMs)}. ${headline}.`;
       const details = await explainTimeout(fleet, scope, progress, outage);

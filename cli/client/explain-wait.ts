@@ -3,12 +3,14 @@ import {
   StackFilter,
   type NamespaceRemoval,
   type Progress,
+  type Rollout,
   type Scope,
   type Stack,
 } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { describeNamespace } from "../output/namespaces.ts";
 import { describeRegion, describeStack } from "../output/progress.ts";
-import { describeRollout, stacksIn } from "../output/summary.ts";
+import { describeRollout, titleOf } from "../output/rollouts.ts";
+import { stacksIn } from "../output/summary.ts";
 import type { Hub } from "./hub.ts";
 
 const MAX_LISTED = 20;
@@ -17,10 +19,44 @@ const LISTING_TIMEOUT_MS = 10_000;
 const UNFINISHED_PHASES = [["Running"], ["Stalled", "Retrying", "Unknown", "Waiting"], ["Ready"]];
 
 export function explainFailure({ errors, attention, namespaces }: Progress): string {
-  const stalled = attention.filter(({ phase }) => phase === "Stalled");
+  const failed = attention.filter(hasFailed);
   const stuck = namespaceDetails(namespaces.filter(({ state }) => state === "Stalled"));
-  const lines = [...stackDetails(stalled), ...stuck, ...errors, ...logHint(stalled)];
+  const lines = [...stackDetails(failed), ...stuck, ...errors, ...logHint(failed)];
   return lines.join("\n") || "The hub reports that the change failed.";
+}
+
+/** The commands name the revision, so that one which is run later approves nothing that its reader has not seen. */
+export function explainApproval(rollouts: Rollout[]): string {
+  const lines = rollouts.flatMap((rollout) =>
+    rollout.waves
+      .filter(({ state }) => state === "AwaitingApproval")
+      .flatMap(({ name }) => [
+        `${titleOf(rollout)}: wave ${name} is waiting for approval. To give it:`,
+        `    stackfleet rollout approve ${rollout.set} --revision ${rollout.revision}`,
+      ]),
+  );
+  return lines.join("\n") || 'A rollout is waiting for approval. See "stackfleet get rollouts".';
+}
+
+/** For a rollout that its failures have paused. */
+export async function explainOverBudget(fleet: Pick<Hub["fleet"], "getStatus">, rollout: Rollout): Promise<string[]> {
+  const { set, revision, isUndo } = rollout;
+  // The pause is the verdict, whatever becomes of this last question.
+  const status = await fleet.getStatus({ sets: [set] }, { timeoutMs: LISTING_TIMEOUT_MS }).catch(() => undefined);
+  const failed = (status?.attention ?? [])
+    .filter((stack) => hasFailed(stack) && (isUndo || (stack.queuedRevision ?? stack.desiredRevision) === revision))
+    .slice(0, MAX_LISTED);
+  return [
+    ...stackDetails(failed),
+    ...logHint(failed),
+    `To run them again: stackfleet rollout resume ${set} (or, to go on without them, add --skip-failed)`,
+    ...(isUndo ? [] : [`To go back: stackfleet rollout undo ${set} --revision ${revision}`]),
+  ];
+}
+
+/** One that is unhealthy or late keeps the phase that its agent reports. */
+function hasFailed({ phase, reason }: Stack): boolean {
+  return phase === "Stalled" || reason === "Unhealthy" || reason === "DeadlineMissed";
 }
 
 export async function explainTimeout(

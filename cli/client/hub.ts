@@ -6,6 +6,9 @@ export type { Hub };
 /** For a call that an agent answers. It is past the hub's own limit, whose message says more. */
 export const AGENT_CALL_TIMEOUT_MS = 130_000;
 
+export const POLL_INTERVAL_MS = 200;
+export const POLL_TIMEOUT_MS = 10_000;
+
 const OUTAGE_LIMIT_MS = 60_000;
 
 export async function withHub<T>(contextName: string | undefined, work: (hub: Hub) => Promise<T>): Promise<T> {

@@ -1,6 +1,8 @@
 // How `get` fetches and shows each kind of object.
 import { FILTERS, stackFilterOf } from "../filters.ts";
-import { CLUSTER_COLUMNS, CUSTOMER_COLUMNS, ROLLOUT_COLUMNS, SET_COLUMNS, STACK_COLUMNS } from "../output/columns.ts";
+import { CLUSTER_COLUMNS, CUSTOMER_COLUMNS, SET_COLUMNS, STACK_COLUMNS } from "../output/columns.ts";
+import { ROLLOUT_COLUMNS } from "../output/rollout-columns.ts";
+import { withoutCountdowns } from "../output/rollouts.ts";
 import { clusterView, customerView, rolloutView, setView, stackView } from "../output/views.ts";
 import { listing } from "./listing.ts";
 
@@ -50,6 +52,8 @@ export const LISTINGS = {
       return clusters.filter((one) => allows(cluster, one.name) && allows(region, one.region));
     },
     nameOf: ({ name }) => name,
+    // A heartbeat is no change.
+    gist: (cluster) => ({ ...cluster, lastSeenAt: undefined }),
     view: clusterView,
     columns: CLUSTER_COLUMNS,
   }),
@@ -61,6 +65,8 @@ export const LISTINGS = {
       return rollouts.filter((rollout) => allows(set, rollout.set));
     },
     nameOf: ({ set }) => set,
+    keyOf: ({ set, id }) => `${set} rollout ${id}`,
+    gist: withoutCountdowns,
     view: rolloutView,
     columns: ROLLOUT_COLUMNS,
   }),

@@ -19,6 +19,10 @@ interface Kind<T> {
   filters: readonly (keyof FilterFlags)[];
   fetch(hub: Hub, names: string[], flags: FilterFlags): Promise<T[]>;
   nameOf: (item: T) => string;
+  /** Where several may have one name. */
+  keyOf?: (item: T) => string;
+  /** Without what changes by the clock alone, which a watch does not report. */
+  gist?: (item: T) => T;
   view: (item: T) => JsonObject;
   columns: Column<T>[];
 }
@@ -52,14 +56,13 @@ export function listing<T>(kind: Kind<T>): (name: string | undefined, flags: Get
 
 /** Prints all of the first list, then what differs in each. One that has left the list is printed a last time. */
 async function printChanges<T>(kind: Kind<T>, lists: AsyncIterable<T[]>, format: Format | undefined): Promise<void> {
+  const { keyOf = kind.nameOf, gist = (item: T): T => item } = kind;
   let earlier = new Map<string, { item: T; state: string }>();
   let earlierTitles: string | undefined;
   for await (const items of lists) {
-    // A heartbeat is no change.
-    const stateOf = (item: T): string => JSON.stringify({ ...kind.view(item), lastSeenAt: undefined });
-    const current = new Map(items.map((item) => [kind.nameOf(item), { item, state: stateOf(item) }]));
-    const isNews = (item: T): boolean =>
-      earlier.get(kind.nameOf(item))?.state !== current.get(kind.nameOf(item))?.state;
+    const stateOf = (item: T): string => JSON.stringify(kind.view(gist(item)));
+    const current = new Map(items.map((item) => [keyOf(item), { item, state: stateOf(item) }]));
+    const isNews = (item: T): boolean => earlier.get(keyOf(item))?.state !== current.get(keyOf(item))?.state;
     const gone = [...earlier].filter(([name]) => !current.has(name)).map(([, { item }]) => item);
     if (isDataFormat(format)) {
       for (const item of items.filter(isNews)) await printEvent(format, kind.view(item));
@@ -69,7 +72,7 @@ async function printChanges<T>(kind: Kind<T>, lists: AsyncIterable<T[]>, format:
       const news = rows.filter((_row, index) => isNews(items[index] as T));
       // The titles come again when the columns have moved.
       if (news.length > 0 && titles !== earlierTitles) news.unshift((earlierTitles = titles));
-      await writeLines([...news, ...gone.map((item) => `${kind.nameOf(item)}  (gone)`)]);
+      await writeLines([...news, ...gone.map((item) => `${keyOf(item)}  (gone)`)]);
     }
     earlier = current;
   }

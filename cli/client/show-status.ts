@@ -3,15 +3,14 @@ import { PHASES } from "../../lib/model/report.ts";
 import type { Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { stackFilterOf, type FilterFlags } from "../filters.ts";
 import type { GlobalFlags } from "../flags.ts";
-import { isDataFormat, printData, printEvent, type Format } from "../output/data.ts";
-import { LiveBlock } from "../output/live-block.ts";
+import { isDataFormat, printData, type Format } from "../output/data.ts";
 import { namespaceName } from "../output/namespaces.ts";
+import { withoutCountdowns } from "../output/rollouts.ts";
 import { stacksIn, statusLines } from "../output/summary.ts";
-import { brief } from "../output/table.ts";
-import { isTerminal, writeLines } from "../output/terminal.ts";
+import { writeLines } from "../output/terminal.ts";
 import { clusterView, rolloutView, setView, sortedBy, stackView } from "../output/views.ts";
 import { withHub } from "./hub.ts";
-import { watch } from "./watch.ts";
+import { createWatcher, watchWith } from "./watch.ts";
 
 export interface StatusFlags extends GlobalFlags, FilterFlags {
   output?: Format;
@@ -23,28 +22,20 @@ export async function showStatus(flags: StatusFlags): Promise<void> {
   const linesOf = (status: Status): string[] => statusLines(process.stdout, status, output === "wide");
   await withHub(flags.context, async ({ fleet }) => {
     const read = (): Promise<Status> => fleet.getStatus(stackFilterOf(flags));
-    if (!flags.watch) {
-      const status = await read();
-      return isDataFormat(output) ? printData(output, statusView(status)) : writeLines(linesOf(status));
-    }
-    if (!isDataFormat(output) && isTerminal(process.stdout)) {
-      const block = new LiveBlock(process.stdout);
-      for await (const status of watch(read, (outage) => block.draw([brief(outage, 500)]))) block.draw(linesOf(status));
-      return;
-    }
-    let earlier = "";
-    for await (const status of watch(read)) {
-      const view = statusView(status);
-      if (JSON.stringify(view) === earlier) continue;
-      earlier = JSON.stringify(view);
-      await (isDataFormat(output) ? printEvent(output, view) : writeLines([...linesOf(status), ""]));
-    }
+    if (flags.watch) return watchWith(createWatcher(output, { view: statusView, lines: linesOf, gist }), read);
+    const status = await read();
+    return isDataFormat(output) ? printData(output, statusView(status)) : writeLines(linesOf(status));
   });
 }
 
+function gist(status: Status): Status {
+  return { ...status, rollouts: status.rollouts.map(withoutCountdowns) };
+}
+
 function statusView(status: Status): JsonObject {
-  const { regions, rollouts, attention, silentClusters, setsWithSourceErrors, namespaces } = status;
+  const { regions, rollouts, attention, silentClusters, setsWithSourceErrors, namespaces, freeze } = status;
   return {
+    freeze: freeze ? { by: freeze.by, at: freeze.at, reason: freeze.reason ?? null } : null,
     regions: sortedBy(regions, ({ region }) => region).map((counts) => ({
       region: counts.region,
       stacks: stacksIn(counts),

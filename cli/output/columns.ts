@@ -27,12 +27,14 @@ export const STACK_COLUMNS: Column<wire.Stack>[] = [
   ["CLUSTER", ({ cluster }) => cluster],
   ["PHASE", ({ phase }) => stateCell(phase)],
   ["REVISION", revisionOf],
+  ["PINNED", ({ pinnedRevision }) => pinnedRevision, "rare"],
+  ["HEALTH", ({ health }) => health && stateCell(health), "rare"],
   ["LAST RUN", ({ lastRun }) => ago(lastRun?.finishedAt ?? lastRun?.startedAt)],
   ["REASON", ({ reason }) => reason],
   ["ACCESS", ({ readOnly }) => (readOnly ? "read-only" : undefined), "rare"],
   ["REGION", ({ region }) => region, "wide"],
   ["PULUMI STACK", ({ pulumiStack }) => pulumiStack, "wide"],
-  ["COMMIT", ({ commit }) => shortCommit(commit), "wide"],
+  ["COMMIT", ({ commit }) => commit && shortCommit(commit), "wide"],
   ["MESSAGE", ({ message }) => message && brief(message, 200), "wide"],
 ];
 
@@ -41,7 +43,7 @@ export const SET_COLUMNS: Column<wire.Set>[] = [
   ["PER", ({ per }) => per],
   ["REVISION", ({ revision }) => revision],
   ["UP TO DATE", ({ upToDate, stacks }) => `${upToDate}/${stacks}`],
-  ["COMMIT", ({ commit }) => shortCommit(commit)],
+  ["COMMIT", ({ commit }) => commit && shortCommit(commit)],
   ["LABELS", ({ labels }) => pairs(labels), "wide"],
   ["SOURCE ERROR", ({ sourceError }) => sourceError && { text: brief(sourceError, 200), colour: "red" }],
 ];
@@ -66,17 +68,6 @@ export const CLUSTER_COLUMNS: Column<wire.Cluster>[] = [
   ["LABELS", ({ labels }) => pairs(labels), "wide"],
 ];
 
-export const ROLLOUT_COLUMNS: Column<wire.Rollout>[] = [
-  ["SET", ({ set }) => set],
-  ["REVISION", ({ revision }) => revision],
-  ["STATE", ({ state }) => stateCell(state)],
-  ["WAVES", ({ waves }) => `${waves.filter(({ state }) => state === "Succeeded").length}/${waves.length}`],
-  ["READY", ({ waves }) => `${sum(waves.map(({ ready }) => ready))}/${sum(waves.map(({ total }) => total))}`],
-  ["STARTED", ({ startedAt }) => ago(startedAt)],
-  ["FINISHED", ({ finishedAt }) => ago(finishedAt), "wide"],
-  ["BLOCKED BY", ({ blockedBy }) => blockedBy && brief(blockedBy, 200)],
-];
-
 export const RUN_COLUMNS: Column<Run>[] = [
   ["RUN", ({ id }) => id],
   ["STARTED", ({ startedAt }) => ago(startedAt)],
@@ -84,7 +75,7 @@ export const RUN_COLUMNS: Column<Run>[] = [
   ["OPERATION", ({ operation }) => operation],
   ["RESULT", ({ result }) => result],
   ["CHANGES", describeChanges],
-  ["COMMIT", ({ commit }) => shortCommit(commit), "rare"],
+  ["COMMIT", ({ commit }) => commit && shortCommit(commit), "rare"],
   ["REASON", ({ reason }) => reason, "rare"],
   ["STARTED AT", ({ startedAt }) => startedAt, "wide"],
   ["PERMALINK", ({ permalink }) => permalink, "wide"],
@@ -98,8 +89,8 @@ function describeChanges({ changes }: Run): Cell {
 }
 
 /** Flux puts a branch and an algorithm before the hash. */
-function shortCommit(commit: string | undefined): Cell {
-  return commit?.replace(/([0-9a-f]{12})[0-9a-f]{28,}$/, "$1");
+export function shortCommit(commit: string): string {
+  return commit.replace(/([0-9a-f]{12})[0-9a-f]{28,}$/, "$1");
 }
 
 /** `2`, or `1->2` on the way from one to the next. */

@@ -1,11 +1,12 @@
 import { formatDuration } from "../../lib/model/duration.ts";
 import { PHASES } from "../../lib/model/report.ts";
-import type { Progress, RegionCounts, Stack } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { Progress, RegionCounts, Rollout, Stack } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ago } from "./columns.ts";
 import { LiveBlock } from "./live-block.ts";
 import { describeNamespace, namespaceRows } from "./namespaces.ts";
-import { attentionRows, paragraphs, regionLines, rolloutLines, stacksIn } from "./summary.ts";
-import { brief, formatTable } from "./table.ts";
+import { describeRollout, rolloutLines, sentenceOf, titleOf } from "./rollouts.ts";
+import { attentionRows, regionLines, stacksIn } from "./summary.ts";
+import { brief, formatTable, paragraphs } from "./table.ts";
 import { isTerminal, paint } from "./terminal.ts";
 
 const COUNT_INTERVAL_MS = 15_000;
@@ -59,7 +60,8 @@ function lineDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
     if (outage !== undefined && !wasAway) lines.push(`Trying again. ${brief(outage, 500)}`);
     wasAway = outage !== undefined;
     if (isDone || elapsedMs - count.atMs >= (headline === count.headline ? SIGN_OF_LIFE_MS : COUNT_INTERVAL_MS)) {
-      lines.push(headline);
+      const blocked = isDone ? [] : (progress?.rollouts ?? []).filter(({ blockedBy }) => blockedBy !== undefined);
+      lines.push([headline, blocked.map(sentenceOf).join(" ")].filter(Boolean).join(". "));
       count = { headline, atMs: elapsedMs };
     }
     for (const line of lines) stream.write(`[${formatDuration(elapsedMs)}] ${line}\n`);
@@ -72,22 +74,30 @@ function factsOf({ state, rollouts, attention, errors, namespaces }: Progress): 
     const kept = namespaces.filter((removal) => removal.state === "Kept").map(describeNamespace);
     return kept.map((line) => ({ key: line, line }));
   }
-  const begun = rollouts.flatMap(({ set, revision, waves }) =>
-    waves.flatMap(({ name, state }, index) =>
-      state === "Progressing" && waves.length > 1
-        ? `${set} revision ${revision}: wave ${name} (${index + 1} of ${waves.length})`
-        : [],
-    ),
-  );
   const troubles = Map.groupBy(attention, ({ set, phase, reason }) => [set, phase, reason].join());
   return [
-    ...[...begun, ...errors].map((line) => ({ key: line, line: brief(line, 500) })),
+    ...rollouts.flatMap(rolloutFacts),
+    ...errors.map((line) => ({ key: line, line: brief(line, 500) })),
     ...[...troubles].flatMap(([key, [first, ...others]]) => {
       if (!first) return [];
       const more = others.length > 0 ? `, like ${others.length} more` : "";
       return { key, line: `${describeStack(first)}${more}${first.message ? `: ${brief(first.message, 300)}` : ""}` };
     }),
   ];
+}
+
+function rolloutFacts(rollout: Rollout): { key: string; line: string }[] {
+  const { set, id, state, waves, events } = rollout;
+  const begun = waves.flatMap((wave, index) =>
+    wave.state === "Progressing" && waves.length > 1
+      ? `${titleOf(rollout)}: wave ${wave.name} (${index + 1} of ${waves.length})`
+      : [],
+  );
+  const facts = begun.map((line) => ({ key: `${id} ${line}`, line }));
+  if (!["Soaking", "Paused", "Failed"].includes(state)) return facts;
+  // A soak that starts again, and a second pause, are news.
+  const occasion = state === "Soaking" ? waves.find(({ soakEndsAt }) => soakEndsAt)?.soakEndsAt : events.at(-1)?.at;
+  return [...facts, { key: [set, id, state, occasion].join(), line: describeRollout(rollout) }];
 }
 
 export function describeRegion(counts: RegionCounts): string {

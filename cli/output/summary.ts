@@ -1,9 +1,10 @@
 // The parts of the fleet's summary, which `status` and a wait's progress share.
 import { PHASES } from "../../lib/model/report.ts";
-import type { RegionCounts, Rollout, Stack, Status, Wave } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { Freeze, RegionCounts, Stack, Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ago, sum } from "./columns.ts";
 import { namespaceRows } from "./namespaces.ts";
-import { brief, formatTable, heading, stateCell, type Cell } from "./table.ts";
+import { rolloutLines } from "./rollouts.ts";
+import { brief, formatTable, heading, paragraphs, stateCell, type Cell } from "./table.ts";
 import { paint } from "./terminal.ts";
 import { sortedBy } from "./views.ts";
 
@@ -25,25 +26,6 @@ export function regionLines(stream: NodeJS.WriteStream, regions: RegionCounts[],
   return formatTable(stream, [heading("REGION", "UP TO DATE", ...shown.map((phase) => phase.toUpperCase())), ...rows]);
 }
 
-export function describeRollout({ set, revision, state, blockedBy }: Rollout): string {
-  return `${set} revision ${revision}: ${state}${blockedBy === undefined ? "" : `. ${brief(blockedBy, 300)}`}`;
-}
-
-function describeWave({ total, ready, failed, deferred }: Wave): string {
-  return `${ready}/${total} ready${failed > 0 ? `, ${failed} failed` : ""}${deferred > 0 ? `, ${deferred} deferred` : ""}`;
-}
-
-export function rolloutLines(stream: NodeJS.WriteStream, rollouts: Rollout[]): string[] {
-  return sortedBy(rollouts, ({ set }) => set).flatMap((rollout) => [
-    describeRollout(rollout),
-    ...formatTable(
-      stream,
-      rollout.waves.map((wave) => [wave.name, stateCell(wave.state), describeWave(wave)]),
-      "  ",
-    ),
-  ]);
-}
-
 export function attentionRows(stacks: Stack[], maxMessageLength?: number): Cell[][] {
   return stacks.map(({ id, phase, reason, message, readOnly }) => [
     readOnly ? `${id} (read-only)` : id,
@@ -58,10 +40,16 @@ export function statusLines(stream: NodeJS.WriteStream, status: Status, isWide: 
     lines.length > 0 ? [paint(stream, "bold", title), ...lines.map((line) => `  ${line}`)] : [];
   const attention = attentionLines(stream, status, isWide ? Infinity : undefined);
   return paragraphs(
+    status.freeze ? [paint(stream, "yellow", describeFreeze(status.freeze))] : [],
     status.regions.length > 0 ? regionLines(stream, status.regions, isWide) : ["No stacks."],
     titled("Rollouts", rolloutLines(stream, status.rollouts)),
     attention.length > 0 ? titled("Needs attention", attention) : ["Nothing needs attention."],
   );
+}
+
+function describeFreeze({ by, at, reason }: Freeze): string {
+  const why = reason === undefined ? "" : ` (${brief(reason, 500)})`;
+  return `${brief(by, 200)} froze the fleet ${ago(at) ?? ""}${why}. "stackfleet unfreeze" ends that.`;
 }
 
 function attentionLines(stream: NodeJS.WriteStream, status: Status, maxLength: number | undefined): string[] {
@@ -85,9 +73,4 @@ function attentionLines(stream: NodeJS.WriteStream, status: Status, maxLength: n
     ...formatTable(stream, attentionRows(status.attention, maxLength)),
     ...(unlisted > 0 ? [`and ${unlisted} more: see "stackfleet get stacks --phase ${NEEDY_PHASES.join(",")}"`] : []),
   ];
-}
-
-/** Joins blocks of lines, with an empty line between those that have any. */
-export function paragraphs(...blocks: string[][]): string[] {
-  return blocks.filter((block) => block.length > 0).flatMap((block, index) => (index === 0 ? block : ["", ...block]));
 }

@@ -6,18 +6,26 @@ export type Cell = Plain | { text: Plain; colour: Colour | undefined };
 const STATE_COLOURS: Record<string, Colour> = {
   Ready: "green",
   Succeeded: "green",
+  healthy: "green",
   Running: "cyan",
+  Soaking: "cyan",
+  checking: "cyan",
   Progressing: "cyan",
   Deleting: "cyan",
   Retrying: "yellow",
   Unknown: "yellow",
   Paused: "yellow",
+  AwaitingApproval: "yellow",
+  Deferred: "yellow",
+  Aborted: "yellow",
+  RolledBack: "yellow",
+  unhealthy: "red",
   Stalled: "red",
   Failed: "red",
   Retired: "dim",
 };
 
-/** A phase, or the state of a rollout or a wave, in its colour. */
+/** A phase, a health, or the state of a rollout or a wave, in its colour. */
 export function stateCell(state: string, text: Plain = state): Cell {
   return { text, colour: STATE_COLOURS[state] };
 }
@@ -53,4 +61,9 @@ export function brief(message: string, maxLength = 100): string {
 
 export function countOf(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Joins blocks of lines, with an empty line between those that have any. */
+export function paragraphs(...blocks: string[][]): string[] {
+  return blocks.filter((block) => block.length > 0).flatMap((block, index) => (index === 0 ? block : ["", ...block]));
 }

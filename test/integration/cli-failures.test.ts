@@ -18,6 +18,7 @@ describe("with no hub", { concurrency: 2 }, () => {
     ["get stakcs", 2, /Did you mean "stacks"/],
     ["get sets --phase Ready", 2, /--phase does not apply to sets/],
     ["wait --timeout 90", 2, /with its unit/],
+    ["rollout undo shop --region eu,", 2, /Expected a region's name/],
     ["delete shop", 2, /not set\/NAME, customer\/NAME, stack\/NAME or program\/NAME/],
     ["prune --destroy --orphan", 2, /cannot be used with/],
     ["secret set key hunter2 --from-file -", 2, /^error: Give only a name. The value comes from --from-file.$/],

@@ -74,7 +74,7 @@ it("a stack's JSON has null for every absent value", () => {
   const lastRun = { id: "r", operation: "up", result: "running", startedAt: "t" };
   const view = stackView(Stack.create({ id: "base/us1", phase: "Running", lastRun }));
   const absent =
-    "customer cluster pulumiStack reason message desiredRevision appliedRevision commit outputs permalink reportedAt";
+    "customer cluster pulumiStack reason message desiredRevision appliedRevision pinnedRevision health commit outputs permalink reportedAt";
   for (const field of absent.split(" ")) assert.equal(view[field], null, field);
   assert.deepEqual(view.lastRun, {
     ...lastRun,
@@ -103,6 +103,14 @@ it("a Stack object shows as read-only, in a column that is there only then", () 
     /a.b\/c \(read-only\) +Stalled/,
   );
   assert.equal(stackView(object!).readOnly, true);
+});
+
+it("pins and health have columns only where some stack has them", () => {
+  const { stream } = fakeStream(false);
+  const stack = Stack.create({ id: "shop/a", phase: "Ready", appliedRevision: 2 });
+  assert.doesNotMatch(columnLines(stream, STACK_COLUMNS, [stack], false).join(), /PINNED|HEALTH/);
+  const lines = columnLines(stream, STACK_COLUMNS, [{ ...stack, pinnedRevision: 3, health: "unhealthy" }], false);
+  assert.match(lines.join("\n"), /REVISION +PINNED +HEALTH .*\n.* Ready +2 +3 +unhealthy /);
 });
 
 it("a run's row has its length, its changes, and the short form of a Flux revision", () => {
@@ -134,7 +142,7 @@ it("status gives counts, then rollouts, then what needs attention", () => {
     "",
     "Rollouts",
     "  shop revision 2: Paused",
-    "    eu  Failed  0/3 ready, 3 failed",
+    "    eu  Failed  [xxxxxxxxxxxxxxxxxxxx]  0/3 ready, 3 failed",
     "",
     "Needs attention",
     "  set/db  Source error  No branch main.",

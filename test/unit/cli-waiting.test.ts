@@ -81,6 +81,17 @@ describe("waiting", { concurrency: true }, () => {
     await assert.rejects(waitThrough([failed]), { code: "failed", message });
   });
 
+  it("fails with the stacks that are unhealthy or late, whatever their phase", async () => {
+    const attention = [
+      { id: "shop/a", phase: "Ready", reason: "Unhealthy", message: "Deployment web is failing." },
+      { id: "shop/b", phase: "Running", reason: "DeadlineMissed", message: "It was not healthy within 5m." },
+    ];
+    await assert.rejects(waitThrough([{ state: "failed", attention }]), {
+      message:
+        /^shop\/a is Ready \(Unhealthy\)\n +Deployment web.*\nshop\/b is Running \(DeadlineMissed\)\n +It was not/,
+    });
+  });
+
   it("times out saying what is not ready, and why", async () => {
     const regions = [
       { region: "us", phases: { Ready: 1 }, upToDate: 1 },
