@@ -11,6 +11,7 @@ import { processesIn } from "../support/lab-processes.ts";
 import { labIn, runDemo } from "../support/lab.ts";
 import { customer, stackSet } from "../support/manifests.ts";
 import { eventually } from "../support/poll.ts";
+import { describeBlueGreen } from "./blue-green.ts";
 
 const CLUSTERS = ["us1", "eu1", "ap1"];
 const EXAMPLE = path.join(packageRoot, "examples/saas");
@@ -342,6 +343,8 @@ describe("a program from Git, with paths in its state", () => {
     assert.deepEqual(await stacks("--set", "notes"), {});
   });
 });
+
+describeBlueGreen(lab, path.join(tmp, "storefront"));
 
 it("leaves no process when the lab is stopped", async () => {
   await succeed("lab", "down", "--dir", lab.dir);
