@@ -50,8 +50,7 @@ export async function awaitRollout(fleet: RolloutFleet, first: Rollout, options:
     seen = value ?? seen;
     const { rollout, undo, queued } = seen;
     const current = undo ?? rollout;
-    // The undo's message is the rollout's own.
-    const involved = undo ? [rollout, { ...undo, message: undefined }] : [rollout];
+    const involved = undo ? [rollout, withoutCause(undo, rollout)] : [rollout];
     const isDone = outage === undefined && isAtRest(current);
     const elapsedMs = performance.now() - startedAt;
     const headline = headlineOf(current);
@@ -59,7 +58,7 @@ export async function awaitRollout(fleet: RolloutFleet, first: Rollout, options:
     display({ headline, progress, elapsedMs, outage, isDone });
 
     if (isDone && hasEndedWell(rollout) && (origin === "order" || !rollout.isUndo)) {
-      if (rollout.message !== undefined && !rollout.isUndo) warn(rollout.message);
+      if (rollout.message !== undefined) warn(rollout.message);
       if (seen.takesQueue && queued !== undefined) warn(`Revision ${queued} was queued, and has not been started.`);
       return { rollout };
     }
@@ -71,6 +70,11 @@ export async function awaitRollout(fleet: RolloutFleet, first: Rollout, options:
     }
     await pause(POLL_INTERVAL_MS);
   }
+}
+
+/** An undo's message repeats why the rollout failed, before it tells of any stacks that it has left behind. */
+function withoutCause(undo: Rollout, { message: cause = "" }: Rollout): Rollout {
+  return { ...undo, message: undo.message?.replace(cause, "") };
 }
 
 function headlineOf(rollout: Rollout): string {

@@ -139,9 +139,9 @@ describe("waiting for a rollout", { concurrency: true }, () => {
       "failed 1",
     ],
     [
-      "is content with an undo that it has resumed",
-      [going(2, undo), ended(2, "RolledBack", { ...undo, message: "1 stack failed." })],
-      "done 2",
+      "is content with an undo that it has ordered, and warns of the stacks that have not gone back",
+      [going(2, undo), ended(2, "RolledBack", { ...undo, message: "Stacks left: 1 offline." })],
+      "done 2: Stacks left: 1 offline.",
       { origin: "order" },
     ],
     [
