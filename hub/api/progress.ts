@@ -10,7 +10,7 @@ import { tallyOf, type Tally } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import { namespaceRemovals } from "./removal-namespaces.ts";
 import { underPresentNames } from "./renamed-scope.ts";
-import { describeFailure } from "./blockers.ts";
+import { describeFailure } from "../explain/blockers.ts";
 import { outlookOf } from "./set-outlook.ts";
 import { StackQuery } from "./stack-query.ts";
 import {

@@ -8,7 +8,7 @@ import { estimateMs, stateOf, summariesOf } from "../rollout/summary.ts";
 import { pastRollouts, pastRolloutsKey } from "../store/collections.ts";
 import { readSituationOf, type SetSituation } from "../store/situation.ts";
 import type { Store } from "../store/store.ts";
-import { describeLeftovers, describeStep } from "./blockers.ts";
+import { describeLeftovers, describeStep } from "../explain/blockers.ts";
 import { readPlannedSet } from "./planned-set.ts";
 
 /** With what the set's job is about to decide, so that no view rests on a job that has yet to run. */

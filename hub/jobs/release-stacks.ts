@@ -1,5 +1,6 @@
 // The shell around hub/rollout: reads a set's situation, commits one step of what follows from it, and reads again.
 import { digestOf } from "../../lib/model/json.ts";
+import { describeFailure } from "../explain/blockers.ts";
 import type { SetRecord } from "../plan/inputs.ts";
 import { release } from "../plan/release.ts";
 import { renderIntent } from "../plan/render.ts";
@@ -7,10 +8,13 @@ import { slotGroupsOf } from "../plan/slots.ts";
 import { advance } from "../rollout/advance.ts";
 import { grantsOf, type Grant } from "../rollout/grants.ts";
 import { opensAtMs } from "../rollout/policy.ts";
+import { releaseOf } from "../rollout/standing.ts";
+import type { ReleaseState } from "../rollout/state.ts";
 import { dueAtMs, nextChangeMs, whenDue } from "../rollout/timers.ts";
 import { readSituation, type SetSituation } from "../store/situation.ts";
 import { groupField, groupRange } from "../store/slots.ts";
 import { stacks, writeStack } from "../store/stacks.ts";
+import type { Store } from "../store/store.ts";
 import { readRevisions, readSites } from "../store/subjects.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { withRenderInputs } from "./render-inputs.ts";
@@ -47,7 +51,7 @@ async function takeStep(job: SetJob, set: SetRecord, transaction: Transaction): 
 
   const state = advance(situation);
   if (digestOf(state) !== digestOf(job.progress)) {
-    job.writeProgress(transaction, { ...job.progress, ...state });
+    job.writeProgress(transaction, { ...job.progress, ...(await withFailureNamed(store, situation, state)) });
     return undefined;
   }
   const grants = grantsOf(situation, STACKS_PER_BATCH);
@@ -58,6 +62,17 @@ async function takeStep(job: SetJob, set: SetRecord, transaction: Transaction): 
   if (await tidyRollouts(job, situation, transaction)) return undefined;
   const wakeAtMs = Math.min(firstDueMs ?? Infinity, nextChangeMs(situation) ?? Infinity);
   return wakeAtMs === Infinity ? {} : { wakeInMs: wakeAtMs - nowMs };
+}
+
+/** The counts that start a rollback name no stack, and once it is over no stack shows what went wrong. */
+async function withFailureNamed(store: Store, before: SetSituation, state: ReleaseState): Promise<ReleaseState> {
+  const failed = before.state.rollouts.find(
+    ({ id, end }) => !end && state.rollouts.some((each) => each.id === id && each.end?.state === "Failed"),
+  );
+  const cause = failed && (await describeFailure(store, before, releaseOf(before, failed)));
+  if (cause === undefined) return state;
+  const ids = [failed?.id, state.rollouts.find(({ id }) => id === failed?.id)?.undoneBy];
+  return { ...state, rollouts: state.rollouts.map((each) => (ids.includes(each.id) ? { ...each, cause } : each)) };
 }
 
 async function releaseGranted(

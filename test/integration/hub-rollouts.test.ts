@@ -65,7 +65,10 @@ describe("a rollout", { concurrency: true }, () => {
     await fleet.shows(["shop/acme/eu eu1 Running", "shop/acme/us us1 Ready"]);
     fleet.workloads.set("shop/acme/eu", HEALTHY);
     finish();
-    assert.match((await fleet.outcome(scope)).errors.join(), /1 stack failed in wave eu.*has been rolled back/);
+    assert.match(
+      (await fleet.outcome(scope)).errors.join(),
+      /In wave eu, .*Deployment web is failing.*has been rolled back/,
+    );
     assert.deepEqual(
       fleet.world.runs.map(({ id, config }) => [id, config.image]),
       [

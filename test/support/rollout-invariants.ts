@@ -32,6 +32,12 @@ export function watchInvariants(world: RolloutWorld, set: string) {
       const isOwed =
         hasEnded && last?.state !== "ready" && after.slots.rollout && after.slots.rollout.release !== last?.release;
       if (after.pinnedRevision !== undefined || after.lifecycle !== "active" || isOwed) astray.add(after.uid);
+      const isUndoOver = ({ id }: { id: number }) => !rollouts.some((each) => each.id === id && !each.end);
+      const undone = world
+        .progressOf(set)
+        ?.rolledBack?.filter(isUndoOver)
+        .flatMap(({ revisions }) => revisions);
+      if (undone?.includes(before?.released?.revision ?? 0)) astray.add(after.uid);
       if (before?.released && before.released.revision !== after.released?.revision && !astray.has(after.uid))
         assert.equal(
           before.slots.rollout?.revision,
