@@ -1,32 +1,28 @@
 import type { Command } from "commander";
-import type { Applied } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { withHub } from "./client/hub.ts";
 import {
-  clusterOption,
+  addInputFlags,
   examples,
-  fileOption,
-  namespaceOption,
   outputOption,
   timeoutOption,
   type GlobalFlags,
-  type ObjectFlags,
+  type InputFlags,
   type WaitFlags,
 } from "./flags.ts";
+import { describeApplied, nameOf, noteNotStarted } from "./output/applied.ts";
 import { printResult, type DataFormat } from "./output/data.ts";
 import { printWarning } from "./output/terminal.ts";
+import { registerPlan } from "./plan.ts";
 
-interface ApplyFlags extends GlobalFlags, ObjectFlags, WaitFlags {
-  filename: string[];
+interface ApplyFlags extends GlobalFlags, InputFlags, WaitFlags {
   output?: DataFormat;
 }
 
 export function registerApply(program: Command): void {
-  program
+  const command = program
     .command("apply")
-    .description("Store customers, sets, Stacks and Programs, all or none, and roll out what changed.")
-    .addOption(fileOption().makeOptionMandatory())
-    .addOption(clusterOption())
-    .addOption(namespaceOption())
+    .description("Store customers, sets, Stacks and Programs, all or none, and roll out what changed.");
+  addInputFlags(command)
     .option("--wait", "end when every stack that this touches is Ready, or one stalls")
     .addOption(timeoutOption().implies({ wait: true }))
     .addOption(outputOption("json", "yaml"))
@@ -35,21 +31,24 @@ export function registerApply(program: Command): void {
       examples(
         "stackfleet apply -f fleet/ --wait",
         "stackfleet apply -f shop.yaml -f customers.yaml -o json",
+        "stackfleet apply -f shop.yaml --commit shop=$(git rev-parse HEAD) --no-rollout",
         "kubectl get stacks,programs -n team -o yaml | stackfleet apply -f - --cluster eu1",
         "./list-customers | stackfleet apply -f - --wait --timeout 10m",
       ),
     )
     .action(apply);
+  registerPlan(program);
 }
 
 async function apply(flags: ApplyFlags): Promise<void> {
-  const { filename, context, cluster, wait, timeout, output } = flags;
+  const { context, wait, timeout, output } = flags;
   const { readValidManifests, submit } = await import("./client/submit.ts");
-  const manifests = await readValidManifests(filename, flags);
+  const manifests = await readValidManifests(flags);
   await withHub(context, async (hub) => {
-    const { applied, scope } = await submit(hub, manifests, cluster);
+    const { applied, scope } = await submit(hub, manifests, flags);
     const revisions = applied.flatMap(({ set, revision }) => (revision === undefined ? [] : { set, revision }));
     await printResult(output, revisions, applied.map(describeApplied).join("\n"));
+    noteNotStarted(applied);
     if (wait && scope) {
       const { awaitScope } = await import("./client/await-scope.ts");
       return awaitScope(hub.fleet, scope, { timeoutMs: timeout, origin: "change" });
@@ -59,13 +58,4 @@ async function apply(flags: ApplyFlags): Promise<void> {
         printWarning(`${nameOf(each)} is stored, and gets no revision until its source is found: ${each.sourceError}`);
     }
   });
-}
-
-/** As `delete` takes it. */
-function nameOf({ kind, name }: Applied): string {
-  return `${kind === "StackSet" ? "set" : kind.toLowerCase()}/${name}`;
-}
-
-function describeApplied(applied: Applied): string {
-  return `${nameOf(applied)} ${applied.action}${applied.revision === undefined ? "" : ` (revision ${applied.revision})`}`;
 }

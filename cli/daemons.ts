@@ -59,6 +59,9 @@ function hubSettings(): Option[] {
     new Option("--blob-quota-mib <size>", "the room in Redis for uploaded programs and large outputs")
       .argParser(wholeNumberReader(1, 1024 * 1024))
       .default(1024),
+    new Option("--confirm-above <stacks>", "the most stacks that one command may retire or destroy unconfirmed")
+      .argParser(wholeNumberReader(0, 1_000_000_000))
+      .default(10),
     new Option("--webhook-secret <secret>", "for pushes from GitHub and GitLab; give it as the variable"),
     logLevelOption(),
   ];

@@ -1,4 +1,5 @@
 import { Option, type Command } from "commander";
+import type { CallOptions } from "nice-grpc";
 import { FleetError } from "../lib/model/errors.ts";
 import type { Removal } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { withHub, type Hub } from "./client/hub.ts";
@@ -56,8 +57,8 @@ export function registerDelete(program: Command): void {
       examples("stackfleet get stacks --phase Retired", "stackfleet prune --customer acme --destroy --wait"),
     )
     .action((flags: RemovalFlags & FilterFlags) =>
-      removeStacks("the Retired stacks that match", flags, ({ fleet }, mode) =>
-        fleet.prune({ filter: stackFilterOf(flags), mode }),
+      removeStacks("the Retired stacks that match", flags, ({ fleet }, terms, options) =>
+        fleet.prune({ filter: stackFilterOf(flags), ...terms }, options),
       ),
     );
 }
@@ -96,21 +97,22 @@ async function deleteObjects(
     flags.destroy && names.customers.length > 0
       ? ", and the customers' namespaces that stackfleet created, with all that is in them"
       : "";
-  await removeStacks(what + also, flags, ({ fleet }, mode) => fleet.delete({ ...names, mode }));
+  await removeStacks(what + also, flags, ({ fleet }, terms, options) => fleet.delete({ ...names, ...terms }, options));
 }
 
 async function removeStacks(
   what: string,
   { context, yes, destroy, orphan, wait, timeout, output }: RemovalFlags,
-  request: (hub: Hub, mode: string | undefined) => Promise<Removal>,
+  request: (hub: Hub, terms: { mode?: string; confirmed?: number }, options: CallOptions) => Promise<Removal>,
 ): Promise<void> {
   await withHub(context, async (hub) => {
     const question = destroy ? `Destroy ${what}?` : `Remove ${what}, destroying those with destroyOnFinalize?`;
     if (!orphan && !yes && !(await confirm(question)))
       throw new FleetError("failed", "Not confirmed. Nothing was changed.");
-    const { destroyed, orphaned, namespaces, scope } = await request(
-      hub,
-      destroy ? "destroy" : orphan ? "orphan" : undefined,
+    const mode = destroy ? "destroy" : orphan ? "orphan" : undefined;
+    const { callConfirmed } = await import("./client/confirmed.ts");
+    const { destroyed, orphaned, namespaces, scope } = await callConfirmed(yes, (confirmed, options) =>
+      request(hub, { mode, confirmed }, options),
     );
     const more = namespaces > 0 ? `, up to ${countOf(namespaces, "namespace")} to remove` : "";
     const summary = `${countOf(destroyed, "stack")} to destroy, ${orphaned} to orphan${more}`;

@@ -18,15 +18,20 @@ export interface FilterFlags {
 export const FILTERS = ["set", "customer", "region", "cluster", "phase", "selector"] as const;
 
 export function addFilters(command: Command, { byPhase }: { byPhase: boolean }): Command {
-  const options = ["set", "customer", "region", "cluster"].map((name) =>
+  const options = filterOptions("set", "customer", "region", "cluster");
+  if (byPhase) options.splice(-1, 0, new Option("--phase <phase>", PHASES.join(", ")).argParser(listReader(readPhase)));
+  for (const option of options) command.addOption(option.helpGroup("Filters:"));
+  return command;
+}
+
+/** One for each of these, and then the selector. */
+export function filterOptions(...names: ("set" | "customer" | "region" | "cluster")[]): Option[] {
+  const options = names.map((name) =>
     new Option(`--${name} <name>`, `only this ${name}; repeatable`).argParser(
       listReader(name === "set" ? readSetName : readName),
     ),
   );
-  if (byPhase) options.push(new Option("--phase <phase>", PHASES.join(", ")).argParser(listReader(readPhase)));
-  options.push(selectorOption());
-  for (const option of options) command.addOption(option.helpGroup("Filters:"));
-  return command;
+  return [...options, selectorOption()];
 }
 
 export function selectorOption(): Option {

@@ -1,5 +1,5 @@
 // The flags that several commands share, and the readers of flags' values.
-import { Argument, InvalidArgumentError, Option } from "commander";
+import { Argument, InvalidArgumentError, Option, type Command } from "commander";
 import { parseDurationMs } from "../lib/model/duration.ts";
 import { DNS_LABEL, DNS_LABEL_RULE } from "../lib/model/names.ts";
 
@@ -19,6 +19,34 @@ export interface WaitFlags {
 export interface ObjectFlags {
   cluster?: string;
   namespace?: string;
+}
+
+export interface CommitFlag {
+  set: string;
+  commit: string;
+}
+
+/** What `apply` and `plan` are given. */
+export interface InputFlags extends ObjectFlags {
+  filename: string[];
+  commit?: CommitFlag[];
+  rollout: boolean;
+}
+
+export function addInputFlags(command: Command): Command {
+  return command
+    .addOption(fileOption().makeOptionMandatory())
+    .addOption(clusterOption())
+    .addOption(namespaceOption())
+    .option("--commit <set=sha>", "take this commit instead of the set's branch; repeatable", listReader(readCommit))
+    .option("--no-rollout", 'have new revisions wait for "rollout start"');
+}
+
+function readCommit(text: string): CommitFlag {
+  const [, set, commit] = /^([^=]+)=(.+)$/.exec(text) ?? [];
+  if (set === undefined || commit === undefined)
+    throw new InvalidArgumentError("Expected a set's name and a commit's full hash, as in shop=$(git rev-parse HEAD).");
+  return { set, commit };
 }
 
 export function clusterOption(): Option {

@@ -14,6 +14,8 @@ export interface Hub {
   ca: Credentials;
   /** The `host:port` that others dial. */
   addresses: { api: string; agent: string };
+  /** The most stacks that a request may retire or destroy unconfirmed. */
+  confirmAbove: number;
   log: Logger;
   /** Has a set's job run soon. It never fails: the sweep makes up for a wake-up that is lost. */
   wakeSet(name: string): Promise<void>;

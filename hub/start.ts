@@ -33,6 +33,7 @@ export interface HubOptions {
   apiAddress?: string;
   agentAddress?: string;
   blobQuotaMib: number;
+  confirmAbove: number;
   /** Shared with GitHub or GitLab. Without it, push webhooks are refused. */
   webhookSecret?: string;
   logLevel: string;
@@ -54,6 +55,7 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
 
   const hub: Hub = {
     ...{ store, blobs, sealer, ca, log },
+    confirmAbove: options.confirmAbove,
     bus: new Bus(store, redis.subscriber),
     // Filled in below, as each port is bound.
     addresses: { api: "", agent: "" },

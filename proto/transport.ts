@@ -9,6 +9,12 @@ export const PROTOCOL_VERSION = 1;
  */
 export const HUB_SERVER_NAME = "hub.stackfleet.internal";
 
+/** The trailer of a call that was refused for want of a confirmation. It has the number of stacks at stake. */
+export const UNCONFIRMED_TRAILER = "stackfleet-unconfirmed";
+
+/** As a request's `confirmed`, it agrees to any number of stacks. */
+export const ANY_NUMBER = 2 ** 32 - 1;
+
 /** Senders close a batch once it is this large. */
 export const BATCH_BYTES = 1024 * 1024;
 

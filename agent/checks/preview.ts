@@ -26,8 +26,7 @@ export async function checkUpdate(open: OpenRun, site: Site, task: Task, claims:
   const { session, state, carryOver, run } = open;
   const { intent, history, accepted } = task;
   const [before, now] = [carryOver.content.baseline, baselineOf(session)];
-  // Nothing pins a local folder, so it may have changed at any time.
-  const isRoutine = history.deployed && intent.source.kind !== "local" && digestOf(before ?? null) === digestOf(now);
+  const isRoutine = history.deployed && keepsBaseline(session, before);
   if (isRoutine && intent.maxDeletes === undefined && !(await claims.isEntangled())) return undefined;
 
   const { steps, failure } = await preview(open, site, intent.spec);
@@ -44,13 +43,18 @@ export async function checkUpdate(open: OpenRun, site: Site, task: Task, claims:
   return plan;
 }
 
+export function keepsBaseline(session: Session, before: Baseline | undefined): boolean {
+  // Nothing pins a local folder, so it may have changed at any time.
+  return session.intent.source.kind !== "local" && digestOf(before ?? null) === digestOf(baselineOf(session));
+}
+
 export function baselineOf({ intent, context, references }: Session): Baseline {
   const { source, spec, naming, set, customer } = intent;
   const namespace = defaultNamespaceOf(intent, context.kubeconfig, references) ?? "default";
   return { source: digestOf([source, spec.repoDir]), namespace, pattern: naming?.pattern, set, customer };
 }
 
-async function preview(
+export async function preview(
   { run }: OpenRun,
   { cli, projectDir }: Site,
   spec: RunSpec,

@@ -1,4 +1,5 @@
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
+import type { Intent } from "../../lib/model/intent.ts";
 import type { Source } from "../../lib/model/source.ts";
 import type { Call, CallReply } from "../../proto/gen/stackfleet/v1/link.ts";
 import type { LinkedCluster, LinkedStacks } from "./linked-stacks.ts";
@@ -64,6 +65,11 @@ export class CallServer {
       case "exportState":
         yield await stacks.exportState(request.value.uid, signal);
         return;
+      case "preview": {
+        const intent = JSON.parse(request.value.intentJson) as Intent;
+        yield Buffer.from(JSON.stringify(await stacks.preview(request.value.uid, intent, signal)));
+        return;
+      }
       case "cancel":
         await stacks.cancel(request.value.uid);
         return;

@@ -1,6 +1,7 @@
-import type { Assignment } from "../../lib/model/intent.ts";
+import type { Assignment, Intent } from "../../lib/model/intent.ts";
 import type { InventoryEntry } from "../../lib/model/inventory.ts";
 import type { NamespaceOutcome } from "../../lib/model/namespace-outcome.ts";
+import type { Preview } from "../../lib/model/preview.ts";
 import type { Report, Run } from "../../lib/model/report.ts";
 import type { Source } from "../../lib/model/source.ts";
 
@@ -23,6 +24,8 @@ export interface LinkedStacks {
   /** Newest first. */
   history(uid: string): Promise<Run[]>;
   exportState(uid: string, signal: AbortSignal): Promise<Uint8Array>;
+  /** What `intent` would do to the stack, whose record, status and log stay as they are. */
+  preview(uid: string, intent: Intent, signal: AbortSignal): Promise<Preview>;
   /** Resolves when the run under way has ended. Throws a FleetError if there is none. */
   cancel(uid: string): Promise<void>;
   /** Describes the state's locks, or gives "" if it has none. Removes them if `confirmed` is that description. */

@@ -39,6 +39,7 @@ export class CarryOver {
   readonly #file: string;
   readonly #keyFile: string;
   #content = NOTHING;
+  #isDetached = false;
 
   static async open({ root, passphraseFile }: Workspace): Promise<CarryOver> {
     const carryOver = new CarryOver(path.join(root, "carry-over"), path.join(passphraseFile, "..", "carry-over"));
@@ -55,9 +56,19 @@ export class CarryOver {
     return this.#content;
   }
 
+  /** From now on, updates do not reach the disk. */
+  detach(): void {
+    this.#isDetached = true;
+  }
+
   async update(changes: Partial<CarriedOver>): Promise<void> {
     const content = { ...this.#content, ...changes };
     if (canonicalJson(content) === canonicalJson(this.#content)) return;
+    if (!this.#isDetached) await this.#save(content);
+    this.#content = content;
+  }
+
+  async #save(content: CarriedOver): Promise<void> {
     const nonce = randomBytes(12);
     const cipher = createCipheriv("aes-256-gcm", await this.#key(), nonce);
     const sealed = Buffer.concat([cipher.update(JSON.stringify(content)), cipher.final()]);
@@ -65,7 +76,6 @@ export class CarryOver {
       this.#file,
       [nonce, cipher.getAuthTag(), sealed].map((part) => part.toString("base64")).join(":"),
     );
-    this.#content = content;
   }
 
   async #load(): Promise<void> {

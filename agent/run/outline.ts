@@ -12,8 +12,17 @@ export function outlineOf(resource: StateResource): StateResource {
   return { urn, type, custom, external, id, parent, provider, retainOnDelete, sourcePosition, inputs, outputs };
 }
 
-export function outlineOfStep({ op, urn, type, old, new: after }: Step): Step {
-  return { op, urn, type, old: old && outlineOf(old), new: after && outlineOf(after) };
+export function outlineOfStep({ op, urn, type, old, new: after, diffs, detailedDiff }: Step): Step {
+  const paths = Object.keys(detailedDiff ?? {});
+  const differing = paths.length > 0 ? paths : diffs;
+  return {
+    op,
+    urn,
+    type,
+    old: old && outlineOf(old),
+    new: after && outlineOf(after),
+    ...(differing && { diffs: differing }),
+  };
 }
 
 /** The plain values, and what names a Kubernetes object, a release's objects or a definition's kind. */

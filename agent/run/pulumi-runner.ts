@@ -3,6 +3,7 @@ import path from "node:path";
 import type { Kubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { FleetError } from "../../lib/model/errors.ts";
 import type { Binding, Intent } from "../../lib/model/intent.ts";
+import type { Preview } from "../../lib/model/preview.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import { Builds } from "../build/builds.ts";
 import { checkAdoptable } from "../checks/adoption.ts";
@@ -16,7 +17,9 @@ import { Sources, type SourceSettings } from "../source/sources.ts";
 import { isService } from "./backend.ts";
 import { destroy } from "./destroy.ts";
 import { inheritedEnv } from "./environment.ts";
+import { FolderTurns } from "./folder-turns.ts";
 import { Journal } from "./journal.ts";
+import { previewIntent } from "./preview-intent.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
 import { Session, type RunContext } from "./session.ts";
 import { describeState, exportState, inspectState, stackNotFound } from "./state.ts";
@@ -42,6 +45,7 @@ export interface PulumiRunnerOptions extends SourceSettings {
 export class PulumiRunner implements Runner {
   readonly ownership: Ownership;
   readonly #context: RunContext;
+  readonly #folders = new FolderTurns();
 
   /** Ends whatever an earlier agent left running in this data folder. */
   static async open(options: PulumiRunnerOptions): Promise<PulumiRunner> {
@@ -100,12 +104,20 @@ export class PulumiRunner implements Runner {
     return this.#beside(target, (cli) => unlock(cli, this.#context.turns, confirmed, target.signal));
   }
 
+  preview({ intent, binding, signal }: Target): Promise<Preview> {
+    return this.#folders.forPreview(binding, signal, (signal) =>
+      Session.run(this.#context, { intent, signal }, (session) => previewIntent(session, binding)),
+    );
+  }
+
   #attempt<Result>(task: Task, steps: (session: Session, task: Task) => Promise<Result>): Promise<Result> {
-    return Session.run(this.#context, task, (session) =>
-      steps(session, task).catch(async (error: unknown) => {
-        if (!(error instanceof StackFailure)) throw error;
-        throw error.reason === "StackLocked" ? await this.#conflict(task, error) : blamePattern(error, task.intent);
-      }),
+    return this.#folders.forAttempt(task.binding, task.signal, () =>
+      Session.run(this.#context, task, (session) =>
+        steps(session, task).catch(async (error: unknown) => {
+          if (!(error instanceof StackFailure)) throw error;
+          throw error.reason === "StackLocked" ? await this.#conflict(task, error) : blamePattern(error, task.intent);
+        }),
+      ),
     );
   }
 

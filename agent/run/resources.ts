@@ -45,6 +45,9 @@ export interface Step {
   /** Its URN is the former one if an alias has matched. */
   old?: StateResource | null;
   new?: StateResource | null;
+  /** The properties that differ: the topmost and, if the provider tells, their paths. */
+  diffs?: string[] | null;
+  detailedDiff?: Record<string, unknown> | null;
 }
 
 const PROVIDER_TYPE = "pulumi:providers:";

@@ -1,9 +1,12 @@
-import { mkdir, rm, symlink, writeFile } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { copyFile, mkdir, rename, rm, symlink, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { hasCode } from "../../lib/model/errors.ts";
 import { stateKey, type Binding } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import { fencePackage } from "../build/builds.ts";
+
+const ASIDE = ".aside";
 
 /**
  * A stack's private folder. Its paths get into URNs and into state, so they follow from the state alone: they are the
@@ -66,8 +69,19 @@ export class Workspace {
     await writeFile(path.join(this.bareProjectDir, "Pulumi.yaml"), JSON.stringify(project));
   }
 
-  /** Removes what an attempt leaves: credentials, and the logs that the CLI keeps of itself. */
+  /** Keeps the last run's program, which a destroy may need, and its kubeconfig until the next `tidy`, also over a crash. */
+  async setAside(): Promise<void> {
+    await mkdir(this.source, { recursive: true });
+    await rename(this.source, this.source + ASIDE);
+    if (existsSync(this.kubeconfigFile)) await copyFile(this.kubeconfigFile, this.kubeconfigFile + ASIDE);
+  }
+
+  /** Removes what an attempt or a preview leaves: credentials, and the logs that the CLI keeps of itself. */
   async tidy(): Promise<void> {
+    for (const kept of [this.source, this.kubeconfigFile].filter((file) => existsSync(file + ASIDE))) {
+      await rm(kept, { recursive: true, force: true });
+      await rename(kept + ASIDE, kept);
+    }
     for (const folder of [this.temporary, path.join(this.env.PULUMI_HOME, "logs")]) {
       await rm(folder, { recursive: true, force: true });
     }

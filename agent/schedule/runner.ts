@@ -1,5 +1,6 @@
 import type { Assignment, Binding, Intent } from "../../lib/model/intent.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
+import type { Preview } from "../../lib/model/preview.ts";
 import type { Changes, Reason, Report, Run } from "../../lib/model/report.ts";
 
 /** What the scheduler needs from whatever runs Pulumi. Each method throws a StackFailure for what it foresees. */
@@ -15,6 +16,8 @@ export interface Runner {
   /** These two may be called while a run of the stack is under way. They are described in `LinkedStacks`. */
   exportState(target: Target): Promise<Uint8Array>;
   unlock(target: Target, confirmed: string | undefined): Promise<string>;
+  /** Of an intent that the stack has not been given. It waits for a run under way, and gives way to one that begins. */
+  preview(target: Target): Promise<Preview>;
 }
 
 /** Is told which stacks the agent holds. What a stack has claimed ends when it leaves. */

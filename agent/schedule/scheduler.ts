@@ -1,7 +1,8 @@
 import { createReadStream } from "node:fs";
 import { FleetError } from "../../lib/model/errors.ts";
-import type { Assignment } from "../../lib/model/intent.ts";
+import type { Assignment, Intent } from "../../lib/model/intent.ts";
 import type { InventoryEntry } from "../../lib/model/inventory.ts";
+import type { Preview } from "../../lib/model/preview.ts";
 import type { Report, Run } from "../../lib/model/report.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import type { LinkedStacks } from "../link/linked-stacks.ts";
@@ -154,6 +155,10 @@ export class Scheduler implements LinkedStacks {
 
   async exportState(uid: string, signal: AbortSignal): Promise<Uint8Array> {
     return withTarget(this.#find(uid).record, signal, (target) => this.#runner.exportState(target));
+  }
+
+  async preview(uid: string, intent: Intent, signal: AbortSignal): Promise<Preview> {
+    return withTarget(this.#find(uid).record, signal, (target) => this.#runner.preview({ ...target, intent }));
   }
 
   async cancel(uid: string): Promise<void> {

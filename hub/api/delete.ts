@@ -8,10 +8,11 @@ import { removalMode, type Stack } from "../plan/stack.ts";
 import { customers, orphanOwners, placements, programs, progress, sets } from "../store/collections.ts";
 import { changeFleet, type FleetChange } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
+import { requireConfirmation } from "./confirmation.ts";
 import { renameHints } from "./references.ts";
 import { orderNamespaces, withNamespacesLeft } from "./removal-namespaces.ts";
 import { prepareRemoval } from "./removal-order.ts";
-import { awaitPlanned, countModes, findStacks, parseMode } from "./removal.ts";
+import { awaitPlanned, countModes, findStacks, newlyDestroyed, parseMode } from "./removal.ts";
 import { readOnly } from "./stack-details.ts";
 
 /** Removes objects, and orders the stacks of sets and customers removed. The planner carries the order out. */
@@ -74,6 +75,7 @@ export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: Ab
       );
     }
     const counts = countModes(affected, mode);
+    requireConfirmation(hub, "destroy", newlyDestroyed(affected, mode), request.confirmed);
     await prepareRemoval(store, affected, mode);
 
     for (const name of setNames) {

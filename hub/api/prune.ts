@@ -6,8 +6,9 @@ import { fleet, ONLY } from "../store/collections.ts";
 import { settledFleet } from "../store/fleet-changes.ts";
 import { stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf } from "../store/store.ts";
+import { requireConfirmation } from "./confirmation.ts";
 import { prepareRemoval } from "./removal-order.ts";
-import { awaitPlanned, countModes, findStacks, parseMode } from "./removal.ts";
+import { awaitPlanned, countModes, findStacks, newlyDestroyed, parseMode } from "./removal.ts";
 
 const STACKS_PER_BATCH = 250;
 
@@ -26,6 +27,11 @@ export async function prune(hub: Hub, request: PruneRequest, signal: AbortSignal
   await awaitPlanned(store, (await settledFleet(store))?.value.generation ?? 0, signal);
   const chosen = (await findStacks(store, [{ ...filter, phases }])).filter(isPrunable);
   countModes(chosen, mode);
+  const doomed = newlyDestroyed(chosen, mode);
+  requireConfirmation(hub, "destroy", doomed, request.confirmed);
+  // An apply between two batches may change destroyOnFinalize, and must not add to the stacks that were counted.
+  const counted = new Set(doomed);
+  const isUncounted = (stack: Stack): boolean => newlyDestroyed([stack], mode).some((id) => !counted.has(id));
   await prepareRemoval(store, chosen, mode);
   const pruned: Stack[] = [];
   for (const page of pagesOf(chosen, STACKS_PER_BATCH)) {
@@ -43,7 +49,8 @@ export async function prune(hub: Hub, request: PruneRequest, signal: AbortSignal
         ).values(),
       ];
       return current.flatMap((before) => {
-        const stackMode = isPrunable(before.value) ? removalMode(before.value, mode) : undefined;
+        const stackMode =
+          isPrunable(before.value) && !isUncounted(before.value) ? removalMode(before.value, mode) : undefined;
         if (stackMode) writeStack(transaction, before, tombstone(before.value, stackMode));
         return stackMode ? before.value : [];
       });

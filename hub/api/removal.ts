@@ -30,6 +30,13 @@ export function countModes(affected: Stack[], mode: Mode): { destroyed: number; 
   return { destroyed: byMode.get("destroy")?.length ?? 0, orphaned: byMode.get("orphan")?.length ?? 0 };
 }
 
+/** The ids of those that would be destroyed, and have not been ordered so before. */
+export function newlyDestroyed(affected: Stack[], mode: Mode): string[] {
+  return affected
+    .filter((stack) => stack.lifecycle !== "deleting" && removalMode(stack, mode) === "destroy")
+    .map(({ id }) => id);
+}
+
 export async function findStacks(store: Store, filters: StackFilter[]): Promise<Stack[]> {
   return Array.fromAsync((await StackQuery.open(store)).matchingAny(filters));
 }

@@ -7,10 +7,11 @@ import { BlobsDefinition } from "../../proto/gen/stackfleet/v1/blobs.ts";
 import { EnrolmentDefinition } from "../../proto/gen/stackfleet/v1/enrolment.ts";
 import { FleetDefinition } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { LinkDefinition } from "../../proto/gen/stackfleet/v1/link.ts";
-import { SERVER_OPTIONS } from "../../proto/transport.ts";
+import { SERVER_OPTIONS, UNCONFIRMED_TRAILER } from "../../proto/transport.ts";
 import type { Credentials } from "../auth/authority.ts";
 import { exposePeerCertificate, requireCurrentCertificate, requireToken } from "../auth/callers.ts";
 import type { Hub } from "../hub.ts";
+import { Unconfirmed } from "./confirmation.ts";
 import { agentBlobsService, blobsService, enrolmentService, fleetService, linkService } from "./services.ts";
 
 /** How long calls in flight get when the hub stops. */
@@ -89,6 +90,7 @@ function translateErrors(log: Logger): ServerMiddleware {
     try {
       return yield* call.next(call.request, context);
     } catch (error) {
+      if (error instanceof Unconfirmed) context.trailer.set(UNCONFIRMED_TRAILER, String(error.count));
       if (error instanceof FleetError) throw toServerError(error);
       if (context.signal.aborted) throw error;
       log.error(

@@ -2,17 +2,19 @@
 import { FleetError } from "../../lib/model/errors.ts";
 import type { BlobsServiceImplementation } from "../../proto/gen/stackfleet/v1/blobs.ts";
 import type { EnrolmentServiceImplementation } from "../../proto/gen/stackfleet/v1/enrolment.ts";
-import type { FleetServiceImplementation } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { ApplyRequest, FleetServiceImplementation } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { LinkServiceImplementation } from "../../proto/gen/stackfleet/v1/link.ts";
 import { callingCluster } from "../auth/callers.ts";
 import { createJoinToken, enrol } from "../auth/enrolment.ts";
 import type { Hub } from "../hub.ts";
+import { isLent } from "../store/lent-archives.ts";
 import { stacks } from "../store/stacks.ts";
 import { serveAgent } from "../sync/session.ts";
 import { apply } from "./apply.ts";
 import { deleteObjects } from "./delete.ts";
 import { listClusters, listCustomers, listRollouts, listSets, listStacks, statusOf } from "./listings.ts";
 import { pin, unpin } from "./pins.ts";
+import { plan } from "./plan.ts";
 import { progressOf } from "./progress.ts";
 import { prune } from "./prune.ts";
 import { reconcile } from "./reconcile.ts";
@@ -32,14 +34,10 @@ import { cancelRun, exportState, getHistory, getOutputs, readLogs, unlock } from
 export function fleetService(hub: Hub): FleetServiceImplementation {
   const { store } = hub;
   return {
-    async apply(stream, { signal }) {
-      const requests = await Array.fromAsync(stream);
-      // A stream that was cut off ends like one that is complete.
-      signal.throwIfAborted();
-      const documents = requests.flatMap((request) => request.documents);
-      const dryRun = requests.some((request) => request.dryRun);
-      const noRollout = requests.some((request) => request.noRollout);
-      return apply(hub, { documents, dryRun, noRollout, cluster: requests[0]?.cluster }, signal);
+    apply: async (stream, { signal }) => apply(hub, joinApplies(await readWhole(stream, signal)), signal),
+    async *plan(stream, { signal }) {
+      const requests = await readWhole(stream, signal);
+      yield* plan(hub, joinApplies(requests.flatMap((request) => request.apply ?? [])), requests[0]?.preview, signal);
     },
     delete: (request, { signal }) => deleteObjects(hub, request, signal),
     prune: (request, { signal }) => prune(hub, request, signal),
@@ -74,6 +72,22 @@ export function fleetService(hub: Hub): FleetServiceImplementation {
   };
 }
 
+async function readWhole<T>(stream: AsyncIterable<T>, signal: AbortSignal): Promise<T[]> {
+  const requests = await Array.fromAsync(stream);
+  // A stream that was cut off ends like one that is complete.
+  signal.throwIfAborted();
+  return requests;
+}
+
+function joinApplies(requests: ApplyRequest[]): ApplyRequest {
+  return {
+    ...requests[0],
+    documents: requests.flatMap((request) => request.documents),
+    dryRun: requests.some((request) => request.dryRun),
+    noRollout: requests.some((request) => request.noRollout),
+  };
+}
+
 export function enrolmentService(hub: Hub): EnrolmentServiceImplementation {
   return { enrol: (request) => enrol(hub, request) };
 }
@@ -86,13 +100,15 @@ export function blobsService({ blobs }: Hub): BlobsServiceImplementation {
   };
 }
 
-/** An agent may read only the archives of its own stacks (invariant 6). */
+/** An agent may read only the archives of its own stacks and of their previews (invariant 6). */
 export function agentBlobsService(hub: Hub): BlobsServiceImplementation {
   return {
     ...blobsService(hub),
     async *get({ digest }, context) {
-      const users = await hub.store.find(stacks, "archive", { is: `${digest}/${callingCluster(context)}` }, 1);
-      if (users.length === 0) throw new FleetError("not-found", `No stack of this cluster has the archive ${digest}.`);
+      const cluster = callingCluster(context);
+      const users = await hub.store.find(stacks, "archive", { is: `${digest}/${cluster}` }, 1);
+      if (users.length === 0 && !(await isLent(hub.store, digest, cluster)))
+        throw new FleetError("not-found", `No stack of this cluster has the archive ${digest}.`);
       yield* hub.blobs.chunks(digest);
     },
   };

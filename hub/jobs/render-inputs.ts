@@ -1,14 +1,13 @@
 import type { RenderInputs } from "../plan/render.ts";
 import { secrets } from "../store/collections.ts";
 import { readSituationOf } from "../store/situation.ts";
-import type { SetJob } from "./set-job.ts";
-import { readUpstream, type SituationOf } from "./upstream.ts";
+import { readUpstream, type Reader, type SituationOf } from "./upstream.ts";
 
 /**
  * Runs a pure computation that renders intents. Which secrets and stacks it needs shows only as it runs, so it is
  * run again once those that it asked for have been read.
  */
-export async function withRenderInputs<T>(job: SetJob, compute: (inputs: RenderInputs) => T): Promise<T> {
+export async function withRenderInputs<T>(job: Reader, compute: (inputs: RenderInputs) => T): Promise<T> {
   const loaded = new Map<string, unknown>();
   const situations = new Map<string, ReturnType<SituationOf>>();
   const situationOf: SituationOf = (set) => {

@@ -13,12 +13,15 @@ import { readOutputs } from "../store/outputs.ts";
 import { readByAnyName, readLiveStack } from "../store/subjects.ts";
 import type { SetJob } from "./set-job.ts";
 
+/** A set's job, or a plan, which only reads. */
+export type Reader = Pick<SetJob, "store" | "blobs" | "sealer" | "generation">;
+
 /** By set. A batch of stacks reads each once. */
 export type SituationOf = (set: string) => Promise<Situation | undefined>;
 
 /** What the stack that a site depends on has for it, and whether it may be relied on now. */
 export async function readUpstream(
-  job: SetJob,
+  job: Reader,
   dependency: Dependency,
   site: Site,
   situationOf: SituationOf,
@@ -61,7 +64,7 @@ interface Settling {
 
 /** Each thing is read after whatever could cause a change to it. `chain` has the dependents that led here. */
 async function readSettling(
-  job: SetJob,
+  job: Reader,
   id: string,
   chain: ReadonlySet<string>,
   situationOf: SituationOf,
@@ -115,7 +118,7 @@ async function isPaused(situationOf: SituationOf, stack: Stack): Promise<boolean
   );
 }
 
-async function sealedOutputs({ blobs, sealer }: SetJob, stack: Stack): Promise<Record<string, Output> | undefined> {
+async function sealedOutputs({ blobs, sealer }: Reader, stack: Stack): Promise<Record<string, Output> | undefined> {
   const found = await readOutputs(blobs, stack);
   if (!found) return undefined;
   const entries = Object.entries(found.revealed).map(([name, value]): [string, Output] => {

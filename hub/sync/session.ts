@@ -1,4 +1,5 @@
 import { FleetError } from "../../lib/model/errors.ts";
+import type { Intent } from "../../lib/model/intent.ts";
 import { mapSecretValues } from "../../lib/model/secret-fields.ts";
 import type { Source } from "../../lib/model/source.ts";
 import { Outbox } from "../../lib/platform/outbox.ts";
@@ -113,6 +114,11 @@ class Session {
   }
 
   #opened(call: Call): Call {
+    if (call.request?.$case === "preview") {
+      const intent = JSON.parse(call.request.value.intentJson) as Intent;
+      const intentJson = JSON.stringify({ ...intent, spec: this.#open(intent.spec) });
+      return { ...call, request: { $case: "preview", value: { ...call.request.value, intentJson } } };
+    }
     if (call.request?.$case !== "pin") return call;
     const source = JSON.parse(call.request.value.sourceJson) as Source;
     const sourceJson = JSON.stringify(

@@ -1,6 +1,8 @@
 // Naming and the checks before an update, on the real CLI, provider and API server.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import path from "node:path";
 import { after, before, describe, it } from "node:test";
 import { ACCEPT_REQUEST } from "../../lib/model/intent.ts";
 import { ensureTools } from "../../lib/tools/tools.ts";
@@ -75,15 +77,42 @@ describe("a stack with naming", () => {
     assert.deepEqual(operations(), ["preview", "up"]);
   });
 
+  it("previews an intent that it has not been given, and leaves no trace of that", async (t) => {
+    // All that the agent keeps but its caches, its journal and the HOME of the runs.
+    const files = () =>
+      readdirSync(bench.agent.dataDir, { recursive: true, withFileTypes: true })
+        .map((entry) => (entry.isFile() ? path.join(entry.parentPath, entry.name) : ""))
+        .filter((file) => /^(state|records|stacks\/\w+\/(?!home))/.test(path.relative(bench.agent.dataDir, file)))
+        .map((file) => [file, readFileSync(file, "utf8")]);
+    const before = { files: files(), report: stack.report };
+    assert.ok(before.files.some(([file]) => file!.endsWith("source/index.js")));
+    const changed = program(FIRST.replace('map("loose", "loose");', 'map("fresh", "fresh");'));
+    changed["index.js"] = changed["index.js"].replace('test: ""', 'test: name === "auto" ? "new" : ""');
+    const spec = { secrets: { word: "canary" } };
+    const intent = { ...stack.assignment.intent, source: stack.repository.commit(changed), spec, maxDeletes: 0 };
+    const preview = await bench.agent.stacks.preview(stack.uid, intent, t.signal);
+    preview.changes.sort((a, b) => a.name.localeCompare(b.name));
+    assert.deepEqual(preview, {
+      changes: [
+        { op: "update", kind: "ConfigMap", name: "auto", properties: ["metadata.labels.test"] },
+        { op: "create", kind: "ConfigMap", name: "fresh", properties: [] },
+        { op: "delete", kind: "ConfigMap", name: "loose", properties: [] },
+      ],
+      objection: "TooManyDeletes",
+    });
+    assert.deepEqual([{ files: files(), report: stack.report }, objects()], [before, deployed]);
+    assert.deepEqual(operations().slice(2), ["preview"]);
+  });
+
   it("stalls at once on a name that the pattern makes invalid, previewed or not", async () => {
     await stack.edit({ config: { extra: "Bad_Name" }, maxRetries: 3 });
     const refusal = /naming.pattern "\$\{name\}-acme-eu-\$\{hex\(4\)\}" gives the name "Bad_Name-acme-eu-\w{4}"/;
     assert.match((await stack.reaches("Stalled", "NameInvalid")).message!, refusal);
-    assert.deepEqual(operations().slice(2), ["up"]);
+    assert.deepEqual(operations().slice(3), ["up"]);
 
     await stack.change({ naming: { ...naming, namespace: "absent" } });
     assert.match((await stack.reaches("Stalled", "NameInvalid")).message!, refusal);
-    assert.deepEqual(operations().slice(3), ["preview"]);
+    assert.deepEqual(operations().slice(4), ["preview"]);
     await stack.change({ naming, spec: { maxRetries: 0, config: { named: true } } });
     await stack.reaches("Ready");
     deployed = objects();

@@ -174,3 +174,59 @@ it("sets a fleet secret from a file or a pipe, and deletes it once nothing uses 
   await fleet.deploy(pinnedSet("shop"));
   assert.deepEqual(await json("secret delete key"), { name: "key", action: "deleted" });
 });
+
+it("plans, applies a commit with no rollout, and asks before it removes many stacks", async (t) => {
+  const customers = Array.from({ length: 6 }, (_, index) => customer(`c${index}`, ["eu", "us"]));
+  const shop = (spec = {}) => pinnedSet("shop", { config: { web: 2 }, secrets: { key: "canary-2" } }, spec);
+  const { fleet, env, exits } = await startFleet(t, { "shop.json": JSON.stringify(shop()) });
+  await fleet.deploy(...customers, pinnedSet("shop", { config: { web: 1 }, secrets: { key: "canary-1" } }));
+  const wave = (region: string) => [
+    `  Wave ${region}`,
+    `    change 6 stacks (revision 2): shop/c0/${region}, shop/c1/${region}, shop/c2/${region} and 3 more`,
+    "      ~ config.web: 1 -> 2",
+    "      ~ secrets.key: a secret changes",
+  ];
+  assert.deepEqual((await exits(6, "plan -f shop.json --region eu --exit-code")).stdout.split("\n"), [
+    ...["set/shop changed (revision 2)", "", "Set shop", ...wave("eu"), ...wave("us"), "", "Preview"],
+    "  6 stacks: update ConfigMap web-${customer}-*",
+    "    in shop/c0/eu, shop/c1/eu, shop/c2/eu and 3 more",
+    ...["", "Plan: 0 to add, 12 to change, 0 to retire."],
+  ]);
+
+  const commit = "b".repeat(40);
+  const { stderr } = await exits(0, `apply -f shop.json --commit shop=${commit} --no-rollout`);
+  assert.equal(stderr, 'set/shop: Revision 2 waits for "stackfleet rollout start shop".');
+  assert.equal((await fleet.api.listSets({})).sets[0]?.commit, commit);
+  const again = await exits(0, `plan -f shop.json --commit shop=${commit} --exit-code -o json`);
+  assert.deepEqual((JSON.parse(again.stdout) as { summary: unknown }).summary, {
+    add: 0,
+    change: 0,
+    retire: 0,
+    hold: 0,
+  });
+
+  const nowhere = JSON.stringify(shop({ regions: ["ap"] }));
+  assert.match((await exits(2, "apply -f -", nowhere)).stderr, /retire 12 stacks .* Nothing was changed. Add --yes/);
+  await exits(0, "apply -f - --yes", nowhere);
+
+  // The two properties that make the CLI ask, on pipes. Two more stacks are retired while the person thinks.
+  const terminal = "data:text/javascript,process.stdin.isTTY=process.stderr.isTTY=true";
+  const pruning = execa(process.execPath, ["--import", terminal, entryPoint("cli/main"), "prune", "--destroy"], {
+    env: { ...env, STACKFLEET_CONTEXT: "" },
+    reject: false,
+    cancelSignal: t.signal,
+  });
+  let asked = "";
+  pruning.stderr.on("data", (text: Buffer) => (asked += text.toString()));
+  const question = (pattern: RegExp) => eventually(() => assert.match(asked, pattern));
+  await question(/^Destroy the Retired stacks/);
+  pruning.stdin.write("y\n");
+  await question(/destroy 12 stacks .* Go on\? \[y\/N\] $/);
+  await fleet.deploy(pinnedSet("mail", {}, { customers: ["c0"] }));
+  await fleet.apply(pinnedSet("mail", {}, { regions: ["ap"] }));
+  pruning.stdin.write("y\n");
+  await question(/destroy 14 stacks .* more than the 12 confirmed/);
+  pruning.stdin.end("n\n");
+  assert.equal((await pruning).exitCode, 1);
+  assert.equal((await fleet.stacks({ phases: ["Retired"] })).length, 14);
+});

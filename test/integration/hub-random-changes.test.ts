@@ -15,6 +15,7 @@ const CLUSTERS = { ap1: "ap", eu1: "eu", us1: "us", us2: "us" };
 const REGIONS = ["ap", "eu", "us"];
 const CUSTOMERS = ["acme", "bolt", "cord"];
 const SETS = ["shop", "mail"];
+const ALL_STACKS = REGIONS.length * CUSTOMERS.length * SETS.length;
 /** An object is renamed from one of these endings to another. The model knows it by its name without one. */
 const ENDINGS = ["", "-1", "-2"];
 
@@ -115,7 +116,7 @@ class Scenario {
 
   async #apply(manifests: object[]) {
     this.steps.push("apply");
-    await this.#fleet.apply(...manifests);
+    await this.#applyConfirmed(manifests);
   }
 
   async #rename(chosen: string[]) {
@@ -125,7 +126,7 @@ class Scenario {
       this.#names.set(name, [...new Set([next, ...names])]);
       this.steps.push(`rename ${names[0]!} to ${next}`);
     }
-    await this.#fleet.apply(...this.#manifests());
+    await this.#applyConfirmed(this.#manifests());
   }
 
   /** A name or an id of the model's, as the fleet knows it now. */
@@ -140,7 +141,11 @@ class Scenario {
     if (!(isSet ? this.#sets : this.#customers).delete(name)) return;
     this.steps.push(`delete ${name} --${mode}`);
     this.#order(isSet ? idsOf([name], CUSTOMERS) : idsOf(SETS, [name]), mode);
-    await this.#fleet.api.delete({ [isSet ? "sets" : "customers"]: [this.#present(name)], mode });
+    await this.#fleet.api.delete({
+      [isSet ? "sets" : "customers"]: [this.#present(name)],
+      mode,
+      confirmed: ALL_STACKS,
+    });
   }
 
   async #prune() {
@@ -152,7 +157,7 @@ class Scenario {
       idsOf(SETS, CUSTOMERS, [region]).filter((id) => !wanted.has(id)),
       mode,
     );
-    await this.#fleet.api.prune({ filter: { regions: [region] }, mode });
+    await this.#fleet.api.prune({ filter: { regions: [region] }, mode, confirmed: ALL_STACKS });
   }
 
   #order(ids: string[], mode: string) {
@@ -235,6 +240,10 @@ class Scenario {
     for (const id of this.#removed) this.#homes.delete(id);
     this.#removed.clear();
     this.#doomed.clear();
+  }
+
+  async #applyConfirmed(manifests: object[]) {
+    assert.deepEqual((await this.#fleet.tryApply(manifests, {}, undefined, ALL_STACKS)).problems, []);
   }
 
   #manifests() {

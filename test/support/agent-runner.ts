@@ -110,6 +110,10 @@ export class ScriptedAgent implements Runner {
     return Promise.resolve(Buffer.from(`state of ${binding.stack}`));
   }
 
+  preview(): never {
+    assert.fail("The scheduler starts no preview by itself.");
+  }
+
   unlock(_target: Target, confirmed: string | undefined): Promise<string> {
     const { lock } = this;
     if (confirmed === lock) this.lock = "";

@@ -67,8 +67,16 @@ export class TestFleet {
   ) {
     const dir = await makeTemporaryFolder("fleet");
     const [apiPort, agentPort] = [await reservePort(), await reservePort()];
-    const defaults = { host: "127.0.0.1", apiPort, agentPort, httpPort: 0, blobQuotaMib: 64, logLevel: "silent" };
-    const fleet = new TestFleet(dir, { ...defaults, dataDir: dir, redisPrefix: randomUUID(), ...options, redis });
+    const defaults = { host: "127.0.0.1", apiPort, agentPort, httpPort: 0, logLevel: "silent" };
+    const limits = { blobQuotaMib: 64, confirmAbove: 10 };
+    const fleet = new TestFleet(dir, {
+      ...defaults,
+      ...limits,
+      dataDir: dir,
+      redisPrefix: randomUUID(),
+      ...options,
+      redis,
+    });
     const stop = stopper(dir, () => fleet.#cleanUp.run());
     test.after(() =>
       eventually(() => assertDerivedDataIsExact(fleet.main.hub.store), { timeoutMs: 10_000 }).finally(stop),
@@ -178,9 +186,9 @@ export class TestFleet {
     await updateConnection(store, (await store.get(connections, name))!, { isOpen: true });
   }
 
-  async tryApply(manifests: object[], archives: Record<string, string> = {}, cluster?: string) {
+  async tryApply(manifests: object[], archives: Record<string, string> = {}, cluster?: string, confirmed?: number) {
     const documents = manifests.map((manifest) => ({ manifestJson: JSON.stringify(manifest), archives }));
-    return this.api.apply(ReadableStream.from([{ documents, cluster }]));
+    return this.api.apply(ReadableStream.from([{ documents, cluster, confirmed }]));
   }
 
   async apply(...manifests: object[]): Promise<Scope> {

@@ -17,7 +17,7 @@ import type { Assignment } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Report } from "../../lib/model/report.ts";
 import { ApplyRequest, FleetDefinition, type FleetClient } from "../../proto/gen/stackfleet/v1/fleet.ts";
-import { PROTOCOL_VERSION } from "../../proto/transport.ts";
+import { ANY_NUMBER, PROTOCOL_VERSION } from "../../proto/transport.ts";
 import { MemoryRedis } from "./memory-redis.ts";
 
 const NEVER = new AbortController().signal;
@@ -112,7 +112,11 @@ export class RolloutWorld {
 
   async apply(manifests: object[], noRollout = false) {
     const documents = manifests.map((manifest) => ({ manifestJson: JSON.stringify(manifest) }));
-    const response = await apply(this.hub, ApplyRequest.fromPartial({ documents, noRollout }), NEVER);
+    const response = await apply(
+      this.hub,
+      ApplyRequest.fromPartial({ documents, noRollout, confirmed: ANY_NUMBER }),
+      NEVER,
+    );
     assert.deepEqual(response.problems, []);
     return response;
   }

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { StackFailure, type Proposal, type Runner, type Task, type UpResult } from "../../agent/schedule/runner.ts";
 import { AGENT_VOLUME, type Intent } from "../../lib/model/intent.ts";
-import type { JsonObject } from "../../lib/model/json.ts";
+import { digestOf, type JsonObject } from "../../lib/model/json.ts";
 import type { Source } from "../../lib/model/source.ts";
 import type { RunSpec } from "../../lib/model/template.ts";
 
@@ -22,6 +22,10 @@ export class SimulatedWorld {
   readonly deployed = new Map<string, JsonObject>();
   readonly #holds = new Map<string, PromiseWithResolvers<void>>();
 
+  /** The previews that have begun, and the ids of those that have not ended. */
+  readonly previews: { id: string; intent: Intent }[] = [];
+  readonly previewing = new Set<string>();
+
   /** The look-ups that agents were asked for, and the pin that they answer with. */
   readonly lookUps: { cluster: string; source: Source; namespace?: string }[] = [];
   nextPin = "c".repeat(40);
@@ -31,7 +35,7 @@ export class SimulatedWorld {
     return Promise.resolve(this.nextPin);
   }
 
-  /** Keeps this stack's runs from ending until the returned function is called. */
+  /** Keeps this stack's runs and previews from ending until the returned function is called. */
   hold(id: string): () => void {
     const hold: PromiseWithResolvers<void> = Promise.withResolvers();
     this.#holds.set(id, hold);
@@ -82,6 +86,19 @@ export class SimulatedWorld {
         // Made here, so that the value itself is in no manifest.
         const password = `canary-password${secret === true ? "" : JSON.stringify(secret)}`;
         return { outputs: { masked: { ...plain, password: "[secret]" }, revealed: { ...plain, password } } };
+      },
+      // Each config key that differs stands for an object, named after the customer and with a suffix of its own.
+      preview: async ({ intent, signal }) => {
+        const [id, config] = [idOf(intent), intent.spec.config ?? {}];
+        this.previews.push({ id, intent });
+        this.previewing.add(id);
+        const hold = this.#holds.get(id);
+        if (hold && !signal.aborted) await Promise.race([hold.promise, once(signal, "abort")]);
+        this.previewing.delete(id);
+        if (config.fail === true) throw new StackFailure("own", "PreviewFailed", `${id} was told to fail`);
+        const keys = Object.keys(config).filter((key) => config[key] !== this.deployed.get(id)?.[key]);
+        const nameOf = (key: string) => `${key}-${intent.customer}-1${digestOf(id).slice(0, 5)}`;
+        return { changes: keys.map((key) => ({ op: "update", kind: "ConfigMap", name: nameOf(key), properties: [] })) };
       },
       exportState: ({ binding }) => Promise.resolve(Buffer.from(JSON.stringify({ simulated: binding.stack }))),
       unlock: (_target, confirmed) => Promise.resolve(confirmed === "a simulated lock" ? "" : "a simulated lock"),

@@ -41,6 +41,7 @@ async function simulate(t: TestContext) {
     destroy: ({ intent }) => Promise.resolve(void runs.push(`destroy ${intent.pulumiStack}`)),
     exportState: () => assert.fail(),
     unlock: () => assert.fail(),
+    preview: () => assert.fail(),
   };
   const scheduler = await Scheduler.open({ folder, runner, concurrency: 2, log });
   t.after(() => scheduler.stop(0).then(() => rm(folder, { recursive: true })));

@@ -20,6 +20,11 @@ export interface ApplyRequest {
     | undefined;
   /** The revisions that it makes wait for StartRollout. */
   noRollout: boolean;
+  /**
+   * How many stacks a person has agreed to retire. A request that would retire more than this, and more than the hub's
+   * --confirm-above, fails with their number in the trailer `stackfleet-unconfirmed`.
+   */
+  confirmed?: number | undefined;
 }
 
 export interface Document {
@@ -77,6 +82,75 @@ export interface Applied {
   notStarted?: string | undefined;
 }
 
+export interface PlanRequest {
+  apply:
+    | ApplyRequest
+    | undefined;
+  /** Preview the stacks that would change and that match this. Its phases are not looked at. */
+  preview?: StackFilter | undefined;
+}
+
+/** First the objects; then, unless they have problems, the stacks by set and wave; then the previews. */
+export interface PlanEvent {
+  body:
+    | //
+    /** What Apply would answer, without a scope. */
+    { $case: "objects"; value: ApplyResponse }
+    | { $case: "stacks"; value: StackGroup }
+    | { $case: "previewing"; value: PreviewProgress }
+    | { $case: "previews"; value: PreviewGroup }
+    | //
+    /** The stacks of the group last sent, in as many pages as they need. */
+    { $case: "ids"; value: StackIds }
+    | //
+    /** A sentence on what cannot be foreseen. */
+    { $case: "caveat"; value: string }
+    | undefined;
+}
+
+export interface StackIds {
+  ids: string[];
+}
+
+/** Stacks to which the same would happen. Where their own names differ, texts have ${customer}, ${region} and ${cluster}. */
+export interface StackGroup {
+  set: string;
+  /** Absent for stacks that get no turn. */
+  wave?:
+    | string
+    | undefined;
+  /** add, change or retire; or hold, for a change that the new revision has for them and that this apply does not release. */
+  action: string;
+  revision?: number | undefined;
+  note?: string | undefined;
+  differences: Difference[];
+  /** Those that were left out. */
+  moreDifferences: number;
+}
+
+/** A field of an intent. Values are JSON, cut short if they are long, with "[secret]" for each secret. */
+export interface Difference {
+  path: string;
+  before?: string | undefined;
+  after?: string | undefined;
+}
+
+export interface PreviewProgress {
+  done: number;
+  total: number;
+}
+
+/** Stacks whose previews came out the same. */
+export interface PreviewGroup {
+  /** changes, same, failed or skipped. */
+  outcome: string;
+  /** Such as "update Deployment web (spec.replicas)". They hold no values. */
+  changes: string[];
+  moreChanges: number;
+  /** Why it failed or was skipped, or why the update would stall. */
+  message?: string | undefined;
+}
+
 export interface DeleteRequest {
   sets: string[];
   customers: string[];
@@ -88,11 +162,17 @@ export interface DeleteRequest {
   stacks: string[];
   /** Each `namespace.name`. */
   programs: string[];
+  /** As in ApplyRequest, for the stacks that would be destroyed. */
+  confirmed?: number | undefined;
 }
 
 export interface PruneRequest {
   filter: StackFilter | undefined;
-  mode?: string | undefined;
+  mode?:
+    | string
+    | undefined;
+  /** As in ApplyRequest, for the stacks that would be destroyed. */
+  confirmed?: number | undefined;
 }
 
 export interface Removal {
@@ -512,7 +592,7 @@ export interface JoinToken {
 }
 
 function createBaseApplyRequest(): ApplyRequest {
-  return { documents: [], dryRun: false, cluster: undefined, noRollout: false };
+  return { documents: [], dryRun: false, cluster: undefined, noRollout: false, confirmed: undefined };
 }
 
 export const ApplyRequest: MessageFns<ApplyRequest> = {
@@ -528,6 +608,9 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
     }
     if (message.noRollout !== false) {
       writer.uint32(32).bool(message.noRollout);
+    }
+    if (message.confirmed !== undefined) {
+      writer.uint32(40).uint32(message.confirmed);
     }
     return writer;
   },
@@ -577,6 +660,14 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
             message.noRollout = reader.bool();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.confirmed = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -598,6 +689,7 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
     message.dryRun = object.dryRun ?? false;
     message.cluster = object.cluster ?? undefined;
     message.noRollout = object.noRollout ?? false;
+    message.confirmed = object.confirmed ?? undefined;
     return message;
   },
 };
@@ -1052,8 +1144,655 @@ export const Applied: MessageFns<Applied> = {
   },
 };
 
+function createBasePlanRequest(): PlanRequest {
+  return { apply: undefined, preview: undefined };
+}
+
+export const PlanRequest: MessageFns<PlanRequest> = {
+  encode(message: PlanRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.apply !== undefined) {
+      ApplyRequest.encode(message.apply, writer.uint32(10).fork()).join();
+    }
+    if (message.preview !== undefined) {
+      StackFilter.encode(message.preview, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PlanRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePlanRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.apply = ApplyRequest.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.preview = StackFilter.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PlanRequest>): PlanRequest {
+    return PlanRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PlanRequest>): PlanRequest {
+    const message = createBasePlanRequest();
+    message.apply = (object.apply !== undefined && object.apply !== null)
+      ? ApplyRequest.fromPartial(object.apply)
+      : undefined;
+    message.preview = (object.preview !== undefined && object.preview !== null)
+      ? StackFilter.fromPartial(object.preview)
+      : undefined;
+    return message;
+  },
+};
+
+function createBasePlanEvent(): PlanEvent {
+  return { body: undefined };
+}
+
+export const PlanEvent: MessageFns<PlanEvent> = {
+  encode(message: PlanEvent, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    switch (message.body?.$case) {
+      case "objects":
+        ApplyResponse.encode(message.body.value, writer.uint32(10).fork()).join();
+        break;
+      case "stacks":
+        StackGroup.encode(message.body.value, writer.uint32(18).fork()).join();
+        break;
+      case "previewing":
+        PreviewProgress.encode(message.body.value, writer.uint32(26).fork()).join();
+        break;
+      case "previews":
+        PreviewGroup.encode(message.body.value, writer.uint32(34).fork()).join();
+        break;
+      case "ids":
+        StackIds.encode(message.body.value, writer.uint32(42).fork()).join();
+        break;
+      case "caveat":
+        writer.uint32(50).string(message.body.value);
+        break;
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PlanEvent {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePlanEvent();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.body = { $case: "objects", value: ApplyResponse.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.body = { $case: "stacks", value: StackGroup.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.body = { $case: "previewing", value: PreviewProgress.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.body = { $case: "previews", value: PreviewGroup.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.body = { $case: "ids", value: StackIds.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.body = { $case: "caveat", value: reader.string() };
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PlanEvent>): PlanEvent {
+    return PlanEvent.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PlanEvent>): PlanEvent {
+    const message = createBasePlanEvent();
+    switch (object.body?.$case) {
+      case "objects": {
+        if (object.body?.value !== undefined && object.body?.value !== null) {
+          message.body = { $case: "objects", value: ApplyResponse.fromPartial(object.body.value) };
+        }
+        break;
+      }
+      case "stacks": {
+        if (object.body?.value !== undefined && object.body?.value !== null) {
+          message.body = { $case: "stacks", value: StackGroup.fromPartial(object.body.value) };
+        }
+        break;
+      }
+      case "previewing": {
+        if (object.body?.value !== undefined && object.body?.value !== null) {
+          message.body = { $case: "previewing", value: PreviewProgress.fromPartial(object.body.value) };
+        }
+        break;
+      }
+      case "previews": {
+        if (object.body?.value !== undefined && object.body?.value !== null) {
+          message.body = { $case: "previews", value: PreviewGroup.fromPartial(object.body.value) };
+        }
+        break;
+      }
+      case "ids": {
+        if (object.body?.value !== undefined && object.body?.value !== null) {
+          message.body = { $case: "ids", value: StackIds.fromPartial(object.body.value) };
+        }
+        break;
+      }
+      case "caveat": {
+        if (object.body?.value !== undefined && object.body?.value !== null) {
+          message.body = { $case: "caveat", value: object.body.value };
+        }
+        break;
+      }
+    }
+    return message;
+  },
+};
+
+function createBaseStackIds(): StackIds {
+  return { ids: [] };
+}
+
+export const StackIds: MessageFns<StackIds> = {
+  encode(message: StackIds, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.ids) {
+      writer.uint32(10).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): StackIds {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStackIds();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.ids.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<StackIds>): StackIds {
+    return StackIds.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<StackIds>): StackIds {
+    const message = createBaseStackIds();
+    message.ids = object.ids?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseStackGroup(): StackGroup {
+  return {
+    set: "",
+    wave: undefined,
+    action: "",
+    revision: undefined,
+    note: undefined,
+    differences: [],
+    moreDifferences: 0,
+  };
+}
+
+export const StackGroup: MessageFns<StackGroup> = {
+  encode(message: StackGroup, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.set !== "") {
+      writer.uint32(10).string(message.set);
+    }
+    if (message.wave !== undefined) {
+      writer.uint32(18).string(message.wave);
+    }
+    if (message.action !== "") {
+      writer.uint32(26).string(message.action);
+    }
+    if (message.revision !== undefined) {
+      writer.uint32(32).uint32(message.revision);
+    }
+    if (message.note !== undefined) {
+      writer.uint32(42).string(message.note);
+    }
+    for (const v of message.differences) {
+      Difference.encode(v!, writer.uint32(50).fork()).join();
+    }
+    if (message.moreDifferences !== 0) {
+      writer.uint32(56).uint32(message.moreDifferences);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): StackGroup {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStackGroup();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.set = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.wave = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.action = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.revision = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.note = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.differences.push(Difference.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.moreDifferences = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<StackGroup>): StackGroup {
+    return StackGroup.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<StackGroup>): StackGroup {
+    const message = createBaseStackGroup();
+    message.set = object.set ?? "";
+    message.wave = object.wave ?? undefined;
+    message.action = object.action ?? "";
+    message.revision = object.revision ?? undefined;
+    message.note = object.note ?? undefined;
+    message.differences = object.differences?.map((e) => Difference.fromPartial(e)) || [];
+    message.moreDifferences = object.moreDifferences ?? 0;
+    return message;
+  },
+};
+
+function createBaseDifference(): Difference {
+  return { path: "", before: undefined, after: undefined };
+}
+
+export const Difference: MessageFns<Difference> = {
+  encode(message: Difference, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.path !== "") {
+      writer.uint32(10).string(message.path);
+    }
+    if (message.before !== undefined) {
+      writer.uint32(18).string(message.before);
+    }
+    if (message.after !== undefined) {
+      writer.uint32(26).string(message.after);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Difference {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDifference();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.path = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.before = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.after = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Difference>): Difference {
+    return Difference.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Difference>): Difference {
+    const message = createBaseDifference();
+    message.path = object.path ?? "";
+    message.before = object.before ?? undefined;
+    message.after = object.after ?? undefined;
+    return message;
+  },
+};
+
+function createBasePreviewProgress(): PreviewProgress {
+  return { done: 0, total: 0 };
+}
+
+export const PreviewProgress: MessageFns<PreviewProgress> = {
+  encode(message: PreviewProgress, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.done !== 0) {
+      writer.uint32(8).uint32(message.done);
+    }
+    if (message.total !== 0) {
+      writer.uint32(16).uint32(message.total);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PreviewProgress {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePreviewProgress();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.done = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.total = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PreviewProgress>): PreviewProgress {
+    return PreviewProgress.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PreviewProgress>): PreviewProgress {
+    const message = createBasePreviewProgress();
+    message.done = object.done ?? 0;
+    message.total = object.total ?? 0;
+    return message;
+  },
+};
+
+function createBasePreviewGroup(): PreviewGroup {
+  return { outcome: "", changes: [], moreChanges: 0, message: undefined };
+}
+
+export const PreviewGroup: MessageFns<PreviewGroup> = {
+  encode(message: PreviewGroup, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.outcome !== "") {
+      writer.uint32(10).string(message.outcome);
+    }
+    for (const v of message.changes) {
+      writer.uint32(18).string(v!);
+    }
+    if (message.moreChanges !== 0) {
+      writer.uint32(24).uint32(message.moreChanges);
+    }
+    if (message.message !== undefined) {
+      writer.uint32(34).string(message.message);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PreviewGroup {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePreviewGroup();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.outcome = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.changes.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.moreChanges = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PreviewGroup>): PreviewGroup {
+    return PreviewGroup.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PreviewGroup>): PreviewGroup {
+    const message = createBasePreviewGroup();
+    message.outcome = object.outcome ?? "";
+    message.changes = object.changes?.map((e) => e) || [];
+    message.moreChanges = object.moreChanges ?? 0;
+    message.message = object.message ?? undefined;
+    return message;
+  },
+};
+
 function createBaseDeleteRequest(): DeleteRequest {
-  return { sets: [], customers: [], mode: undefined, stacks: [], programs: [] };
+  return { sets: [], customers: [], mode: undefined, stacks: [], programs: [], confirmed: undefined };
 }
 
 export const DeleteRequest: MessageFns<DeleteRequest> = {
@@ -1072,6 +1811,9 @@ export const DeleteRequest: MessageFns<DeleteRequest> = {
     }
     for (const v of message.programs) {
       writer.uint32(42).string(v!);
+    }
+    if (message.confirmed !== undefined) {
+      writer.uint32(48).uint32(message.confirmed);
     }
     return writer;
   },
@@ -1129,6 +1871,14 @@ export const DeleteRequest: MessageFns<DeleteRequest> = {
             message.programs.push(reader.string());
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.confirmed = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1151,12 +1901,13 @@ export const DeleteRequest: MessageFns<DeleteRequest> = {
     message.mode = object.mode ?? undefined;
     message.stacks = object.stacks?.map((e) => e) || [];
     message.programs = object.programs?.map((e) => e) || [];
+    message.confirmed = object.confirmed ?? undefined;
     return message;
   },
 };
 
 function createBasePruneRequest(): PruneRequest {
-  return { filter: undefined, mode: undefined };
+  return { filter: undefined, mode: undefined, confirmed: undefined };
 }
 
 export const PruneRequest: MessageFns<PruneRequest> = {
@@ -1166,6 +1917,9 @@ export const PruneRequest: MessageFns<PruneRequest> = {
     }
     if (message.mode !== undefined) {
       writer.uint32(18).string(message.mode);
+    }
+    if (message.confirmed !== undefined) {
+      writer.uint32(24).uint32(message.confirmed);
     }
     return writer;
   },
@@ -1199,6 +1953,14 @@ export const PruneRequest: MessageFns<PruneRequest> = {
             message.mode = reader.string();
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.confirmed = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1220,6 +1982,7 @@ export const PruneRequest: MessageFns<PruneRequest> = {
       ? StackFilter.fromPartial(object.filter)
       : undefined;
     message.mode = object.mode ?? undefined;
+    message.confirmed = object.confirmed ?? undefined;
     return message;
   },
 };
@@ -5599,6 +6362,15 @@ export const FleetDefinition = {
       responseStream: false,
       options: {},
     },
+    /** What that apply would do. It changes nothing of the fleet. */
+    plan: {
+      name: "Plan",
+      requestType: PlanRequest as typeof PlanRequest,
+      requestStream: true,
+      responseType: PlanEvent as typeof PlanEvent,
+      responseStream: true,
+      options: {},
+    },
     delete: {
       name: "Delete",
       requestType: DeleteRequest as typeof DeleteRequest,
@@ -5857,6 +6629,11 @@ export interface FleetServiceImplementation<CallContextExt = {}> {
     request: AsyncIterable<ApplyRequest>,
     context: CallContext & CallContextExt,
   ): Promise<DeepPartial<ApplyResponse>>;
+  /** What that apply would do. It changes nothing of the fleet. */
+  plan(
+    request: AsyncIterable<PlanRequest>,
+    context: CallContext & CallContextExt,
+  ): ServerStreamingMethodResult<DeepPartial<PlanEvent>>;
   delete(request: DeleteRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Removal>>;
   prune(request: PruneRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Removal>>;
   /** How far the stacks of a scope are from done. Callers poll it, which carries a wait over a restart of the hub. */
@@ -5916,6 +6693,11 @@ export interface FleetClient<CallOptionsExt = {}> {
     request: AsyncIterable<DeepPartial<ApplyRequest>>,
     options?: CallOptions & CallOptionsExt,
   ): Promise<ApplyResponse>;
+  /** What that apply would do. It changes nothing of the fleet. */
+  plan(
+    request: AsyncIterable<DeepPartial<PlanRequest>>,
+    options?: CallOptions & CallOptionsExt,
+  ): AsyncIterable<PlanEvent>;
   delete(request: DeepPartial<DeleteRequest>, options?: CallOptions & CallOptionsExt): Promise<Removal>;
   prune(request: DeepPartial<PruneRequest>, options?: CallOptions & CallOptionsExt): Promise<Removal>;
   /** How far the stacks of a scope are from done. Callers poll it, which carries a wait over a restart of the hub. */

@@ -171,6 +171,7 @@ export interface Call {
     | { $case: "unlock"; value: UnlockCall }
     | { $case: "pin"; value: PinCall }
     | { $case: "removeNamespace"; value: RemoveNamespaceCall }
+    | { $case: "preview"; value: PreviewCall }
     | undefined;
 }
 
@@ -204,6 +205,15 @@ export interface PinCall {
  */
 export interface RemoveNamespaceCall {
   name: string;
+}
+
+/**
+ * Pulumi's preview of another intent for a stack that has a state. It writes to no state, cluster or record.
+ * Answers with a Preview (lib/model/preview.ts) as JSON.
+ */
+export interface PreviewCall {
+  uid: string;
+  intentJson: string;
 }
 
 export interface CallCancel {
@@ -1990,6 +2000,9 @@ export const Call: MessageFns<Call> = {
       case "removeNamespace":
         RemoveNamespaceCall.encode(message.request.value, writer.uint32(74).fork()).join();
         break;
+      case "preview":
+        PreviewCall.encode(message.request.value, writer.uint32(82).fork()).join();
+        break;
     }
     return writer;
   },
@@ -2079,6 +2092,14 @@ export const Call: MessageFns<Call> = {
             message.request = { $case: "removeNamespace", value: RemoveNamespaceCall.decode(reader, reader.uint32()) };
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.request = { $case: "preview", value: PreviewCall.decode(reader, reader.uint32()) };
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2138,6 +2159,12 @@ export const Call: MessageFns<Call> = {
       case "removeNamespace": {
         if (object.request?.value !== undefined && object.request?.value !== null) {
           message.request = { $case: "removeNamespace", value: RemoveNamespaceCall.fromPartial(object.request.value) };
+        }
+        break;
+      }
+      case "preview": {
+        if (object.request?.value !== undefined && object.request?.value !== null) {
+          message.request = { $case: "preview", value: PreviewCall.fromPartial(object.request.value) };
         }
         break;
       }
@@ -2453,6 +2480,73 @@ export const RemoveNamespaceCall: MessageFns<RemoveNamespaceCall> = {
   fromPartial(object: DeepPartial<RemoveNamespaceCall>): RemoveNamespaceCall {
     const message = createBaseRemoveNamespaceCall();
     message.name = object.name ?? "";
+    return message;
+  },
+};
+
+function createBasePreviewCall(): PreviewCall {
+  return { uid: "", intentJson: "" };
+}
+
+export const PreviewCall: MessageFns<PreviewCall> = {
+  encode(message: PreviewCall, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.uid !== "") {
+      writer.uint32(10).string(message.uid);
+    }
+    if (message.intentJson !== "") {
+      writer.uint32(18).string(message.intentJson);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PreviewCall {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePreviewCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.uid = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.intentJson = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PreviewCall>): PreviewCall {
+    return PreviewCall.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PreviewCall>): PreviewCall {
+    const message = createBasePreviewCall();
+    message.uid = object.uid ?? "";
+    message.intentJson = object.intentJson ?? "";
     return message;
   },
 };
