@@ -29,7 +29,7 @@ function scopeOf(applied: Applied[], generation: number): Scope {
   const awaited = changed.length > 0 ? changed : applied;
   const names = awaited.filter(({ kind }) => kind === "Customer").map(({ name }) => name);
   return Scope.fromPartial({
-    sets: [...new Set([...awaited.flatMap(({ set }) => set ?? []), ...unpinned])],
+    sets: [...new Set([...awaited.flatMap(({ set, isHeld }) => (isHeld ? [] : (set ?? []))), ...unpinned])],
     unpinned,
     filters: names.length > 0 ? [{ customers: names }] : [],
     touchedSince: changed.length > 0 ? generation : 0,

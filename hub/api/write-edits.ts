@@ -46,6 +46,8 @@ export async function writeSetEdit(
   const stored = writeSet(change, before, newest, after, pinning, noRollout ? "held" : "applied");
   const state = (await store.get(progress, former?.name ?? after.name))?.value;
   const digest = pinning.error === undefined ? contentDigest({ ...after, pins: pinning.pins }) : undefined;
+  const notStarted =
+    digest === undefined ? undefined : whyNotStarted(stored, digest, state?.setBorn === after.born ? state : undefined);
   const applied = {
     kind: clusterOfSet(after.name) === undefined ? "StackSet" : "Stack",
     name: displayName(after.name),
@@ -53,7 +55,8 @@ export async function writeSetEdit(
     action: actionOf(before, stored !== before?.value, replaces),
     revision: stored.revision?.generation === change.generation ? stored.revision.number : undefined,
     sourceError: stored.sourceError,
-    notStarted: digest && whyNotStarted(stored, digest, state?.setBorn === after.born ? state : undefined)?.message,
+    notStarted: notStarted?.message,
+    isHeld: notStarted && !notStarted.hasFailed,
   };
   const { name: set, born: setBorn, namespace, spec } = after;
   const revision =

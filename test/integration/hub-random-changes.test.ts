@@ -220,6 +220,11 @@ class Scenario {
     // Unlike a wait, this outlasts a stall whose mending is yet to be planned.
     await eventually(async () => {
       const progress = await fleet.api.getProgress({ filters: [{}] });
+      // No mending reaches a failed stack that has left its rollout, so that takes a person's word.
+      for (const { set } of progress.rollouts.filter(({ blockedBy }) =>
+        blockedBy?.includes("since been pinned, retired"),
+      ))
+        await fleet.api.resumeRollout({ set, actor: "tester" });
       assert.equal(progress.state, "done", JSON.stringify(progress));
     });
     const wanted = this.#wanted();

@@ -79,7 +79,11 @@ export interface Applied {
     | string
     | undefined;
   /** A sentence on why the set's newest revision is not being rolled out, where that is so. */
-  notStarted?: string | undefined;
+  notStarted?:
+    | string
+    | undefined;
+  /** That revision only waits for StartRollout, so the scope leaves the set out. */
+  isHeld?: boolean | undefined;
 }
 
 export interface PlanRequest {
@@ -1018,6 +1022,7 @@ function createBaseApplied(): Applied {
     sourceError: undefined,
     set: undefined,
     notStarted: undefined,
+    isHeld: undefined,
   };
 }
 
@@ -1043,6 +1048,9 @@ export const Applied: MessageFns<Applied> = {
     }
     if (message.notStarted !== undefined) {
       writer.uint32(58).string(message.notStarted);
+    }
+    if (message.isHeld !== undefined) {
+      writer.uint32(64).bool(message.isHeld);
     }
     return writer;
   },
@@ -1116,6 +1124,14 @@ export const Applied: MessageFns<Applied> = {
             message.notStarted = reader.string();
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.isHeld = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1140,6 +1156,7 @@ export const Applied: MessageFns<Applied> = {
     message.sourceError = object.sourceError ?? undefined;
     message.set = object.set ?? undefined;
     message.notStarted = object.notStarted ?? undefined;
+    message.isHeld = object.isHeld ?? undefined;
     return message;
   },
 };
