@@ -2,7 +2,7 @@
 import { formatDuration } from "../../lib/model/duration.ts";
 import { conditionOf, queuedSlot } from "../plan/condition.ts";
 import { displayName } from "../plan/ids.ts";
-import { LANES, type Stack } from "../plan/stack.ts";
+import { slotsOf, type Stack } from "../plan/stack.ts";
 import { isReachable } from "../rollout/presence.ts";
 import {
   count,
@@ -167,7 +167,7 @@ async function rootOf(inquiry: Inquiry, groups: Group[]): Promise<string> {
 }
 
 async function stackClause(inquiry: Inquiry, stack: Stack): Promise<string> {
-  const slots = LANES.flatMap((lane) => stack.slots[lane] ?? []);
+  const slots = slotsOf(stack);
   const closedUntilMs = slots.find((slot) => slot.closedUntilMs)?.closedUntilMs;
   if (closedUntilMs !== undefined)
     return `${stack.id} is outside its windows until ${new Date(closedUntilMs).toISOString()}`;

@@ -1,7 +1,7 @@
 import { formatDuration } from "../../lib/model/duration.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Health, Phase, Reason } from "../../lib/model/report.ts";
-import { currentReport, LANES, type Cause, type Slot, type Stack } from "./stack.ts";
+import { currentReport, LANES, slotsOf, type Cause, type Slot, type Stack } from "./stack.ts";
 
 export interface Condition {
   phase: Phase;
@@ -101,13 +101,13 @@ export function isUnsettled(stack: Stack): boolean {
 }
 
 /** Whether a release is waiting to hear how its current intent turns out. */
-function isOnTrial({ slots }: Stack): boolean {
-  return LANES.some((lane) => slots[lane]?.state === "released");
+function isOnTrial(stack: Stack): boolean {
+  return slotsOf(stack).some(({ state }) => state === "released");
 }
 
 /** The slot of a change that is on its way to the stack; the rollout's if there are two. */
 export function queuedSlot(stack: Stack): Slot | undefined {
-  return LANES.map((lane) => stack.slots[lane]).find((slot) => slot?.state === "pending" && !isPinnedOff(stack, slot));
+  return slotsOf(stack).find((slot) => slot.state === "pending" && !isPinnedOff(stack, slot));
 }
 
 export function isPinnedOff({ pinnedRevision }: Stack, { revision }: Slot): boolean {

@@ -1,7 +1,7 @@
 // How a stack's slots stand, and how they follow from what its agent reports.
 import { denialOf, failureOf, hasSucceeded, healthOf, isPinnedOff, passesByItself } from "./condition.ts";
 import { withHealthNoted } from "./revision-trail.ts";
-import { currentReport, LANES, type Lane, type Slot, type Stack } from "./stack.ts";
+import { currentReport, LANES, slotsOf, type Lane, type Slot, type Stack } from "./stack.ts";
 
 /** Of a `pin` that moves a stack. No policy can name it, and it is under no limit. */
 export const HOT_FIX_WAVE = "(hot-fix)";
@@ -74,8 +74,8 @@ function hasStopped(state: SlotState): boolean {
 function troubleOf(stack: Stack, slot: Slot, state: SlotState): Trouble {
   if (!slot.hasFailed && !hasStopped(state)) return "none";
   if (state === "pinned") return "failed";
-  const isFixQueued = Object.values(stack.slots).some(
-    (each) => each?.state === "pending" && each.hasFailed && !isPinnedOff(stack, each),
+  const isFixQueued = slotsOf(stack).some(
+    (each) => each.state === "pending" && each.hasFailed && !isPinnedOff(stack, each),
   );
   const isFailing = hasStopped(state) || (state === "ready" && failureOf(stack) !== undefined);
   return isFailing && !isFixQueued ? "failed" : "mending";

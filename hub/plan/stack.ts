@@ -143,6 +143,11 @@ export function subjectOf(stack: Stack): string {
   return stack.customer ?? stack.cluster ?? "";
 }
 
+/** The rollout's first. */
+export function slotsOf({ slots }: Stack): Slot[] {
+  return LANES.flatMap((lane) => slots[lane] ?? []);
+}
+
 export function revisionsUsedBy(stack: Stack): number[] {
   const { released, slots, revision, healthyRevision, earlierRevisions = [], pinnedRevision } = stack;
   const ofIntents = [released, slots.rollout, slots.inputs].map((user) => user?.revision);

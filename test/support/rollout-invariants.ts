@@ -46,7 +46,9 @@ export function watchInvariants(world: RolloutWorld, set: string) {
         );
       if (isHealthyIn(after) && !(before && isHealthyIn(before))) {
         assert.equal(outcomeOf(after), "healthy", `invariant 4: ${after.id} passed on no report of its exact intent`);
-        healthySince.set(after.uid, world.redis.nowMs);
+        // A job may have decided already to pass the wave without a failed stack that recovers just then.
+        const mayBeOverlooked = world.jobs > 0 && before?.slots.rollout?.hasFailed;
+        healthySince.set(after.uid, mayBeOverlooked ? 0 : world.redis.nowMs);
       }
       if (after.released?.serial === before?.released?.serial) continue;
       assert.ok(before, `${after.id} was released with no turn`);
@@ -60,7 +62,7 @@ export function watchInvariants(world: RolloutWorld, set: string) {
         slot.isUrgent ?? world.redis.hash("fleet:doc:freeze").size === 0,
         `${after.id} was released in a freeze`,
       );
-      const isChange = before.released && before.released.digest !== after.released?.digest && !slot.isUrgent;
+      const isChange = before.released && before.released.digest !== after.released.digest && !slot.isUrgent;
       const { nowMs } = world.redis;
       if (isChange)
         assert.equal(

@@ -70,7 +70,10 @@ export class RolloutWorld {
       store,
       sealer: new Sealer(Buffer.alloc(32)),
       wakeSet,
-      wakeAllSets: () => Promise.resolve(this.#wakeAll()),
+      wakeAllSets: () => {
+        this.#wakeAll();
+        return Promise.resolve();
+      },
       wakeSetAfter: (name: string, delayMs: number) =>
         Promise.resolve(void this.timers.set(name, this.redis.nowMs + delayMs)),
     } as Hub;
@@ -105,7 +108,8 @@ export class RolloutWorld {
     const record = { name, region: name.replace(/\d+$/, ""), labels: {}, cordoned: false };
     await changeFleet(this.hub.store, ({ transaction, note }) => {
       transaction.write(clusters, name, undefined, { ...record, certificateSerial: "", certificateExpiresAt: "" });
-      return Promise.resolve(note("cluster", name));
+      note("cluster", name);
+      return Promise.resolve();
     });
     await this.connect(name);
   }
@@ -237,7 +241,10 @@ export class RolloutWorld {
 
   /** Lets every run succeed, also those that this leads to. */
   async finishAll() {
-    for (await this.settle(); this.running.length > 0; await this.settle())
+    for (;;) {
+      await this.settle();
+      if (this.running.length === 0) return;
       for (const held of this.running) this.succeed(held);
+    }
   }
 }

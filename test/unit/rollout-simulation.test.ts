@@ -126,14 +126,13 @@ class Run {
   async #cutIn() {
     this.#isCuttingIn = true;
     try {
-      const action = this.#pick([
+      await this.#pick([
         () => this.#agentStep(),
         () => this.#agentStep(),
         () => this.#change(),
         () => this.#order(),
-        undefined,
-      ]);
-      await (action ? action() : this.#do("the job dies", () => Promise.reject(new Crash(Crash.name))));
+        () => this.#do("the job dies", () => Promise.reject(new Crash(Crash.name))),
+      ])();
     } finally {
       this.#isCuttingIn = false;
     }
