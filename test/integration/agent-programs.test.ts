@@ -191,8 +191,10 @@ describe("programs", { concurrency: 2 }, () => {
     // Node 24 spends a minute on colouring a trace through the SDK. This error tells whether it is asked to.
     const program = `const error = new Error("no plan for acme");
       const inspect = (_depth: number, { colors }: { colors: boolean }): unknown => (colors ? "in colour" : error.stack);
-      if (!require("@pulumi/pulumi").runtime.isDryRun()) throw Object.assign(error, { [Symbol.for("nodejs.util.inspect.custom")]: inspect });`;
-    const stack = stackOf("throws", { "index.ts": `type Unused = 1;\n\n${program}` });
+      if (!runtime.isDryRun()) throw Object.assign(error, { [Symbol.for("nodejs.util.inspect.custom")]: inspect });`;
+    const stack = stackOf("throws", {
+      "index.ts": `type Unused = 1;\nimport { runtime } from "@pulumi/pulumi";\n${program}`,
+    });
     const message = await stall(stack, "UpdateFailed");
     assert.match(message, /^Error: no plan for acme\n +at .*\(index\.ts:3:15\)$/);
     assert.equal(stack.report!.deployed, true);
