@@ -1,7 +1,12 @@
+import dns from "node:dns";
 import { once } from "node:events";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
+import type { LookupFunction } from "node:net";
 import { formatDuration } from "../../lib/model/duration.ts";
+
+/** The agent's resolver is down, or the agent is out of sockets or memory. */
+const OWN_FAULTS = ["EAI_AGAIN", "EMFILE", "ENFILE", "ENOBUFS", "ENOMEM"];
 
 export interface GetOptions {
   timeoutMs: number;
@@ -10,17 +15,27 @@ export interface GetOptions {
   signal: AbortSignal;
 }
 
-/** `fault` holds no part of the URL, which may be a secret. */
-export type Answer = { status: number; body: string } | { fault: string };
+/** `fault` holds no part of the URL, which may be a secret. If `isOwn`, it says nothing about the server. */
+export type Answer = { status: number; body: string } | { fault: string; isOwn?: boolean };
 
 /** One GET on a connection of its own, as a new visitor would make it. It follows no redirect, and never rejects. */
 export async function get(url: URL, { timeoutMs, maxBytes, signal }: GetOptions): Promise<Answer> {
   const timeout = AbortSignal.timeout(timeoutMs);
   let request: http.ClientRequest | undefined;
+  // Node resolves only a few names at a time, so one slow name can use up the time of all others.
+  const name = { isPending: false };
+  const lookup: LookupFunction = (hostname, options, answer) => {
+    name.isPending = true;
+    dns.lookup(hostname, options, (...result) => {
+      name.isPending = false;
+      answer(...result);
+    });
+  };
   try {
     signal.throwIfAborted();
     const options = {
       agent: false,
+      lookup,
       headers: { "user-agent": "stackfleet" },
       signal: AbortSignal.any([signal, timeout]),
     };
@@ -38,8 +53,12 @@ export async function get(url: URL, { timeoutMs, maxBytes, signal }: GetOptions)
     }
     return { status, body: Buffer.concat(chunks).toString() };
   } catch (error) {
-    if (timeout.aborted) return { fault: `no answer within ${formatDuration(timeoutMs)}` };
-    return { fault: error instanceof Error && "code" in error ? String(error.code) : "the request failed" };
+    if (timeout.aborted) {
+      const what = name.isPending ? "its name was not resolved" : "no answer";
+      return { fault: `${what} within ${formatDuration(timeoutMs)}`, isOwn: name.isPending };
+    }
+    const fault = error instanceof Error && "code" in error ? String(error.code) : "the request failed";
+    return { fault, isOwn: OWN_FAULTS.includes(fault) };
   } finally {
     request?.destroy();
   }

@@ -42,7 +42,11 @@ export async function tryHttp(
   signal: AbortSignal,
 ): Promise<Outcome> {
   const answer = await get(url, { timeoutMs: TIMEOUT_MS, signal });
-  if ("fault" in answer) return { result: "absent", message: `The HTTP check of ${shown} failed: ${answer.fault}.` };
+  if ("fault" in answer) {
+    return answer.isOwn
+      ? { result: "unknown", message: `The HTTP check of ${shown} cannot be tried: ${answer.fault}.` }
+      : { result: "absent", message: `The HTTP check of ${shown} failed: ${answer.fault}.` };
+  }
   const { status } = answer;
   if (wanted === undefined ? status >= 200 && status < 300 : status === wanted) return { result: "passed" };
   const hint = status >= 300 && status < 400 ? " Redirects are not followed." : "";

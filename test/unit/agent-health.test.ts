@@ -1,5 +1,6 @@
 // The scheduler and its disk, the checks and their HTTP are real. SIMULATED: Pulumi, Prometheus and the API server.
 import assert from "node:assert/strict";
+import dns from "node:dns";
 import { once } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -152,6 +153,25 @@ describe("an HTTP check", () => {
       await stack.turns("unhealthy", output === "constructor" ? /has no such output/ : /not an http or https URL/);
     }
     assert.doesNotMatch(JSON.stringify(reports), /canary/);
+  });
+
+  // SIMULATED: the resolver.
+  it("does not blame the stack for the agent's resolver, but does for a name that does not exist", async (t) => {
+    let code: string | undefined;
+    t.mock.method(dns, "lookup", (_name: string, _options: object, answer: (error: Error) => void) => {
+      if (code) setImmediate(answer, Object.assign(new Error("refused"), { code }));
+    });
+    const url = "http://shop.test/";
+    const unresolved = await get(new URL(url), { timeoutMs: 20, signal: t.signal });
+    assert.match(JSON.stringify(unresolved), /its name was not resolved within .*"isOwn":true/);
+
+    code = "EAI_AGAIN";
+    const { stack } = await start(t, { masked: { url } });
+    stack.assignment.checks = [{ http: { output: "url" }, interval: "50ms", failureThreshold: 1 }];
+    await stack.deploy();
+    assert.equal((await stack.turns("checking", /cannot be tried: EAI_AGAIN/)).lapses, 0);
+    code = "ENOTFOUND";
+    await stack.turns("unhealthy", /failed: ENOTFOUND/);
   });
 
   it("gives up on a silent server, and does not wait for a body", async (t) => {
