@@ -136,6 +136,25 @@ describe("a plan", () => {
     ]);
   });
 
+  it("holds a new set back, and the apply's wait is then only for its customers' other stacks", async (test) => {
+    const fleet = await start(test);
+    const manifests = [paid("acme", ["eu"]), shop({}, { rollout: { trigger: "manual" } })];
+    const { groups } = await plan(fleet, manifests);
+    assert.ok(groups.some(({ action }) => action === "hold"));
+    const waitedFor = async (...applied: object[]) => {
+      const { state, total } = await fleet.outcome(await fleet.apply(...applied));
+      return [state, total];
+    };
+    assert.deepEqual(await waitedFor(...manifests), ["done", 0]);
+    await fleet.deploy(pinnedSet("mail"));
+    assert.deepEqual(await waitedFor(...manifests), ["done", 1]);
+
+    await fleet.api.startRollout({ set: "shop", actor: "ann" });
+    await fleet.done();
+    const later = [paid("bolt", ["eu"]), shop({ image: 2 }, { rollout: { trigger: "manual" } })];
+    assert.deepEqual(await waitedFor(...later), ["done", 2]);
+  });
+
   it("stores nothing, shows no secret, and has apply's problems and the hub's refusals", async (test) => {
     const fleet = await start(test);
     await fleet.api.setSecret({ name: "key", value: "canary-fleet" });
