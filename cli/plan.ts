@@ -2,13 +2,14 @@ import type { Command } from "commander";
 import { FleetError } from "../lib/model/errors.ts";
 import { withHub } from "./client/hub.ts";
 import type { Plan } from "./client/read-plan.ts";
-import { filterOptions, stackFilterOf, type FilterFlags } from "./filters.ts";
+import { filterOptions, FILTERS, stackFilterOf, type FilterFlags } from "./filters.ts";
 import { addInputFlags, examples, outputOption, type GlobalFlags, type InputFlags } from "./flags.ts";
 import { nameOf, noteNotStarted } from "./output/applied.ts";
 import { isDataFormat, printData, type Format } from "./output/data.ts";
 import { countOf } from "./output/table.ts";
-import { writeLines } from "./output/terminal.ts";
+import { printWarning, writeLines } from "./output/terminal.ts";
 
+const INCOMPLETE = 1;
 const DIFFERENCES_FOUND = 6;
 
 interface PlanFlags extends GlobalFlags, InputFlags, Omit<FilterFlags, "cluster"> {
@@ -50,20 +51,25 @@ async function showPlan(flags: PlanFlags): Promise<void> {
     import("./output/plan.ts"),
   ]);
   const manifests = await readValidManifests(flags);
-  const filter = preview ? stackFilterOf({ ...flags, cluster: undefined }) : undefined;
+  const filters: FilterFlags = { ...flags, cluster: undefined };
+  const filter = preview ? stackFilterOf(filters) : undefined;
   const plan = await withHub(context, (hub) => readPlan(hub, manifests, flags, filter));
+  const gaps = gapsIn(plan);
   // Before the output, whose reader may leave early.
-  if (exitCode && plan.objects.some(({ action }) => action !== "unchanged")) process.exitCode = DIFFERENCES_FOUND;
+  if (gaps.length > 0) process.exitCode = INCOMPLETE;
+  else if (exitCode && plan.objects.some(({ action }) => action !== "unchanged")) process.exitCode = DIFFERENCES_FOUND;
   await (isDataFormat(output) ? printData(output, planData(plan)) : writeLines(formatPlan(plan, output === "wide")));
   noteNotStarted(plan.objects);
-  refuseIfIncomplete(plan);
+  if (FILTERS.some((name) => filters[name]) && plan.stacks.length > 0 && plan.previews.length === 0)
+    printWarning("Nothing was previewed, since no stack that would run matches the filters.");
+  if (gaps.length > 0) throw new FleetError("failed", gaps.join("\n"));
 }
 
-function refuseIfIncomplete({ objects, previews }: Plan): void {
+function gapsIn({ objects, previews }: Plan): string[] {
   const gaps = objects.flatMap((each) =>
     each.sourceError === undefined ? [] : `The plan has no revision of ${nameOf(each)}: ${each.sourceError}`,
   );
   const failed = previews.flatMap(({ outcome, ids }) => (outcome === "failed" ? ids : [])).length;
   if (failed > 0) gaps.push(`The preview of ${countOf(failed, "stack")} failed.`);
-  if (gaps.length > 0) throw new FleetError("failed", gaps.join("\n"));
+  return gaps;
 }

@@ -193,6 +193,15 @@ it("plans, applies a commit with no rollout, and asks before it removes many sta
     ...["", "Plan: 0 to add, 12 to change, 0 to retire."],
   ]);
 
+  assert.match((await exits(0, "plan -f shop.json --region ue")).stderr, /^warning: Nothing was previewed/);
+  const unread = execa(process.execPath, [entryPoint("cli/main"), "plan", "-f", "-", "--customer", "c0"], {
+    env: { ...env, STACKFLEET_CONTEXT: "" },
+    input: JSON.stringify(pinnedSet("shop", { config: { fail: true } })),
+    reject: false,
+  });
+  unread.stdout.destroy();
+  assert.equal((await unread).exitCode, 1, "a preview has failed, though nobody reads the plan");
+
   const commit = "b".repeat(40);
   const { stderr } = await exits(0, `apply -f shop.json --commit shop=${commit} --no-rollout`);
   assert.equal(stderr, 'set/shop: Revision 2 waits for "stackfleet rollout start shop".');
