@@ -21,6 +21,7 @@ import { UNKNOWN_OUTPUT, type StackChange } from "./plan-stack-changes.ts";
 const CALLS_PER_CLUSTER = 2;
 /** It includes the wait for a run under way, and for the previews of other plans. */
 const PREVIEW_TIMEOUT_MS = 15 * 60_000;
+const CONNECTION_POLL_MS = 1000;
 /** Each one's intent is in memory until its turn. */
 const MAX_PREVIEWS = 10_000;
 const MAX_CHANGES = 200;
@@ -98,18 +99,34 @@ export class Previews {
   async #preview({ site, uid, intent }: Wanted, signal: AbortSignal): Promise<Describe<PreviewGroup>> {
     const { store, bus } = this.#hub;
     const cluster = site.cluster.name;
-    const [link, now] = await Promise.all([store.get(connections, cluster), store.now()]);
-    if (!isConnected(link?.value, now)) return outcome("skipped", `The agent of cluster ${cluster} is not connected.`);
+    if (!(await this.#isConnected(cluster)))
+      return outcome("skipped", `The agent of cluster ${cluster} is not connected.`);
     const archive = blobOf(intent.source);
     if (archive !== undefined) await lend(store, archive, cluster, PREVIEW_TIMEOUT_MS);
     const request = { $case: "preview", value: { uid, intentJson: JSON.stringify(intent) } } as const;
+    // A call hears nothing of an agent that goes away, and would last until its timeout.
+    const gone = new AbortController();
+    const look = async (): Promise<void> => {
+      if (!(await this.#isConnected(cluster).catch(() => true))) gone.abort();
+    };
+    const timer = setInterval(() => void look(), CONNECTION_POLL_MS);
     try {
-      const answer = await textOf(callAgent(bus, cluster, { timeoutMs: PREVIEW_TIMEOUT_MS, request }, signal));
+      const call = { timeoutMs: PREVIEW_TIMEOUT_MS, request };
+      const answer = await textOf(callAgent(bus, cluster, call, AbortSignal.any([signal, gone.signal])));
       return describePreview(JSON.parse(answer) as Preview);
     } catch (error) {
       if (error instanceof FleetError) return outcome("failed", error.message);
+      if (gone.signal.aborted) return outcome("failed", `The agent of cluster ${cluster} has disconnected.`);
       throw error;
+    } finally {
+      clearInterval(timer);
     }
+  }
+
+  async #isConnected(cluster: string): Promise<boolean> {
+    const { store } = this.#hub;
+    const [link, now] = await Promise.all([store.get(connections, cluster), store.now()]);
+    return isConnected(link?.value, now);
   }
 }
 

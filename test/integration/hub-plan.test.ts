@@ -255,6 +255,16 @@ describe("a preview", () => {
     assert.equal(fleet.world.previews.length, 5);
   });
 
+  it("ends when its agent goes away", async (test) => {
+    const fleet = await deployed(test);
+    fleet.world.hold("shop/acme/eu");
+    const preview = { customers: ["acme"], regions: ["eu"] };
+    const planning = plan(fleet, [shop({ web: 2 })], { preview, signal: AbortSignal.timeout(120_000) });
+    await eventually(() => assert.equal(fleet.world.previewing.size, 1));
+    await fleet.stopAgent("eu1");
+    assert.deepEqual((await planning).outcomes, ["shop/acme/eu; failed; The agent of cluster eu1 has disconnected."]);
+  });
+
   it("lets only the clusters that preview a new folder download it (invariant 6)", async (test) => {
     const fleet = await deployed(test);
     const digest = await uploadBlob(fleet.main.blobs, Buffer.from("an archive"), test.signal);
