@@ -43,7 +43,7 @@ export function orderStart(situation: Situation, wanted: Beginning, by: string):
 export function orderUndo(situation: Situation, scope: RolloutScope, { by, revision }: Order): Obeyed {
   const undone = lastStarted(situation.state);
   if (!undone)
-    throw new FleetError("invalid", `Set ${situation.set.name} has had no rollout, so there is none to undo.`);
+    throw new FleetError("failed", `Set ${situation.set.name} has had no rollout, so there is none to undo.`);
   if (revision !== undefined && revision !== undone.revision)
     throw new FleetError(
       "failed",
