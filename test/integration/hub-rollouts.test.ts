@@ -43,7 +43,7 @@ describe("a rollout", { concurrency: true }, () => {
   it("ends a soak by its timer alone, also one that began under a hub that has gone", async (test) => {
     const fleet = await deployed(test);
     await fleet.apply(shop(2, { soak: "8s" }));
-    const { waves } = await reaches(fleet, "Soaking");
+    await reaches(fleet, "Soaking");
     await fleet.restartHub();
     const sweeps = new Queue("sweeps", {
       connection: { url: redis.url },
@@ -51,8 +51,8 @@ describe("a rollout", { concurrency: true }, () => {
     });
     await sweeps.pause().finally(() => sweeps.close());
     const { finishedAt } = await reaches(fleet, "Succeeded");
-    const [, us] = await fleet.stacks();
-    assert.ok(us!.reportedAt! >= waves[0]!.soakEndsAt!);
+    const [eu, us] = await fleet.stacks();
+    assert.ok(Date.parse(us!.reportedAt!) - Date.parse(eu!.reportedAt!) >= 8000);
     assert.ok(Date.parse(finishedAt!) - Date.parse(us!.reportedAt!) >= 8000);
   });
 
