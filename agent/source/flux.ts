@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { KubeError, resourcePath } from "../../lib/kube/client.ts";
+import { KubeError } from "../../lib/kube/client.ts";
+import { findKind, objectPath } from "../../lib/kube/discovery.ts";
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
 import type { FluxRef } from "../../lib/model/source.ts";
 import { backoffMs, pause } from "../../lib/platform/backoff.ts";
@@ -71,11 +72,8 @@ function nameOf({ kind, name }: FluxRef, { namespace }: Cluster): string {
 }
 
 async function readObject({ apiVersion, kind, name }: FluxRef, { kube, namespace, signal }: Cluster): Promise<unknown> {
-  type Discovery = { resources: { name: string; kind: string }[] };
-  const served = await kube.getIfPresent<Discovery>(`/apis/${apiVersion}`, signal);
-  // A subresource, such as `gitrepositories/status`, has the same kind.
-  const plural = served?.resources.find((resource) => resource.kind === kind && !resource.name.includes("/"))?.name;
-  if (plural !== undefined) return kube.getIfPresent(resourcePath(apiVersion, plural, namespace, name), signal);
+  const served = await findKind(kube, { apiVersion, kind }, signal);
+  if (served) return kube.getIfPresent(objectPath({ apiVersion, kind, namespace, name }, served), signal);
   const fix = "Install Flux's source controller, or correct fluxSource.sourceRef.";
   throw new FleetError("not-found", `The cluster has no kind ${kind} in ${apiVersion}. ${fix}`);
 }
