@@ -1,6 +1,6 @@
 // A program: the `pulumi-language-nodejs` plugin, for a plain `pulumi up`. The CLI starts it and reads its port.
 import { runProcess } from "../../lib/platform/process.ts";
-import { startProbeRelay } from "./probe-relay.ts";
+import { startProbeRelay } from "../../lib/platform/probe-relay.ts";
 import { startLanguageHost, type Launch } from "./server.ts";
 
 const PARENT_CHECK_MS = 1000;

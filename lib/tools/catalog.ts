@@ -60,6 +60,14 @@ export const catalog = {
     minimum: { version: "1.30.0", args: ["version", "--client"] },
     sources: [condaPackage("kubernetes-client")],
   },
+  helm: {
+    title: "Helm",
+    version: "4.2.0",
+    executables: { helm: ["helm"] },
+    // From this one on, Helm has both client-side and server-side apply.
+    minimum: { version: "4.0.0", args: ["version", "--short"] },
+    sources: [condaPackage("kubernetes-helm")],
+  },
   pulumi: {
     title: "the Pulumi CLI",
     version: PULUMI,

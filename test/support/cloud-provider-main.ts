@@ -9,7 +9,7 @@ import { Server, ServerCredentials, type handleUnaryCall } from "@grpc/grpc-js";
 import plugin from "@pulumi/pulumi/proto/plugin_pb.js";
 import providerService from "@pulumi/pulumi/proto/provider_grpc_pb.js";
 import provider from "@pulumi/pulumi/proto/provider_pb.js";
-import { startProbeRelay } from "../../agent/host/probe-relay.ts";
+import { startProbeRelay } from "../../lib/platform/probe-relay.ts";
 
 const load = createRequire(import.meta.url);
 const { Struct } = load("google-protobuf/google/protobuf/struct_pb") as {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { describe, it } from "node:test";
-import { withProbePath } from "../../agent/host/probe-relay.ts";
+import { withProbePath } from "../../lib/platform/probe-relay.ts";
 
 const frame = (type: number, payload: number[]) => [0, 0, payload.length, type, 4, 0, 0, 0, 1, ...payload];
 const opening = [...Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), ...frame(4, [])];
