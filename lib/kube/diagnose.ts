@@ -1,4 +1,5 @@
 import { resourcePath, type KubeClient } from "./client.ts";
+import { listAll } from "./list.ts";
 import { findingAmong, type Pod } from "./pod-faults.ts";
 import { countsOf, heldBack, isObserved, readinessOf, type Readiness } from "./readiness.ts";
 import {
@@ -9,8 +10,6 @@ import {
   type Workload,
   type WorkloadKind,
 } from "./workload.ts";
-
-const PAGE_SIZE = 250;
 
 interface ReplicaSet {
   metadata: Pod["metadata"] & { uid: string; annotations?: Record<string, string> };
@@ -36,24 +35,16 @@ export async function diagnose(
 }
 
 /** Without the pods that a rollout is replacing: a fix must not be blamed for what it fixes. */
-async function currentPods(
+export async function currentPods(
   kube: KubeClient,
   kind: WorkloadKind,
   workload: Workload,
   signal: AbortSignal,
 ): Promise<Pod[]> {
   const { uid, namespace, annotations = {} } = workload.metadata;
-  const list = async <Item>(apiVersion: string, plural: string): Promise<Item[]> => {
-    const items: Item[] = [];
-    const query = { labelSelector: selectorText(workload.spec.selector), limit: String(PAGE_SIZE), continue: "" };
-    do {
-      const path = `${resourcePath(apiVersion, plural, namespace)}?${new URLSearchParams(query).toString()}`;
-      const page = await kube.request<{ items: Item[]; metadata: { continue?: string } }>("GET", path, { signal });
-      items.push(...page.items);
-      query.continue = page.metadata.continue ?? "";
-    } while (query.continue);
-    return items;
-  };
+  const labelSelector = selectorText(workload.spec.selector);
+  const list = <Item>(apiVersion: string, plural: string): Promise<Item[]> =>
+    listAll(kube, resourcePath(apiVersion, plural, namespace), { labelSelector }, signal);
   const keepsOldPods = heldBack(workload) > 0;
   const pods = await list<Pod>("v1", "pods");
 

@@ -28,12 +28,14 @@ interface ContainerStatus {
 export interface Pod {
   metadata: {
     name: string;
+    uid?: string;
     labels?: Record<string, string>;
     ownerReferences?: { uid: string }[];
     deletionTimestamp?: string;
   };
   status?: {
     phase?: string;
+    reason?: string;
     conditions?: Condition[];
     initContainerStatuses?: ContainerStatus[];
     containerStatuses?: ContainerStatus[];
@@ -67,8 +69,23 @@ export function findingAmong(pods: Pod[], wanted: number): PodFinding | undefine
   return undefined;
 }
 
+/** For pods that are meant to end, as a Job's are. */
+export function failedContainerAmong(pods: Pod[]): string | undefined {
+  return pods.flatMap(({ metadata, status }) =>
+    containersIn(status).flatMap(({ name, state }) =>
+      state?.terminated?.exitCode
+        ? `container ${name} of pod ${metadata.name} ended with ${describeExit(state.terminated)}`
+        : [],
+    ),
+  )[0];
+}
+
+function containersIn(status: Pod["status"]): ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+}
+
 function faultsOf({ metadata, status }: Pod): string[] {
-  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])].flatMap((container) => {
+  return containersIn(status).flatMap((container) => {
     const { waiting: { reason = "", message } = {}, terminated } = container.state ?? {};
     const subject = `container ${container.name} of pod ${metadata.name}`;
     // A kubelet may show a container that waits to be restarted as terminated.

@@ -1,11 +1,12 @@
 // Whether a workload is ready, by its own status. No I/O.
+import { UNOBSERVED } from "./conditions.ts";
 import type { Workload, WorkloadKind } from "./workload.ts";
 
 /** `cause` has no counts in it, so it stays the same while pods come and go. */
 export type Readiness = { state: "ready" } | { state: "progressing" | "failing"; cause: string };
 
 export function readinessOf(kind: WorkloadKind, workload: Workload): Readiness {
-  if (!isObserved(workload)) return { state: "progressing", cause: "its controller has not seen the latest change" };
+  if (!isObserved(workload)) return { state: "progressing", cause: UNOBSERVED };
   const { wanted, updated, outdated, available } = countsOf(kind, workload);
   const isRolling = updated < wanted - heldBack(workload) || (outdated > 0 && heldBack(workload) === 0);
   if (!isRolling && available >= wanted) return { state: "ready" };
