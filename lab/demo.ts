@@ -8,7 +8,7 @@ import { FleetError } from "../lib/model/errors.ts";
 import { packageRoot } from "../lib/platform/installation.ts";
 import { cliCommand } from "./cli-runner.ts";
 import { down, up, type LabOptions } from "./lifecycle.ts";
-import { quote } from "./quote.ts";
+import { quote } from "../lib/platform/quote.ts";
 import type { LabRequest } from "./request.ts";
 import type { Lab } from "./state.ts";
 

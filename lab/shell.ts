@@ -2,22 +2,25 @@
 import path from "node:path";
 import { readHubContext } from "../lib/platform/client-config.ts";
 import { writeFileDurably } from "../lib/platform/files.ts";
-import { entryPoint } from "../lib/platform/installation.ts";
+import { launcherOf } from "../lib/platform/installation.ts";
 import { ensureTools } from "../lib/tools/tools.ts";
 import { hubHttpOf, RUN_TOOLS } from "./parts/fleet.ts";
-import { quote } from "./quote.ts";
+import { quote } from "../lib/platform/quote.ts";
 import { clientConfigOf, type Lab } from "./state.ts";
 import { pulumiVariables } from "./variables.ts";
 
-export const SHELL_TOOLS = [...RUN_TOOLS, "kubectl"] as const;
+export const SHELL_TOOLS = [...RUN_TOOLS, "kubectl", "helm"] as const;
 
 /** Pulumi's own Node host comes only with the makers' download, so plain `pulumi up` is given the agent's. */
-const SHIMS = { stackfleet: "cli/main", "pulumi-language-nodejs": "agent/host/main" };
+const SHIMS = {
+  stackfleet: "cli/main",
+  "pulumi-language-nodejs": "agent/host/main",
+  "pulumi-resource-stackfleet": "provider/main",
+};
 
 export async function writeShims(lab: Lab): Promise<void> {
   for (const [name, module] of Object.entries(SHIMS)) {
-    const script = `#!/bin/sh\nexec ${quote(process.execPath)} ${quote(entryPoint(module))} "$@"\n`;
-    await writeFileDurably(path.join(lab.dir, "bin", name), script, 0o755);
+    await writeFileDurably(path.join(lab.dir, "bin", name), launcherOf(module), 0o755);
   }
 }
 

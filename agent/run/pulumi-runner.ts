@@ -19,6 +19,7 @@ import { destroy } from "./destroy.ts";
 import { inheritedEnv } from "./environment.ts";
 import { FolderTurns } from "./folder-turns.ts";
 import { Journal } from "./journal.ts";
+import { installOwnPlugin } from "./own-plugin.ts";
 import { previewIntent } from "./preview-intent.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
 import { Session, type RunContext } from "./session.ts";
@@ -58,6 +59,7 @@ export class PulumiRunner implements Runner {
     const sources = await Sources.open(path.join(dataDir, "cache"), sourceOptions);
     const inherited = inheritedEnv(env, passEnv);
     const pluginsDir = pluginsDirOf(dataDir);
+    await installOwnPlugin(pluginsDir);
     const builds = new Builds(sources.cache, { env: inherited, agentEnv: env, pluginsDir, start: journal.start });
     const ownership = await Ownership.open(dataDir, (...stack) => readClaims(context, ...stack), log);
     const turns = new Turns();

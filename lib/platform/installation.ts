@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
+import { quote } from "./quote.ts";
 
 const thisFile = fileURLToPath(import.meta.url);
 /** The checkout when the source is run as it is, and `dist/` when the build is. */
@@ -16,4 +17,9 @@ export const version: string = (
 /** The runnable file of a module such as `cli/main`, in the form (source or build) that is running now. */
 export function entryPoint(module: string): string {
   return path.join(codeRoot, module + path.extname(thisFile));
+}
+
+/** A shell script that runs such a module under this very Node. */
+export function launcherOf(module: string): string {
+  return `#!/bin/sh\nexec ${quote(process.execPath)} ${quote(entryPoint(module))} "$@"\n`;
 }

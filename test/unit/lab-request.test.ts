@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
-import { quote } from "../../lab/quote.ts";
+import { quote } from "../../lib/platform/quote.ts";
 import { withRequest, type LabRequest } from "../../lab/request.ts";
 import { newLab } from "../../lab/state.ts";
 import { inheritedVariables } from "../../lab/variables.ts";
