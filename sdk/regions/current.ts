@@ -25,3 +25,8 @@ export function runInRegion<Result>(current: CurrentRegion, body: () => Result):
     return body();
   });
 }
+
+/** For what several regions may share, and is only made on behalf of one. */
+export function outsideRegions<Result>(work: () => Result): Result {
+  return storage.exit(work);
+}

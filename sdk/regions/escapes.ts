@@ -1,6 +1,6 @@
 // A resource that leaves its region goes to the wrong cluster, where it may overwrite or later delete a live object.
 import * as pulumi from "@pulumi/pulumi";
-import { currentRegion } from "./current.ts";
+import { currentRegion, type CurrentRegion } from "./current.ts";
 import { refuse } from "./declaration.ts";
 import { isBeingMadeWithin, isWithin, packageOf, transformAllBelow } from "./internals.ts";
 
@@ -26,20 +26,39 @@ function refuseForeignOptions(args: pulumi.ResourceTransformationArgs): undefine
   if (!opts.parent && !isBeingMadeWithin(args.resource, current.parent))
     refuse(`${escapes}: its package has another copy of @pulumi/pulumi, loaded too late. Import it before the call.`);
   const provider = kubernetesProviderOf(args);
-  if (current.provider && provider && provider !== current.provider && !isWithin(provider, current.parent))
+  if (provider) refuseForeignProvider(escapes, provider, current);
+  else if (type.startsWith("kubernetes:") && !(opts.parent ?? current.parent).getProvider(type))
+    refuseNoProvider(`${type} "${name}"`);
+}
+
+/** The same checks for a patch or an apply. `provider` is ours or a Kubernetes one, given or inherited. */
+export function checkClusterChoice(what: string, provider: pulumi.ProviderResource | undefined): void {
+  const [current, stack] = [currentRegion(), pulumi.runtime.getStackResource()];
+  if (current && provider) refuseForeignProvider(`${what} escapes region "${current.region}"`, provider, current);
+  if (!provider && (current || (stack && stacksWithClusters.has(stack)))) refuseNoProvider(what);
+}
+
+function refuseForeignProvider(escapes: string, provider: pulumi.ProviderResource, current: CurrentRegion): void {
+  const isRegions = provider === current.parent.getProvider(`${packageOf(provider)}:index:Any`);
+  if (current.provider && !isRegions && !isWithin(provider, current.parent))
     refuse(`${escapes}: its provider is not the region's. Pass scope.provider, or none.`);
-  if (type.startsWith("kubernetes:") && !provider && !(opts.parent ?? current.parent).getProvider(type))
-    refuse(`${escapes}: it would go to the default cluster. Give the region a kubeconfig, or the resource a provider.`);
 }
 
 /** A callback that is called from outside the body has no current region. All that shows is its lack of a provider. */
 function refuseDefaultCluster(args: pulumi.ResourceTransformationArgs): undefined {
   const { type, name, opts } = args;
   if (currentRegion() || opts.urn || !type.startsWith("kubernetes:")) return;
-  if (kubernetesProviderOf(args) ?? opts.parent?.getProvider(type)) return;
-  refuse(
-    `${type} "${name}" is in no region and has no provider, so it would go to the default cluster. ` +
-      "If it belongs to a region, pass { parent: scope.parent }. If not, give it a provider or make it before the call.",
+  if (!(kubernetesProviderOf(args) ?? opts.parent?.getProvider(type))) refuseNoProvider(`${type} "${name}"`);
+}
+
+function refuseNoProvider(what: string): never {
+  const current = currentRegion();
+  return refuse(
+    current
+      ? `${what} escapes region "${current.region}": it would go to the default cluster. ` +
+          "Give the region a kubeconfig, or the resource a provider."
+      : `${what} is in no region and has no provider, so it would go to the default cluster. ` +
+          "If it belongs to a region, pass { parent: scope.parent }. If not, give it a provider or make it before the call.",
   );
 }
 

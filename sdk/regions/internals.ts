@@ -66,6 +66,10 @@ export function isWithin(resource: pulumi.Resource | undefined, ancestor: pulumi
   return !!resource && (resource === ancestor || isWithin(internalsOf(resource).__parentResource, ancestor));
 }
 
+export function parentOf(resource: pulumi.Resource): pulumi.Resource | undefined {
+  return internalsOf(resource).__parentResource;
+}
+
 /** The types from below the ancestor of that type down to the resource's own. */
 export function typesBetween(ancestorType: string, resource: pulumi.Resource | undefined): string[] {
   if (!resource) return [];
