@@ -9,7 +9,7 @@ import type { OpenRun } from "../run/lay-out.ts";
 import type { PulumiCli } from "../run/pulumi-cli.ts";
 import type { Step } from "../run/resources.ts";
 import type { Session } from "../run/session.ts";
-import { describeState, type StateSummary } from "../run/state.ts";
+import { describeState, writesToKubernetes, type StateSummary } from "../run/state.ts";
 import { StackFailure, type Task } from "../schedule/runner.ts";
 import { liveUidsIn, straysAmong } from "./adopted-objects.ts";
 import { objectsOf } from "./objects.ts";
@@ -82,10 +82,11 @@ async function checkNoStackObject(session: Session, binding: Binding): Promise<v
 async function checkObjectsAreHere(
   session: Session,
   cli: PulumiCli,
-  { resources, packages }: StateSummary,
+  state: StateSummary,
   binding: Binding,
 ): Promise<void> {
-  if (!packages.has("kubernetes")) return;
+  if (!writesToKubernetes(state)) return;
+  const { resources } = state;
   const { context, intent, references } = session;
   // The run's account can read the stack's objects, and the agent's own need not.
   const { kubeconfigFile, temporary } = cli.workspace;

@@ -1,6 +1,8 @@
 // A rename with no alias: Pulumi writes the live object under its new URN, then deletes it under the old one.
 import { digestOf } from "../../lib/model/json.ts";
+import { OBJECT_APPLY_TYPE } from "../../lib/model/object-changes.ts";
 import { isManaged, knownText, parseUrn, providerUrnOf, type StateResource } from "../run/resources.ts";
+import { isObjectChange, targetOf } from "./object-changes.ts";
 import { describeObject, objectKey, objectsOf, type KubeObject } from "./objects.ts";
 import { changesOf, type Plan } from "./plan.ts";
 
@@ -21,7 +23,7 @@ export function casualtiesOf(plan: Plan): Casualty[] {
   const declared = plan.steps.flatMap(({ op, new: after }) =>
     after && isManaged(after) && ["same", "update", "create", "replace", "import"].includes(op) ? after : [],
   );
-  const heirs = Map.groupBy(declared.flatMap(identitiesOf), ({ key }) => key);
+  const heirs = Map.groupBy(declared.flatMap(declaredBy), ({ key }) => key);
 
   return changesOf(plan, "delete", "replace").flatMap(({ op, urn, old: doomed }) => {
     if (!doomed || doomed.retainOnDelete) return [];
@@ -29,7 +31,9 @@ export function casualtiesOf(plan: Plan): Casualty[] {
       for (const heir of heirs.get(key) ?? []) {
         const likeness = heir.resource.urn === urn ? "distinct" : compare(plan, doomed, object, heir);
         if (likeness === "distinct") continue;
-        const isRename = op === "delete" && created.has(heir.resource.urn) && isWhole && heir.isWhole;
+        // No alias leads from one provider's resource to another's.
+        const isAlike = isWhole && heir.isWhole && isObjectChange(doomed) === isObjectChange(heir.resource);
+        const isRename = op === "delete" && created.has(heir.resource.urn) && isAlike;
         if (!object && !isRename) continue;
         const what = object ? describeObject(object) : `${doomed.type} ${physicalName(doomed) ?? ""}`;
         return { what, doomed, heir: heir.resource, isCertain: likeness === "same", isRename };
@@ -45,6 +49,12 @@ interface Identity {
   object?: KubeObject;
   /** False for one of a Helm release's objects. */
   isWhole: boolean;
+}
+
+/** An ObjectApply wants its object to exist, also where it finds it there. */
+function declaredBy(resource: StateResource): Identity[] {
+  const object = resource.type === OBJECT_APPLY_TYPE ? targetOf(resource) : undefined;
+  return object ? [{ key: objectKey(object), resource, object, isWhole: true }] : identitiesOf(resource);
 }
 
 /** Outside Kubernetes there is no general rule, so a resource is known by its type, provider, name and plain inputs. */

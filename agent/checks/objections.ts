@@ -6,7 +6,7 @@ import type { StateResource, Step } from "../run/resources.ts";
 import { StackFailure } from "../schedule/runner.ts";
 import { casualtiesOf, fixesFor, type Casualty } from "./missing-aliases.ts";
 import { objectsOf } from "./objects.ts";
-import { changesOf, describeStep, listing, type Plan } from "./plan.ts";
+import { describeStep, listing, lossesOf, type Plan } from "./plan.ts";
 
 export interface Circumstances {
   /** Absent if no update has succeeded yet, or the agent has lost its data since. */
@@ -21,7 +21,7 @@ export interface Circumstances {
 /** Every objection that can be overruled lists all that would be lost, so one consent answers them all. */
 export function objectionTo(plan: Plan, circumstances: Circumstances): StackFailure | undefined {
   const { before, now, maxDeletes, accepted, log } = circumstances;
-  const losses = changesOf(plan, "replace", "delete");
+  const losses = lossesOf(plan);
   if (losses.length === 0) return undefined;
   const objection = digestOf(losses.map(({ op, urn }) => `${op} ${urn}`).sort());
   const casualties = casualtiesOf(plan);

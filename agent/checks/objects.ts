@@ -1,5 +1,6 @@
 // The Kubernetes objects that Pulumi's resources stand for.
 import { isManaged, knownText, type StateResource } from "../run/resources.ts";
+import { onlyRestores, targetOf } from "./object-changes.ts";
 
 export interface KubeObject {
   apiVersion: string;
@@ -18,9 +19,14 @@ const CLUSTER_WIDE_BUILT_IN =
 /** Only the API server knows it of a custom kind. A plain `Cluster` is a database or the like, and has a namespace. */
 const CLUSTER_WIDE_BY_CUSTOM = /^Cluster[A-Z]|.Class$/;
 
-/** A Helm release stands for itself and for its objects. A patch stands for none, nor does a name that is not known yet. */
+/**
+ * What its delete would remove. A Helm release stands for itself and for its objects. A patch stands for none, nor does an
+ * ObjectApply that took its object over, or a name that is not known yet.
+ */
 export function objectsOf(resource: StateResource): KubeObject[] {
   const { type, inputs, outputs } = resource;
+  const target = targetOf(resource);
+  if (target) return onlyRestores(resource) ? [] : [target];
   if (!isManaged(resource) || !type.startsWith("kubernetes:")) return [];
   if (type === HELM_RELEASE_TYPE) return objectsOfRelease(resource);
   const [, typeVersion = "", typeKind = ""] = type.split(":");

@@ -9,6 +9,9 @@ import { knownText, providerUrnOf, type StateResource } from "../run/resources.t
 /** The agent's own cluster. Any other place is an API server's URL, or a folder that manifests are rendered to. */
 export const HERE = "here";
 
+/** Ours has the settings of the other that it needs, under the same names. */
+const PROVIDER_TYPES = ["pulumi:providers:kubernetes", "pulumi:providers:stackfleet"];
+
 /** Undefined if it cannot be told, as when the provider's kubeconfig is a secret or not known yet. */
 export type PlaceOf = (resource: StateResource) => string | undefined;
 
@@ -22,7 +25,7 @@ export interface Surroundings {
 
 /** `resources` holds the providers. Of two with one URN, the later counts. */
 export function placesAmong(resources: StateResource[], surroundings: Surroundings): PlaceOf {
-  const providers = resources.filter(({ type }) => type === "pulumi:providers:kubernetes");
+  const providers = resources.filter(({ type }) => PROVIDER_TYPES.includes(type));
   const places = new Map(providers.map(({ urn, inputs }) => [urn, placeOfProvider(inputs ?? {}, surroundings)]));
   const ambient = placeOfProvider({}, surroundings);
   return (resource) => {

@@ -1,6 +1,7 @@
 import type { Site } from "../run/lay-out.ts";
 import { isManaged, parseUrn, type StateResource, type Step } from "../run/resources.ts";
 import type { Session } from "../run/session.ts";
+import { onlyRestores, targetOf } from "./object-changes.ts";
 import { describeObject, objectsOf } from "./objects.ts";
 import { placesAmong, type PlaceOf, type Surroundings } from "./places.ts";
 
@@ -39,12 +40,25 @@ export function changesOf(
   });
 }
 
+/** The deletes and replacements after which something is gone. */
+export function lossesOf(plan: Pick<Plan, "steps">): Step[] {
+  return changesOf(plan, "replace", "delete").filter(({ old }) => !old || !onlyRestores(old));
+}
+
+/** Pulumi's word for the step, unless that would tell of a delete where there is none. */
+export function verbOf({ op, old }: Step): string {
+  return op === "delete" && old && onlyRestores(old) ? "restore" : op;
+}
+
 /** Such as `replace ConfigMap default/settings`, or `delete aws:s3/bucket:Bucket logs`. */
-export function describeStep({ op, urn, old, new: after }: Step): string {
+export function describeStep(step: Step): string {
+  const { urn, old, new: after } = step;
   const resource = old ?? after;
   const [object] = resource ? objectsOf(resource) : [];
   const { type, name } = parseUrn(urn);
-  return `${op} ${object ? describeObject(object) : `${type} ${name}`}`;
+  const target = resource && targetOf(resource);
+  const subject = `${type} ${name}${target ? `, on ${describeObject(target)}` : ""}`;
+  return `${verbOf(step)} ${object ? describeObject(object) : subject}`;
 }
 
 /** A heading over indented lines. A status has room for few, so the run's log is given all of them. */

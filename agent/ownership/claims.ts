@@ -1,5 +1,6 @@
 // What a stack claims, and when two claims meet.
 import { isJsonObject, type Json } from "../../lib/model/json.ts";
+import { onlyRestores, targetOf } from "../checks/object-changes.ts";
 import { objectKey, objectsOf, type KubeObject } from "../checks/objects.ts";
 import type { PlaceOf } from "../checks/places.ts";
 import { knownText, type StateResource } from "../run/resources.ts";
@@ -10,6 +11,8 @@ export interface Claim extends KubeObject {
   place?: string;
   /** The kind that a CustomResourceDefinition defines. A Helm release does not tell it. */
   defines?: string;
+  /** The stack has only changed fields of it, and will give them back. Nobody's writes or deletes depend on that. */
+  isBorrowed?: true;
 }
 
 export function claimsOf(resources: StateResource[], placeOf: PlaceOf): Claim[] {
@@ -20,6 +23,15 @@ export function claimsOf(resources: StateResource[], placeOf: PlaceOf): Claim[] 
       ...(isDefinition(object) && { defines: definedKind(resource) }),
     })),
   );
+}
+
+/** With the objects that they patch or have taken over. */
+export function claimsAndLoansOf(resources: StateResource[], placeOf: PlaceOf): Claim[] {
+  const loans = resources.filter(onlyRestores).flatMap((resource): Claim | [] => {
+    const target = targetOf(resource);
+    return target ? { ...target, place: placeOf(resource), isBorrowed: true } : [];
+  });
+  return [...claimsOf(resources, placeOf), ...loans];
 }
 
 /** A uid also tells where a place is unknown, or one cluster has two addresses. */

@@ -57,6 +57,11 @@ export class Ledger {
   }
 
   claimsOf(holder: string): Claim[] {
+    return this.writtenBy(holder).filter(({ isBorrowed }) => !isBorrowed);
+  }
+
+  /** Its claims, and the objects that it has only borrowed. */
+  writtenBy(holder: string): Claim[] {
     return this.#entries.get(holder)?.holdings.map(({ claim }) => claim) ?? [];
   }
 
@@ -89,13 +94,14 @@ export class Ledger {
 
   /** A claim that the stack had before keeps its rank. */
   set(holder: string, claims: Claim[], isComplete: boolean): Promise<void> {
-    const before = Map.groupBy(this.#entries.get(holder)?.holdings ?? [], ({ claim }) => objectKey(claim));
+    const claimed = this.#entries.get(holder)?.holdings.filter(({ claim }) => !claim.isBorrowed);
+    const before = Map.groupBy(claimed ?? [], ({ claim }) => objectKey(claim));
     const holdings = [...new Map(claims.map((claim) => [JSON.stringify(claim), claim])).values()].map((claim) => {
       // A reservation may know neither the place nor the uid.
       const earlier = before
         .get(objectKey(claim))
         ?.find((held) => held.claim.place === undefined || isSameObject(held.claim, claim));
-      return { holder, claim, rank: earlier?.rank ?? this.#nextRank };
+      return { holder, claim, rank: claim.isBorrowed ? 0 : (earlier?.rank ?? this.#nextRank) };
     });
     const entry = { holdings, isComplete };
     // Only a write that comes before an operation is sure to be needed.
@@ -148,7 +154,7 @@ export class Ledger {
 }
 
 function keysOf({ claim }: Holding): string[] {
-  return [objectKey(claim), ...scopesAround(claim)];
+  return claim.isBorrowed ? [] : [objectKey(claim), ...scopesAround(claim)];
 }
 
 function parseEntry(text: string): Entry | undefined {

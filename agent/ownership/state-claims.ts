@@ -3,19 +3,20 @@ import path from "node:path";
 import { kubeconfigText } from "../../lib/kube/kubeconfig.ts";
 import type { Binding, Intent } from "../../lib/model/intent.ts";
 import { SECRET_MASK } from "../../lib/model/report.ts";
+import { isObjectChange, targetOf } from "../checks/object-changes.ts";
 import { placesAmong, type Surroundings } from "../checks/places.ts";
 import type { Step } from "../run/resources.ts";
 import { Session, type RunContext } from "../run/session.ts";
 import { inspectState, type StateSummary } from "../run/state.ts";
 import { Workspace } from "../run/workspace.ts";
-import { claimsOf, type Claim } from "./claims.ts";
+import { claimsAndLoansOf, type Claim } from "./claims.ts";
 
 /** The steps that remove a resource's predecessor, which has the same URN. */
 const CLEAN_UPS = ["delete-replaced", "discard-replaced", "remove-pending-replace"];
 
 /** An interrupted create may have written its object. */
 export function claimsIn({ resources, pending }: StateSummary, surroundings: Surroundings): Claim[] {
-  return claimsOf([...resources, ...pending], placesAmong(resources, surroundings));
+  return claimsAndLoansOf([...resources, ...pending], placesAmong(resources, surroundings));
 }
 
 /** What an update that succeeded has made of the state. Undefined if the engine has hidden a name in its events. */
@@ -29,12 +30,13 @@ export function claimsAfter(steps: Step[], before: StateSummary, surroundings: S
       JSON.stringify([urn, after?.id, after?.outputs?.resourceNames]).includes(SECRET_MASK)
     )
       return undefined;
+    if (after && isObjectChange(after) && !targetOf(after)) return undefined;
     resources.delete(old?.urn ?? urn);
     if (after) resources.set(urn, after);
   }
   // The state has the providers' inputs in full, and the events have those that are new.
   const changed = steps.flatMap((step) => (step.op === "same" ? [] : (step.new ?? [])));
-  return claimsOf(
+  return claimsAndLoansOf(
     [...resources.values()],
     placesAmong([...resources.values(), ...before.resources, ...changed], surroundings),
   );

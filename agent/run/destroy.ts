@@ -16,7 +16,7 @@ import type { PulumiCli } from "./pulumi-cli.ts";
 import type { Session } from "./session.ts";
 import { readConfig } from "./stack-config.ts";
 import { StackFile } from "./stack-file.ts";
-import { inspectState, stateMissing } from "./state.ts";
+import { inspectState, stateMissing, writesToKubernetes } from "./state.ts";
 import { trimHistory } from "./volume-history.ts";
 import { replaceFile, Workspace } from "./workspace.ts";
 
@@ -100,7 +100,7 @@ async function leaveBackend(cli: PulumiCli, spec: RunSpec, run: ActiveRun): Prom
 async function grantWhatIsLeft({ session, cli, state }: Pick<OpenRun, "session" | "cli" | "state">): Promise<void> {
   await session.grantKubeAccess(cli).catch((error: unknown) => {
     if (!(error instanceof AccountMissing)) throw error;
-    if (!state.packages.has("kubernetes")) return;
+    if (!writesToKubernetes(state)) return;
     const message = `${error.message} The stack's Kubernetes objects cannot be destroyed without it, only orphaned.`;
     throw new AccountMissing(message);
   });

@@ -1,4 +1,5 @@
 // A chart with large definitions is tens of megabytes, in the state and twice in each event log, for every run under way.
+import { targetOf } from "../checks/object-changes.ts";
 import { isProvider, type ResourceFields, type StateResource, type Step } from "./resources.ts";
 
 const AUTONAMED = "pulumi.com/autonamed";
@@ -8,7 +9,8 @@ export function outlineOf(resource: StateResource): StateResource {
   const { urn, type, custom, external, id, parent, provider, retainOnDelete, sourcePosition } = resource;
   // A provider's inputs tell its cluster, or by being secret that it cannot be told.
   const inputs = isProvider(resource) ? resource.inputs : outlineOfFields(resource.inputs);
-  const outputs = outlineOfFields(resource.outputs);
+  const target = targetOf(resource);
+  const outputs = target ? { ...outlineOfFields(resource.outputs), target } : outlineOfFields(resource.outputs);
   return { urn, type, custom, external, id, parent, provider, retainOnDelete, sourcePosition, inputs, outputs };
 }
 

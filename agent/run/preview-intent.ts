@@ -1,7 +1,8 @@
 import type { Binding } from "../../lib/model/intent.ts";
 import type { Preview, PreviewedChange } from "../../lib/model/preview.ts";
+import { isObjectChange } from "../checks/object-changes.ts";
 import { objectionTo } from "../checks/objections.ts";
-import { changesOf, planOf, surroundingsOf, type Plan } from "../checks/plan.ts";
+import { changesOf, planOf, surroundingsOf, verbOf, type Plan } from "../checks/plan.ts";
 import { baselineOf, keepsBaseline, preview } from "../checks/preview.ts";
 import type { ActiveRun } from "../schedule/runner.ts";
 import { configure, installProgram, type OpenRun } from "./lay-out.ts";
@@ -52,8 +53,8 @@ function foreseeObjection({ session, carryOver, run }: OpenRun, plan: Plan): str
   return objectionTo(plan, { before, now: baselineOf(session), maxDeletes, accepted: undefined, log: run.log })?.reason;
 }
 
-function describe({ op, urn, diffs }: Step, redact: (text: string) => string): PreviewedChange {
-  const { type, name } = parseUrn(urn);
-  const kind = type.startsWith("kubernetes:") ? type.slice(type.lastIndexOf(":") + 1) : type;
-  return { op, kind, name: redact(name), properties: (diffs ?? []).map(redact).sort() };
+function describe(step: Step, redact: (text: string) => string): PreviewedChange {
+  const { type, name } = parseUrn(step.urn);
+  const kind = type.startsWith("kubernetes:") || isObjectChange(step) ? type.slice(type.lastIndexOf(":") + 1) : type;
+  return { op: verbOf(step), kind, name: redact(name), properties: (step.diffs ?? []).map(redact).sort() };
 }

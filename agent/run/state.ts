@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import path from "node:path";
 import { AGENT_VOLUME, type Binding } from "../../lib/model/intent.ts";
 import { readTextIfPresent } from "../../lib/platform/files.ts";
+import { isObjectChange } from "../checks/object-changes.ts";
 import { StackFailure, type Target } from "../schedule/runner.ts";
 import { describeBackend, shortStackName } from "./binding.ts";
 import { outlineOf } from "./outline.ts";
@@ -33,6 +34,10 @@ export interface StateSummary {
 
 interface Deployment extends Resources {
   secrets_providers?: SecretsProvider | null;
+}
+
+export function writesToKubernetes({ packages, resources, pending }: StateSummary): boolean {
+  return packages.has("kubernetes") || [...resources, ...pending].some(isObjectChange);
 }
 
 export async function inspectState(cli: PulumiCli): Promise<StateSummary> {

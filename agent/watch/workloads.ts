@@ -26,13 +26,13 @@ const UNKNOWN = checking("Reading the stack's state to learn its workloads. If t
 
 export interface ClusterWorkloadsOptions {
   kube: KubeClient;
-  ownership: { ledger: Pick<Ledger, "claimsOf" | "isComplete">; survey: (signal: AbortSignal) => Promise<unknown> };
+  ownership: { ledger: Pick<Ledger, "writtenBy" | "isComplete">; survey: (signal: AbortSignal) => Promise<unknown> };
   log: Logger;
   /** For how long a workload must fail. Default: 10 s. */
   graceMs?: number;
 }
 
-/** Watches the Deployments, StatefulSets and DaemonSets that stacks claim in the agent's cluster. */
+/** Watches the Deployments, StatefulSets and DaemonSets that stacks claim or patch in the agent's cluster. */
 export class ClusterWorkloads implements Workloads {
   readonly #ownership: ClusterWorkloadsOptions["ownership"];
   readonly #context: WatchContext;
@@ -53,7 +53,7 @@ export class ClusterWorkloads implements Workloads {
     const { ledger } = this.#ownership;
     const begin = (): WatchedWorkload[] =>
       ledger
-        .claimsOf(uid)
+        .writtenBy(uid)
         .flatMap(refsOf)
         .map((ref) => new WatchedWorkload(ref, this.#context, isProven, onChange, signal));
     let watched = ledger.isComplete(uid) ? begin() : undefined;
