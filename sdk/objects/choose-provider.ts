@@ -3,7 +3,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { outsideRegions } from "../regions/current.ts";
 import { checkClusterChoice } from "../regions/escapes.ts";
-import { packageOf, parentOf } from "../regions/internals.ts";
+import { isConfigSecret, packageOf, parentOf } from "../regions/internals.ts";
 import { PACKAGE, Provider } from "./provider.ts";
 
 const KUBERNETES = "kubernetes";
@@ -14,6 +14,7 @@ const FOREIGN_SETTINGS = ["cluster", "renderYamlToDirectory"];
 const declarations = new WeakMap<pulumi.Resource, { name: string; props: pulumi.Inputs }>();
 /** By their Kubernetes provider or, for the one made from config, by the stack. Each is made when first needed. */
 const twins = new WeakMap<pulumi.Resource, Provider>();
+const allTwins = new WeakSet<pulumi.Resource>();
 
 // A provider's outputs will not do: in a preview, a setting that it lacks is as unknown as one that is still to come.
 if (pulumi.runtime.getStackResource()) {
@@ -31,24 +32,37 @@ export function withProvider(
 ): pulumi.CustomResourceOptions {
   if (opts.urn) return opts;
   const what = `${type} "${name}"`;
-  const chosen = providerInForce(opts);
+  const given = givenProviders(opts);
+  const chosen = providerInForce(given, opts.parent ?? pulumi.runtime.getStackResource());
   checkClusterChoice(what, chosen);
   if (!chosen) return { ...opts, provider: twinOfConfig(what) };
-  return { ...opts, provider: packageOf(chosen) === PACKAGE ? chosen : twinOf(what, chosen) };
+  // Its children inherit what it was given, as they would from any resource.
+  const inheritance: pulumi.ComponentResourceOptions = { providers: given };
+  return { ...opts, ...inheritance, provider: packageOf(chosen) === PACKAGE ? chosen : twinOf(what, chosen) };
 }
 
-function providerInForce(opts: pulumi.CustomResourceOptions): pulumi.ProviderResource | undefined {
-  const { provider, parent = pulumi.runtime.getStackResource() } = opts;
-  const isOwn = provider && [PACKAGE, KUBERNETES].includes(packageOf(provider));
-  return isOwn && provider !== inherited(parent, KUBERNETES) ? provider : nearestProvider(parent);
+/** Of two for one package, the later counts. Pulumi honours `providers` on any resource, whatever its types say. */
+function givenProviders({ provider, providers = [] }: pulumi.ComponentResourceOptions): pulumi.ProviderResource[] {
+  return [...Object.values(providers), provider].filter((given) => given !== undefined);
 }
 
-/** Of two that one ancestor brings, ours counts. */
+function providerInForce(
+  given: pulumi.ProviderResource[],
+  parent: pulumi.Resource | undefined,
+): pulumi.ProviderResource | undefined {
+  const latestFirst = [...given].reverse();
+  const [own, theirs] = [PACKAGE, KUBERNETES].map((name) => latestFirst.find((it) => packageOf(it) === name));
+  return own ?? (theirs && theirs !== inherited(parent, KUBERNETES) ? theirs : nearestProvider(parent));
+}
+
+/** Of two that one ancestor brings, ours counts. A twin only stands for another, which is found in its place. */
 function nearestProvider(resource: pulumi.Resource | undefined): pulumi.ProviderResource | undefined {
   if (!resource) return undefined;
   const above = parentOf(resource);
-  const brought = [PACKAGE, KUBERNETES].find((name) => inherited(resource, name) !== inherited(above, name));
-  return brought === undefined ? nearestProvider(above) : inherited(resource, brought);
+  const brought = [PACKAGE, KUBERNETES]
+    .map((name) => inherited(resource, name))
+    .find((provider) => provider && provider !== inherited(above, packageOf(provider)) && !allTwins.has(provider));
+  return brought ?? nearestProvider(above);
 }
 
 function inherited(from: pulumi.Resource | undefined, packageName: string): pulumi.ProviderResource | undefined {
@@ -71,7 +85,7 @@ function twinOfConfig(what: string): Provider | undefined {
     const given = [...SHARED_SETTINGS, ...FOREIGN_SETTINGS].flatMap((setting): [string, unknown][] => {
       const key = `${packageName}:${setting}`;
       const value = pulumi.runtime.getConfig(key);
-      return value ? [[setting, pulumi.runtime.isConfigSecret(key) ? pulumi.secret(value) : value]] : [];
+      return value ? [[setting, isConfigSecret(key) ? pulumi.secret(value) : value]] : [];
     });
     return Object.fromEntries(given);
   };
@@ -95,6 +109,7 @@ function twinFor(
   );
   const twin = twins.get(source) ?? outsideRegions(() => new Provider(name, args, opts));
   twins.set(source, twin);
+  allTwins.add(twin);
   return twin;
 }
 

@@ -1,7 +1,7 @@
 // Every use of the Pulumi SDKs' private parts is in this file.
 import { createRequire } from "node:module";
 import path from "node:path";
-import type * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "@pulumi/pulumi";
 
 interface StateModule {
   getStackResource: () => pulumi.Resource | undefined;
@@ -94,4 +94,8 @@ export function transformAllBelow(resource: pulumi.Resource, transformation: pul
 
 export function packageOf(provider: pulumi.ProviderResource): string {
   return internalsOf(provider).getPackage();
+}
+
+export function isConfigSecret(key: string): boolean {
+  return (pulumi.runtime as unknown as { isConfigSecret: (key: string) => boolean }).isConfigSecret(key);
 }
