@@ -1,6 +1,7 @@
 // Whether a state's Kubernetes objects are those of this cluster. A preview cannot tell: it compares with the state.
 import { resourcePath, type KubeClient } from "../../lib/kube/client.ts";
 import type { StateResource } from "../run/resources.ts";
+import { targetOf } from "./object-changes.ts";
 import { describeObject, objectsOf, type KubeObject } from "./objects.ts";
 import { HERE, type PlaceOf } from "./places.ts";
 
@@ -23,10 +24,14 @@ export async function straysAmong(
   placeOf: PlaceOf,
   { liveUidOf, maySpanClusters }: { liveUidOf: LiveUidOf; maySpanClusters: boolean },
 ): Promise<Stray[]> {
-  const all = resources.flatMap((resource) => {
-    const place = placeOf(resource);
-    return place?.startsWith("folder ") ? [] : realObjectsOf(resource).map((object) => ({ object, place }));
-  });
+  const placed = (objectsIn: (resource: StateResource) => KubeObject[]): { object: KubeObject; place?: string }[] =>
+    resources.flatMap((resource) => {
+      const place = placeOf(resource);
+      return place?.startsWith("folder ") ? [] : objectsIn(resource).map((object) => ({ object, place }));
+    });
+  const owned = placed(realObjectsOf);
+  // Whoever made a patch's target may well have made it anew, so targets are the last resort.
+  const all = owned.length > 0 ? owned : placed((resource) => [targetOf(resource) ?? []].flat());
   const here = all.filter(({ place }) => place === HERE);
   const expected = maySpanClusters && here.length > 0 ? here : all;
   const liveUids: (string | undefined)[] = [];

@@ -15,6 +15,7 @@ import { checkNames } from "./invalid-names.ts";
 import { casualtiesOf, fixesFor } from "./missing-aliases.ts";
 import { objectionTo, renameBehindFailure } from "./objections.ts";
 import { listing, planOf, surroundingsOf, type Plan } from "./plan.ts";
+import { checkChangesGoAlong } from "./stray-changes.ts";
 
 /** The objection to an update whose preview has failed. */
 const UNPREVIEWED = "unpreviewed";
@@ -36,6 +37,8 @@ export async function checkUpdate(open: OpenRun, site: Site, task: Task, claims:
   } else {
     if (isAdopting(task)) checkAdoption(open, plan);
     checkNames(steps, intent);
+    // In Node, the library gives each the cluster that a Kubernetes resource in its place would reach.
+    if (site.runtime !== "nodejs") checkChangesGoAlong(plan, run.log);
     const objection = objectionTo(plan, { before, now, maxDeletes: intent.maxDeletes, accepted, log: run.log });
     if (objection) throw objection;
   }

@@ -146,7 +146,7 @@ async function layOutBareProject(open: OpenRun): Promise<Site> {
   file.addEnvironments(environment);
   await replaceFile(path.join(projectDir, name), file.toString());
   const bare = project ?? readProject(source, undefined);
-  return { projectDir, cli: cli.withVariables(runtimeEnv(bare, projectDir, cli.env)) };
+  return { projectDir, runtime: bare.runtime, cli: cli.withVariables(runtimeEnv(bare, projectDir, cli.env)) };
 }
 
 /** The next attempt reads the project from this. */

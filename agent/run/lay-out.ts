@@ -26,6 +26,7 @@ export interface OpenRun {
 /** Where operations run, and the CLI with the variables that the project's runtime needs. */
 export interface Site {
   projectDir: string;
+  runtime: string;
   cli: PulumiCli;
 }
 
@@ -47,7 +48,7 @@ export async function installProgram({ session, cli, run }: OpenRun, { tree, pro
   const build = await context.builds.build(tree, project, progress, references.signal, await session.variables());
   await copyBuild(build, source);
   const projectDir = path.join(source, project.dir);
-  return { projectDir, cli: cli.withVariables(runtimeEnv(project, projectDir, cli.env)) };
+  return { projectDir, runtime: project.runtime, cli: cli.withVariables(runtimeEnv(project, projectDir, cli.env)) };
 }
 
 /** Writes the stack's file into the installed program, and creates the stack if the backend lacks it. */

@@ -8,6 +8,7 @@ import { rivalry } from "../../agent/checks/rival-stacks.ts";
 import type { StateResource } from "../../agent/run/resources.ts";
 import { StackFailure } from "../../agent/schedule/runner.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
+import { OBJECT_PATCH_TYPE } from "../../lib/model/object-changes.ts";
 import { AssignedStack } from "../support/agent-hub.ts";
 import { ScriptedAgent } from "../support/agent-runner.ts";
 
@@ -27,6 +28,10 @@ describe("the objects of a state that is to be adopted", () => {
     custom: true,
     provider: HERE,
     outputs: { name: "db", namespace: "acme", resourceNames: { "ConfigMap/v1": ["other", "acme/gone"] } },
+  };
+  const patchOf = (name: string): StateResource => {
+    const outputs = { target: { apiVersion: "v1", kind: "ConfigMap", namespace: "acme", name }, uid: `uid of ${name}` };
+    return { ...object(name), type: OBJECT_PATCH_TYPE, outputs };
   };
   const live: Record<string, string> = { "acme/same": "uid of same", "acme/other": "another" };
   const cases: [title: string, resources: StateResource[], strays: string[], maySpanClusters?: true][] = [
@@ -58,6 +63,8 @@ describe("the objects of a state that is to be adopted", () => {
       ],
       true,
     ],
+    ["are a patch's target if there is no other", [patchOf("gone")], ["ConfigMap acme/gone does not exist"]],
+    ["are no patch's target if there is another", [patchOf("gone"), object("same")], []],
     ["are none if only rendered or read", [object("gone", "folder out"), { ...object("gone"), external: true }], []],
     ["may be none at all", [{ urn: "bucket", type: "aws:s3/bucket:Bucket", custom: true, provider: HERE }], []],
   ];

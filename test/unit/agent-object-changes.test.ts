@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { objectionTo } from "../../agent/checks/objections.ts";
 import { describeStep, planOf } from "../../agent/checks/plan.ts";
+import { checkChangesGoAlong } from "../../agent/checks/stray-changes.ts";
 import { claimsAndLoansOf } from "../../agent/ownership/claims.ts";
 import { stakesIn } from "../../agent/ownership/stakes.ts";
 import { outlineOf } from "../../agent/run/outline.ts";
@@ -70,4 +71,29 @@ describe("an apply that created its object", () => {
 
 it("does not let a Kubernetes resource delete the object that an apply takes over from it", () => {
   assert.match(objection(create(takeOver), remove(plain))!.message, /would delete the live .*\n.*retainOnDelete/);
+});
+
+describe("a new patch on the default provider", () => {
+  const agent = { name: "c", cluster: { server: "https://cluster.example.com" }, user: {} };
+  const elsewhere = { kubeconfig: kubeconfigText({ ...agent, cluster: { server: "https://eu.example.com" } }) };
+  const kubernetes = (name: string, inputs: ResourceFields) =>
+    resource("pulumi:providers:kubernetes", name, { inputs });
+  function check(others: StateResource[], name = "default_0_1_0", inputs: ResourceFields = {}) {
+    const own = resource("pulumi:providers:stackfleet", name, { inputs });
+    const steps = [...others, own, { ...patch, provider: `${own.urn}::id` }].map(create);
+    const plan = planOf(steps, [], { agent, ambient: kubeconfigText(agent), projectDir: "/nowhere" });
+    checkChangesGoAlong(plan, () => undefined);
+  }
+
+  it("stalls if the program's Kubernetes resources all go elsewhere, or may", () => {
+    for (const inputs of [elsewhere, { kubeconfig: "[secret]" }])
+      assert.throws(() => check([kubernetes("default", inputs)]), /would go to the default one/);
+  });
+
+  it("passes if some go along, if there are none, or if it names its cluster", () => {
+    check([kubernetes("eu", elsewhere), kubernetes("default", {})]);
+    check([]);
+    check([kubernetes("eu", elsewhere)], "here");
+    check([kubernetes("eu", elsewhere)], "default", { context: "c" });
+  });
 });
