@@ -40,7 +40,7 @@ export default defineConfig(
     extends: [tseslint.configs.disableTypeChecked],
   },
   {
-    files: ["{agent,cli,hub,lab,lib,proto,sdk}/**/*.ts"],
+    files: ["{agent,cli,hub,lab,lib,proto,provider,sdk}/**/*.ts"],
     plugins: { stackfleet: { rules: { layers } } },
     rules: { "stackfleet/layers": "error" },
   },

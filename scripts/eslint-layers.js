@@ -14,6 +14,8 @@ const rows = [
   { folder: "hub/rollout/", imports: ["lib/model/", "hub/plan/"], packages: [] },
   { folder: "hub/", imports: ["lib/", "proto/"] },
   { folder: "agent/", imports: ["lib/", "proto/"] },
+  { folder: "provider/fields/", imports: ["lib/model/"], packages: [] },
+  { folder: "provider/", imports: ["lib/"] },
   { folder: "lab/", imports: ["lib/", "proto/"] },
   { folder: "cli/", imports: ["lib/", "proto/"], lazily: /^(hub|agent|agent\/host|lab)\/main\.ts$/ },
 ];

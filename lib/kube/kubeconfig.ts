@@ -3,7 +3,7 @@ import { isIPv6 } from "node:net";
 import path from "node:path";
 import { parse, stringify, YAMLError } from "yaml";
 import { FleetError, messageOf } from "../model/errors.ts";
-import { isJsonObject, type Json, type JsonObject } from "../model/json.ts";
+import { isJsonObject, valueAt, type Json, type JsonObject } from "../model/json.ts";
 import { readTextIfPresent } from "../platform/files.ts";
 
 const ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -17,24 +17,37 @@ export interface Kubeconfig {
   namespace?: string;
 }
 
+/** A kubeconfig as it is written, and the folder that its paths start from. */
+export interface KubeconfigSource {
+  config: Json;
+  folder: string;
+}
+
 /** The current context of `file` or, with none, the pod's service account. */
 export async function loadKubeconfig(file: string | undefined): Promise<Kubeconfig> {
-  if (file === undefined) return serviceAccountConfig();
-  const config = await readYaml(file);
-  const name = isJsonObject(config) ? config["current-context"] : undefined;
-  const context = entryOf(config, "context", name);
-  const cluster = entryOf(config, "cluster", context?.cluster);
-  if (typeof name !== "string" || !context || !cluster) {
-    const fix = 'Choose one with "kubectl config use-context".';
-    throw new FleetError("invalid", `The kubeconfig ${file} has no current context with a cluster. ${fix}`);
-  }
-  const folder = path.dirname(path.resolve(file));
-  return {
-    name,
-    cluster: withAbsolutePaths(cluster, folder),
-    user: withAbsolutePaths(entryOf(config, "user", context.user) ?? {}, folder),
-    namespace: typeof context.namespace === "string" ? context.namespace : undefined,
-  };
+  const found = file === undefined ? await serviceAccountConfig() : contextAmong([await readKubeconfig(file)]);
+  if (found) return found;
+  throw new FleetError(
+    "invalid",
+    file === undefined
+      ? "This is not a pod with a service account. Name the cluster with --kubeconfig."
+      : `The kubeconfig ${file} has no current context with a cluster. Choose one with "kubectl config use-context".`,
+  );
+}
+
+/** That context or the current one, if it has a cluster. As with kubectl, the first source to define a name counts. */
+export function contextAmong(sources: KubeconfigSource[], wanted?: string): Kubeconfig | undefined {
+  const name = wanted ?? sources.map(({ config }) => valueAt(config, ["current-context"])).find(Boolean);
+  const find = (kind: "context" | "cluster" | "user", key: Json | undefined): JsonObject | undefined =>
+    sources.flatMap(({ config, folder }) => {
+      const entry = entryOf(config, kind, key);
+      return entry ? [withAbsolutePaths(entry, folder)] : [];
+    })[0];
+  const context = find("context", name);
+  const cluster = find("cluster", context?.cluster);
+  if (typeof name !== "string" || !context || !cluster) return undefined;
+  const namespace = typeof context.namespace === "string" && context.namespace !== "" ? context.namespace : undefined;
+  return { name, cluster, user: find("user", context.user) ?? {}, namespace };
 }
 
 /** The cluster of a parsed kubeconfig that these names choose or, with none, that of its current context. */
@@ -56,26 +69,29 @@ export function kubeconfigText({ name, cluster, user, namespace }: Kubeconfig): 
   return stringify(config, { version: "1.1", lineWidth: 0 });
 }
 
-/** The parser's own errors and warnings quote the text, which may be a token. */
-async function readYaml(file: string): Promise<Json> {
+export async function readKubeconfig(file: string): Promise<KubeconfigSource> {
   const text = await readFile(file, "utf8").catch((cause: unknown) => {
     throw new FleetError("invalid", `Cannot read the kubeconfig ${file}: ${messageOf(cause)}`, { cause });
   });
+  return { config: parseKubeconfig(text, file), folder: path.dirname(path.resolve(file)) };
+}
+
+/** The parser's own errors and warnings quote the text, which may be a token. */
+export function parseKubeconfig(text: string, origin: string): Json {
   try {
     return parse(text, { logLevel: "error" }) as Json;
   } catch (error) {
     const where = error instanceof YAMLError && error.linePos ? ` at line ${error.linePos[0].line}` : "";
     const fix = "Check the indentation, and put a value that starts with a symbol in quotes.";
-    throw new FleetError("invalid", `The kubeconfig ${file} is not valid YAML${where}. ${fix}`);
+    throw new FleetError("invalid", `The kubeconfig ${origin} is not valid YAML${where}. ${fix}`);
   }
 }
 
-async function serviceAccountConfig(): Promise<Kubeconfig> {
+/** Undefined outside a pod that has one. */
+export async function serviceAccountConfig(): Promise<Kubeconfig | undefined> {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
   const namespace = host && (await readTextIfPresent(`${ACCOUNT_FOLDER}/namespace`));
-  if (!host || !namespace) {
-    throw new FleetError("invalid", "This is not a pod with a service account. Name the cluster with --kubeconfig.");
-  }
+  if (!host || !namespace) return undefined;
   return {
     name: "in-cluster",
     cluster: {
