@@ -4,11 +4,13 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import { KubeError, resourcePath } from "../../lib/kube/client.ts";
 import { FleetError } from "../../lib/model/errors.ts";
 import { digestOf, type JsonObject } from "../../lib/model/json.ts";
+import type { Holding } from "../fields/managers.ts";
 import { groupOf, type UndoRecord } from "../resource/state.ts";
 import { hasStatus, metadataOf, nameOf, type Target } from "./target.ts";
 
 /** On an object that an apply created. It tells, after a crash, whether that creation took place. */
 export const CREATOR_ANNOTATION = "stackfleet.dev/created-by";
+export const MANAGER_PREFIX = "stackfleet-";
 const SECRET_TYPE = "stackfleet.dev/undo";
 
 interface Secret {
@@ -45,6 +47,12 @@ export class Ledger {
 
   others(manager: string): UndoRecord[] {
     return this.records.filter((record) => record.manager !== manager);
+  }
+
+  /** Without those of resources that have been destroyed, which would never release a field that they got back. */
+  heirsAmong(lost: Holding[]): Holding[] {
+    const isAlive = (manager: string): boolean => this.records.some((record) => record.manager === manager);
+    return lost.filter(({ manager }) => !manager.startsWith(MANAGER_PREFIX) || isAlive(manager));
   }
 
   /** The command by which a person gives a record up. */

@@ -16,13 +16,10 @@ export function ignoredBy(patterns: string[], edit: Edit | undefined): (path: Fi
   return (path) => inContent.some((steps) => matches(steps, path, edit?.body));
 }
 
+/** An index is that of the program's list, `given`. The live list may have the item elsewhere. */
 function matches([token, ...tokens]: string[], [step, ...steps]: FieldPath, given: Json | undefined): boolean {
   if (token === undefined || step === undefined) return true;
-  const child = valueAt(given, [token === "*" && typeof step === "string" ? step : token]);
-  const isNamed =
-    typeof step === "string"
-      ? token === step || (token === "stringData" && step === "data")
-      : child !== undefined && isItemOf(step, child);
-  const item = typeof step === "object" && Array.isArray(given) ? given.find((one) => isItemOf(step, one)) : undefined;
-  return (token === "*" || isNamed) && matches(tokens, steps, item ?? child);
+  const place = typeof step === "string" ? step : [given ?? []].flat().findIndex((item) => isItemOf(step, item));
+  const isNamed = token === "*" || token === String(place) || (token === "stringData" && place === "data");
+  return isNamed && matches(tokens, steps, valueAt(given, [place]));
 }

@@ -108,11 +108,18 @@ export class Lifecycle {
     try {
       await this.#refuseOtherCluster(state);
       const target = await this.#cluster.find(ref);
-      if (!target) return await call.say("warning", `The cluster no longer serves ${ref.kind} in ${ref.apiVersion}.`);
-      const wait = waitOptions(call, call.timeoutMs ?? readInputs(call.urn, inputs).timeoutMs);
+      if (!target) {
+        await call.say(
+          "warning",
+          `The cluster no longer serves ${ref.kind} in ${ref.apiVersion}, so nothing is undone.`,
+        );
+        return;
+      }
+      const { timeoutMs, waitFor } = readInputs(call.urn, inputs);
+      const wait = waitOptions(call, call.timeoutMs ?? timeoutMs);
       const done = await this.#inTurn(target, () => {
         call.signal.throwIfAborted();
-        return restore(this.#cluster, target, record, (uid) => awaitGone(target, uid, wait));
+        return restore(this.#cluster, target, record, async (uid) => waitFor && awaitGone(target, uid, wait));
       });
       if (done.outcome === "recreated") await call.say("info", `${nameOf(ref)} has been recreated, and is left alone.`);
       if (done.outcome === "restored" && done.leftAlone.length > 0) {

@@ -56,7 +56,7 @@ export function restore(
     const undo = { entries: entries.filter(({ path }) => isFree(path)), parents };
     const candidates = plans(contentOf(live), undo, await cluster.schemaOf(target.ref));
     const { plan, after } = await firstAccepted(target, live, candidates, { manager });
-    const managers = handedBack(after, manager, [], withLosses(record.lost, live, after, manager));
+    const managers = handedBack(after, manager, [], ledger.heirsAmong(withLosses(record.lost, live, after, manager)));
     if (managers) await target.setManagers(after, managers, manager);
     // A map that this one added, and another has added to, is now that one's to remove.
     await forget((other) => {

@@ -4,7 +4,7 @@ import { KubeError } from "../../lib/kube/client.ts";
 import { FleetError } from "../../lib/model/errors.ts";
 import { isSameValue, pathText, type FieldPath } from "../../lib/model/fields.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
-import { CREATOR_ANNOTATION, Ledger } from "../cluster/ledger.ts";
+import { CREATOR_ANNOTATION, Ledger, MANAGER_PREFIX } from "../cluster/ledger.ts";
 import { hasStatus, metadataOf, nameOf, retrying, type Target, type WriteOptions } from "../cluster/target.ts";
 import { contentOf, type Edit } from "../fields/edit.ts";
 import { handedBack, withLosses } from "../fields/managers.ts";
@@ -109,7 +109,7 @@ async function rehearse(order: WriteOrder, previewed: Map<string, UndoRecord>): 
     records.find(({ manager }) => manager === copy?.manager) ??
     records.find((record) => record.urn === urn) ??
     (copy && ledger.isCurrent(copy) ? copy : undefined);
-  const manager = (found ?? copy)?.manager ?? `stackfleet-${randomBytes(5).toString("hex")}`;
+  const manager = (found ?? copy)?.manager ?? MANAGER_PREFIX + randomBytes(5).toString("hex");
   const earlier = live && found && { ...found, undo: spanning(live, found.undo, found.pending), pending: undefined };
 
   const base = live ? contentOf(live) : blankOf(target, manager);
@@ -157,7 +157,7 @@ function settle(target: Target, manager: string, record: UndoRecord | undefined)
     const ledger = await Ledger.open(target);
     if (record && !record.created && ledger.live && ledger.isCurrent(record)) {
       const kept = record.undo.entries.map(({ path }) => path);
-      const managers = handedBack(ledger.live, manager, kept, record.lost);
+      const managers = handedBack(ledger.live, manager, kept, ledger.heirsAmong(record.lost));
       if (managers) await target.setManagers(ledger.live, managers, manager);
     }
     await ledger.save([...ledger.others(manager), ...(record ? [record] : [])]);
