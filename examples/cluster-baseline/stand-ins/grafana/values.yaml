@@ -1,0 +1,1 @@
+image: grafana/grafana:12.1.0
