@@ -1,3 +1,4 @@
+import { isObjectChange, targetOf } from "../checks/object-changes.ts";
 import type { StateResource } from "./resources.ts";
 
 /** The parts of Pulumi's state that settling reads. The rest passes through untouched. */
@@ -22,7 +23,7 @@ export const isAdopted = ({ outputs }: StateResource): boolean => outputs?.__fie
 export const isSpare = ({ urn }: StateResource): boolean => urn.endsWith(SPARE);
 
 export interface Settlement {
-  /** With the Kubernetes objects that may have been created. */
+  /** With the Kubernetes objects that may have been created or patched. */
   resources: StateResource[];
   /** The URNs of the creates that cannot be looked up. */
   unknown: string[];
@@ -34,7 +35,8 @@ export function planSettlement(deployment: Deployment, areOwn: boolean): Settlem
   const unknown = new Set<string>();
   for (const { type, resource } of deployment.pending_operations ?? []) {
     if (type !== "creating" || createsNothing(resource)) continue;
-    const id = objectIdOf(resource.type, resource.inputs);
+    // Our provider finds what a create has written by its URN, which a spare would not otherwise tell.
+    const id = isObjectChange(resource) ? resource.urn : objectIdOf(resource.type, resource.inputs);
     if (id === undefined || !hasItsPlace(resource, resources)) unknown.add(resource.urn);
     else if (mayAdopt(resource, resources, areOwn)) resources.push(adopt(resource, id, resources));
   }
@@ -59,7 +61,7 @@ export function finishAdoptions(resources: StateResource[]): StateResource[] {
   });
 }
 
-/** A provider exists only in the state, and a patch changes an object that is there anyway. */
+/** A provider exists only in the state, and a Kubernetes `Patch` changes an object that is there anyway. */
 function createsNothing({ type, inputs }: StateResource): boolean {
   const isPatch =
     type.startsWith("kubernetes:") && typeof inputs?.kind === "string" && type.endsWith(`:${inputs.kind}Patch`);
@@ -79,11 +81,21 @@ function hasItsPlace({ parent, provider }: StateResource, resources: StateResour
 
 /** What is not adopted has a fixed name, so that creating it again cannot duplicate it. */
 function mayAdopt(resource: StateResource, resources: StateResource[], areOwn: boolean): boolean {
+  if (isObjectChange(resource)) return !resources.some((other) => mayShareRecord(resource, other));
   const key = objectKeyOf(resource);
   // With two entries for one object, deleting either would delete the other's.
   if (resources.some((other) => !other.pendingReplacement && objectKeyOf(other) === key)) return false;
   // Since an old interruption, another stack may have taken the name.
   return areOwn || resource.inputs?.metadata?.annotations?.["pulumi.com/autonamed"] === "true";
+}
+
+/** A replacement on the same object takes its predecessor's record over, so deleting it would undo both. */
+function mayShareRecord(resource: StateResource, other: StateResource): boolean {
+  if (other.urn !== resource.urn || other.pendingReplacement) return false;
+  const [ours, theirs] = [resource, other].map(targetOf);
+  if (!ours || !theirs) return true;
+  const namespace = ours.namespace ?? theirs.namespace;
+  return ours.kind === theirs.kind && ours.name === theirs.name && namespace === (theirs.namespace ?? namespace);
 }
 
 function objectKeyOf({ type, inputs }: StateResource): string {
@@ -103,6 +115,6 @@ function adopt(resource: StateResource, id: string, resources: StateResource[]):
     dependencies: present(resource.dependencies),
     propertyDependencies: Object.fromEntries(byProperty.map(([property, list]) => [property, present(list)])),
     initErrors: [UNREAD],
-    outputs: { __fieldManager: ADOPTED },
+    outputs: isObjectChange(resource) ? {} : { __fieldManager: ADOPTED },
   };
 }

@@ -6,13 +6,14 @@ import { after, before, describe, it } from "node:test";
 import { KubeConfig } from "@kubernetes/client-node";
 import { execa } from "execa";
 import { inheritedVariables, pulumiVariables } from "../../lab/variables.ts";
-import { entryPoint, packageRoot } from "../../lib/platform/installation.ts";
-import { quote } from "../../lib/platform/quote.ts";
+import { KubeClient } from "../../lib/kube/client.ts";
+import { loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
+import { launcherOf, packageRoot } from "../../lib/platform/installation.ts";
 import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
 import { regionalName } from "../../sdk/naming/index.ts";
 import { AssignedStack } from "../support/agent-hub.ts";
 import { TestAgent } from "../support/agent.ts";
-import { deploy } from "../support/builds.ts";
+import { deploy, outputsOf } from "../support/builds.ts";
 import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
 import { TestRepository } from "../support/git.ts";
 import { load } from "../support/manifest-files.ts";
@@ -70,10 +71,13 @@ before(async () => {
 
   const bin = path.join(folder, "bin");
   await mkdir(bin);
-  const plugins = { "language-nodejs": "agent/host/main", "resource-cloud": "test/support/cloud-provider-main" };
+  const plugins = {
+    "language-nodejs": "agent/host/main",
+    "resource-stackfleet": "provider/main",
+    "resource-cloud": "test/support/cloud-provider-main",
+  };
   for (const [name, module] of Object.entries(plugins)) {
-    const script = `#!/bin/sh\nexec ${quote(process.execPath)} ${quote(entryPoint(module))} "$@"\n`;
-    await writeFile(path.join(bin, `pulumi-${name}`), script, { mode: 0o755 });
+    await writeFile(path.join(bin, `pulumi-${name}`), launcherOf(module), { mode: 0o755 });
   }
   await writeFile(bothClusters, kubeconfigOfBoth());
   env = {
@@ -119,6 +123,18 @@ async function objectsIn({ kubeconfig }: { kubeconfig: string }, namespace = "de
     .filter(({ name }) => name !== "kube-root-ca.crt");
 }
 
+/** For `us` and `eu`, whether the programs' patch is on the namespace's default account. */
+const patchedIn = (namespace: string) =>
+  Promise.all(
+    [us, eu].map(async ({ kubeconfig }) => {
+      const kube = new KubeClient(await loadKubeconfig(kubeconfig));
+      return (
+        "imagePullSecrets" in
+        (await kube.request<object>("GET", `/api/v1/namespaces/${namespace}/serviceaccounts/default`))
+      );
+    }),
+  );
+
 const withoutChance = (objects: Awaited<ReturnType<typeof objectsIn>>) =>
   objects.map(({ name, labels }) => ({ name: name.replace(/^(auto-named)-.*/, "$1"), labels }));
 
@@ -155,6 +171,7 @@ describe("the library", { concurrency: 3 }, () => {
       inEu = await objectsIn(eu);
       assert.deepEqual(await objectsIn(us), inUs);
       assert.deepEqual(withoutChance(inEu), withoutChance(inUs));
+      assert.deepEqual(await patchedIn("default"), [true, true]);
       await stack.expectNoChanges(program);
     });
 
@@ -167,6 +184,7 @@ describe("the library", { concurrency: 3 }, () => {
       const program = inRegions({ europe: { kubeconfig: bothClusters, context: "eu", aliases: ["eu"] } }, null);
       await stack.up(program);
       assert.deepEqual([await objectsIn(us), await objectsIn(eu)], [[], inEu]);
+      assert.deepEqual(await patchedIn("default"), [false, true]);
       await stack.expectNoChanges(program);
     });
 
@@ -207,6 +225,30 @@ describe("the library", { concurrency: 3 }, () => {
     assert.deepEqual([baseline, await namesIn(eu)], Array(2).fill(["policies", "shop-settings"]));
   });
 
+  it("is missed in YAML, where an agent stops a patch that has a Kubernetes provider", async (t) => {
+    const agent = await new TestAgent(path.join(folder, "yaml-agent"), us).start();
+    t.after(() => agent.stop());
+    const repository = new TestRepository(path.join(folder, "yaml"));
+    const withProviderOf = (name: string) => {
+      const target = { apiVersion: "v1", kind: "ServiceAccount", namespace: "kube-system", name: "default" };
+      const properties = { target, patch: { imagePullSecrets: [{ name: "registry" }] } };
+      const resources = {
+        eu: { type: `pulumi:providers:${name}`, properties: eu },
+        patch: { type: "stackfleet:index:ObjectPatch", properties, options: { provider: "${eu}" } },
+      };
+      return repository.commit({ "Pulumi.yaml": JSON.stringify({ name: "app", runtime: "yaml", resources }) });
+    };
+    const stack = new AssignedStack(agent, "yaml", { source: withProviderOf("kubernetes"), spec: { maxRetries: 0 } });
+    await stack.bind();
+    await assert.rejects(
+      outputsOf(stack),
+      /go to the default one.*\n.*ObjectPatch patch, on ServiceAccount kube-system/,
+    );
+    await stack.change({ source: withProviderOf("stackfleet") });
+    await outputsOf(stack);
+    assert.deepEqual(await patchedIn("kube-system"), [false, true]);
+  });
+
   describe("other programs", { concurrency: 1 }, () => {
     const inBoth = (program: string) => ({ program, regions: { us, eu }, home: "us" });
 
@@ -222,17 +264,19 @@ describe("the library", { concurrency: 3 }, () => {
       const stack = await newStack("explicit-provider");
       await stack.pulumi(["config", "set-all", "--plaintext=stackfleet:customer=acme", "--plaintext=cloud:region=us"]);
       await stack.up(inBoth("explicit"));
+      assert.deepEqual(await patchedIn("kube-public"), [true, false]);
       const usBucket = await bucketIn("us");
       const [inUs] = await objects();
       assert.deepEqual(
         inUs!.map(({ name }) => name),
-        ["queue", "redis"],
+        ["child", "queue", "redis"],
       );
 
       const { names, placement } = resultIn(await stack.up(inBoth("ownProviders")));
       const migrated = await objects();
       assert.deepEqual(migrated[0], inUs);
       assert.deepEqual(withoutChance(migrated[1]!), withoutChance(inUs!));
+      assert.deepEqual(await patchedIn("kube-public"), [true, true]);
       const euBucket = await bucketIn("eu");
       assert.deepEqual(await bucketIn("us"), usBucket);
       // What a function with no `parent` answered in each region.
@@ -290,6 +334,9 @@ describe("the library", { concurrency: 3 }, () => {
       assert.match(String(result.parent), /ConfigMap "a" escapes region "us": its parent was made outside/);
       assert.match(String(result.provider), /ConfigMap "b" escapes region "us": its provider is not the region's/);
       assert.match(String(result.lost), /ConfigMap "c" is in no region and has no provider/);
+      assert.match(String(result.patchProvider), /ObjectPatch "g" escapes region "us": its provider is not/);
+      assert.match(String(result.patchLost), /ObjectPatch "h" is in no region and has no provider/);
+      assert.match(String(result.patchRendered), /ObjectPatch "i" cannot tell which cluster .*renderYamlToDirectory/);
       assert.equal(result.found, "accepted");
       assert.match(String(result.madeProvider), /regions "us" and "eu" have the same kubeconfig/);
       assert.match(String(result.sameCluster), /regions "a" and "b" have the same kubeconfig/);

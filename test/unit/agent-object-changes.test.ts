@@ -7,6 +7,7 @@ import { checkChangesGoAlong } from "../../agent/checks/stray-changes.ts";
 import { claimsAndLoansOf } from "../../agent/ownership/claims.ts";
 import { stakesIn } from "../../agent/ownership/stakes.ts";
 import { outlineOf } from "../../agent/run/outline.ts";
+import { isSpare, isUnread, planSettlement } from "../../agent/run/pending-plan.ts";
 import type { ResourceFields, StateResource, Step } from "../../agent/run/resources.ts";
 import { kubeconfigText } from "../../lib/kube/kubeconfig.ts";
 import { OBJECT_APPLY_TYPE, OBJECT_PATCH_TYPE } from "../../lib/model/object-changes.ts";
@@ -95,5 +96,24 @@ describe("a new patch on the default provider", () => {
     check([]);
     check([kubernetes("eu", elsewhere)], "here");
     check([kubernetes("eu", elsewhere)], "default", { context: "c" });
+  });
+});
+
+describe("the interrupted create of a patch", () => {
+  const provider = { ...resource("pulumi:providers:stackfleet", "default", {}), id: "id" };
+  function adopted(name: string, ...others: StateResource[]) {
+    const inputs = { target: { ...target, namespace: undefined, name } };
+    const pending = { urn: patch.urn, type: patch.type, provider: `${provider.urn}::id`, inputs };
+    const deployment = { resources: [provider, ...others], pending_operations: [{ type: "creating", resource: pending }] };
+    const { resources, unknown } = planSettlement(deployment, false);
+    assert.deepEqual(unknown, []);
+    return resources.filter(isUnread).map((it) => ({ id: it.id, isSpare: isSpare(it) }));
+  }
+
+  it("is looked up by its URN", () => assert.deepEqual(adopted("web"), [{ id: patch.urn, isSpare: false }]));
+
+  it("is undone if it was a replacement on another object, and only then", () => {
+    assert.deepEqual(adopted("api", patch), [{ id: patch.urn, isSpare: true }]);
+    assert.deepEqual(adopted("web", patch), []);
   });
 });
