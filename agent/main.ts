@@ -7,6 +7,8 @@ import { createLogger, type Logger } from "../lib/platform/log.ts";
 import { startProbeServer } from "../lib/platform/probes.ts";
 import { ensureTools, pathWith } from "../lib/tools/tools.ts";
 import { lockDataDir } from "./data-lock.ts";
+import { ClusterObjects } from "./drift/cluster-objects.ts";
+import { DriftMonitor } from "./drift/monitor.ts";
 import { performDuties, type LeaseSettings } from "./duties.ts";
 import { HubLink } from "./link/hub-link.ts";
 import type { LinkedCluster } from "./link/linked-stacks.ts";
@@ -107,7 +109,16 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
     const folder = path.join(dataDir, "records");
     const onRunEnd = metrics.countRun.bind(metrics);
     const health = new HealthMonitor(new ClusterWorkloads({ kube, ownership, log }));
-    const scheduler = await Scheduler.open({ folder, runner, concurrency, log, isLeading: false, onRunEnd, health });
+    const monitors = { health, drift: new DriftMonitor(runner, new ClusterObjects(kube)) };
+    const scheduler = await Scheduler.open({
+      folder,
+      runner,
+      concurrency,
+      log,
+      isLeading: false,
+      onRunEnd,
+      ...monitors,
+    });
     const pinSource = createPinner(referencesFor, options);
     const passphrases = passphrasesIn(dataDir);
     const operator: Operator | undefined =

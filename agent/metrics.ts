@@ -37,6 +37,18 @@ export class AgentMetrics {
         for (const phase of REPORTED_PHASES) this.set({ phase }, phases.filter((found) => found === phase).length);
       },
     });
+    new Gauge({
+      name: "stackfleet_agent_drift_stacks",
+      help: "The stacks that have drifted, those of them whose repair backs off, and those whose drift check fails.",
+      labelNames: ["state"],
+      registers: [this.registry],
+      collect() {
+        const drifts = [...stacks.inventory()].flatMap(({ uid }) => stacks.report(uid)?.drift ?? []);
+        this.set({ state: "drifted" }, drifts.filter(({ count }) => count > 0).length);
+        this.set({ state: "backing-off" }, drifts.filter(({ repair }) => repair === "backing-off").length);
+        this.set({ state: "unchecked" }, drifts.filter(({ error }) => error !== undefined).length);
+      },
+    });
     if (!link) return;
     new Gauge({
       name: "stackfleet_agent_hub_connected",

@@ -12,14 +12,21 @@ export interface FilterFlags {
   region?: string[];
   cluster?: string[];
   phase?: string[];
+  drifted?: boolean;
   selector?: string;
 }
 
-export const FILTERS = ["set", "customer", "region", "cluster", "phase", "selector"] as const;
+export const FILTERS = ["set", "customer", "region", "cluster", "phase", "drifted", "selector"] as const;
 
 export function addFilters(command: Command, { byPhase }: { byPhase: boolean }): Command {
   const options = filterOptions("set", "customer", "region", "cluster");
-  if (byPhase) options.splice(-1, 0, new Option("--phase <phase>", PHASES.join(", ")).argParser(listReader(readPhase)));
+  if (byPhase)
+    options.splice(
+      -1,
+      0,
+      new Option("--phase <phase>", PHASES.join(", ")).argParser(listReader(readPhase)),
+      new Option("--drifted", "only stacks that were changed outside Pulumi"),
+    );
   for (const option of options) command.addOption(option.helpGroup("Filters:"));
   return command;
 }
@@ -39,8 +46,17 @@ export function selectorOption(): Option {
 }
 
 export function stackFilterOf(flags: FilterFlags, ids: string[] = []): StackFilter {
-  const { set = [], customer = [], region = [], cluster = [], phase = [], selector } = flags;
-  return { ids, sets: set, customers: customer, regions: region, clusters: cluster, phases: phase, selector };
+  const { set = [], customer = [], region = [], cluster = [], phase = [], drifted, selector } = flags;
+  return {
+    ids,
+    sets: set,
+    customers: customer,
+    regions: region,
+    clusters: cluster,
+    phases: phase,
+    selector,
+    ...(drifted && { drifted }),
+  };
 }
 
 /** The set that holds one of the operator's Stacks is called `namespace.name@cluster`. */

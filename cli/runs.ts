@@ -30,6 +30,7 @@ export function registerRuns(program: Command): void {
       examples(
         "stackfleet reconcile shop/acme/eu-west-1 --wait",
         "stackfleet reconcile --set shop --phase Stalled",
+        "stackfleet reconcile --drifted --wait",
         "stackfleet reconcile shop/acme/eu-west-1 --accept-changes",
       ),
     )

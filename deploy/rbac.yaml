@@ -119,3 +119,21 @@ metadata:
   name: stackfleet-agent-health
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stackfleet-agent-health }
 subjects: [{ kind: ServiceAccount, name: stackfleet-agent, namespace: stackfleet }]
+---
+# For noticing drift in seconds. It includes Secrets. Kinds that you take out are left to the scheduled check.
+# There is no `get`, which on every resource would include nodes' proxies and pods' shells.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stackfleet-agent-drift
+rules:
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stackfleet-agent-drift
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stackfleet-agent-drift }
+subjects: [{ kind: ServiceAccount, name: stackfleet-agent, namespace: stackfleet }]

@@ -1,4 +1,5 @@
 // Between the link's messages and the model. What arrives is checked, since the peer may be of another version.
+import { MAX_REPORTED_FINDINGS, type DriftPolicy } from "../lib/model/drift.ts";
 import { FleetError } from "../lib/model/errors.ts";
 import type { HealthCheck } from "../lib/model/health.ts";
 import type { Assignment, Intent } from "../lib/model/intent.ts";
@@ -13,11 +14,16 @@ import {
 } from "../lib/model/report.ts";
 import type * as wire from "./gen/stackfleet/v1/link.ts";
 
-export function assignmentToWire({ intent, checks, isFromCluster, ...rest }: Assignment): wire.Assignment {
-  return { ...rest, intentJson: JSON.stringify(intent), checksJson: checks && JSON.stringify(checks) };
+export function assignmentToWire({ intent, checks, drift, isFromCluster, ...rest }: Assignment): wire.Assignment {
+  return {
+    ...rest,
+    intentJson: JSON.stringify(intent),
+    checksJson: checks && JSON.stringify(checks),
+    driftJson: drift && JSON.stringify(drift),
+  };
 }
 
-export function assignmentFromWire({ intentJson, checksJson, goal, ...rest }: wire.Assignment): Assignment {
+export function assignmentFromWire({ intentJson, checksJson, driftJson, goal, ...rest }: wire.Assignment): Assignment {
   // The uid names a folder on the agent.
   if (!/^[0-9a-f]{20}$/.test(rest.uid)) throw new FleetError("invalid", `"${rest.uid}" is not a stack's uid.`);
   return {
@@ -25,6 +31,7 @@ export function assignmentFromWire({ intentJson, checksJson, goal, ...rest }: wi
     goal: oneOf(["up", "destroy", "orphan"], goal),
     intent: JSON.parse(intentJson) as Intent,
     ...(checksJson !== undefined && { checks: JSON.parse(checksJson) as HealthCheck[] }),
+    ...(driftJson !== undefined && { drift: JSON.parse(driftJson) as DriftPolicy }),
   };
 }
 
@@ -39,6 +46,7 @@ export function reportFromWire({
   outputsJson,
   lastRun,
   health,
+  drift,
   objectId,
   ...rest
 }: wire.Report): Report {
@@ -53,6 +61,7 @@ export function reportFromWire({
       state: oneOf(HEALTH_STATES, health.state),
       message: health.message?.slice(0, MAX_MESSAGE_LENGTH),
     },
+    ...(drift && { drift: { ...drift, findings: drift.findings.slice(0, MAX_REPORTED_FINDINGS) } }),
     lastRun: lastRun && {
       ...lastRun,
       operation: oneOf(OPERATIONS, lastRun.operation),

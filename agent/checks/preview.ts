@@ -28,7 +28,7 @@ export async function checkUpdate(open: OpenRun, site: Site, task: Task, claims:
   const { intent, history, accepted } = task;
   const [before, now] = [carryOver.content.baseline, baselineOf(session)];
   const isRoutine = history.deployed && keepsBaseline(session, before);
-  if (isRoutine && intent.maxDeletes === undefined && !(await claims.isEntangled())) return undefined;
+  if (isRoutine && !task.repair && intent.maxDeletes === undefined && !(await claims.isEntangled())) return undefined;
 
   const { steps, failure } = await preview(open, site, intent.spec);
   const plan = planOf(steps, state.resources, surroundingsOf(session, site));

@@ -18,7 +18,7 @@ export interface OperatedStacks extends Pick<
 export type Wanted = Omit<Assignment, "tag" | "serial" | "digest" | "request" | "isFromCluster">;
 
 export function assignmentOf(wanted: Wanted, held: Assignment | undefined): Assignment {
-  const { uid, id, goal, intent, origin, binding, deployed } = wanted;
+  const { uid, id, goal, intent, origin, binding, deployed, drift } = wanted;
   // As with the operator, each generation gets its run.
   const digest = digestOf([intent, origin?.generation]);
   // The annotation comes first and as it is, since the scheduler reads some of its values.
@@ -37,6 +37,7 @@ export function assignmentOf(wanted: Wanted, held: Assignment | undefined): Assi
     intent,
     binding,
     deployed,
+    ...(drift && { drift }),
   } as const;
   return { ...fields, tag: digestOf(fields) };
 }
@@ -78,12 +79,12 @@ export class Slot {
     if (assignment.tag !== this.held?.tag) await this.#scheduler.assign([assignment]);
   }
 
-  /** Keeps an assignment that is out of date from being retried or resynced: without a binding, no update starts. */
+  /** Keeps an assignment that is out of date from being retried, resynced or repaired: without a binding, no update starts. */
   async pause(): Promise<void> {
     const { held } = this;
     const phase = this.currentReport?.phase;
     if (!held || held.goal === "orphan" || phase === "Deleted") return;
-    if (phase === "Ready" && !held.intent.spec.continueResyncOnCommitMatch) return;
+    if (phase === "Ready" && !held.intent.spec.continueResyncOnCommitMatch && held.drift?.mode !== "repair") return;
     await this.assign({ ...held, goal: "up", binding: undefined });
   }
 

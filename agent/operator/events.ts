@@ -1,6 +1,14 @@
 import { KubeError, resourcePath, type KubeClient } from "../../lib/kube/client.ts";
 import { digestOf } from "../../lib/model/json.ts";
-import { API_VERSION, nameStem, toSecond, type Condition, type StackObject, type StackStatus } from "./objects.ts";
+import {
+  API_VERSION,
+  isObstacle,
+  nameStem,
+  toSecond,
+  type Condition,
+  type StackObject,
+  type StackStatus,
+} from "./objects.ts";
 
 const MAX_MESSAGE_LENGTH = 1000;
 const UNREMARKABLE = ["StackProcessing", "PrerequisiteNotSatisfied"];
@@ -36,6 +44,10 @@ export function eventsBetween(before: StackStatus, after: StackStatus): StackEve
     const reason = is.reason === "SpecInvalid" ? "StackConfigInvalid" : "StackInitializationFailure";
     events.push({ type: "Warning", reason, message: is.message, occasion: is });
   }
+  const [wasDrifted, drifted] = [driftIn(before), driftIn(after)];
+  if (drifted && drifted.reason !== wasDrifted?.reason) {
+    events.push({ type: "Warning", reason: drifted.reason, message: drifted.message, occasion: drifted });
+  }
   return events;
 }
 
@@ -64,5 +76,9 @@ export async function recordEvent(
 }
 
 function troubleIn({ conditions = [] }: StackStatus): Condition | undefined {
-  return conditions.find(({ type, reason }) => type !== "Ready" && !UNREMARKABLE.includes(reason));
+  return conditions.find(({ type, reason }) => isObstacle(type) && !UNREMARKABLE.includes(reason));
+}
+
+function driftIn({ conditions = [] }: StackStatus): Condition | undefined {
+  return conditions.find(({ type }) => type === "Drifted");
 }

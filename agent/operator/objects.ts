@@ -139,3 +139,8 @@ export function updateName(stack: StackObject, { startedAt }: Run): string {
 export function toSecond(time: string): string {
   return time.replace(/\.\d+Z$/, "Z");
 }
+
+/** Whether a condition of this type tells why its Stack is not Ready. */
+export function isObstacle(type: string): boolean {
+  return type === "Reconciling" || type === "Stalled";
+}

@@ -1,7 +1,7 @@
 // The order between the Stacks of one namespace. Pure.
 import { parseDurationMs } from "../../lib/model/duration.ts";
 import type { StackSpec } from "../../lib/model/template.ts";
-import { hasFinalizer, isAbout, type StackObject } from "./objects.ts";
+import { hasFinalizer, isAbout, isObstacle, type StackObject } from "./objects.ts";
 import { prerequisiteNames } from "./spec.ts";
 
 export type StackNamed = (name: string) => StackObject | undefined;
@@ -63,7 +63,7 @@ export function dependentsOf(stack: StackObject, others: StackObject[], named: S
 }
 
 function isHeldUp({ status }: StackObject): boolean {
-  return status?.conditions?.some(({ type, reason }) => type !== "Ready" && reason !== "StackProcessing") ?? false;
+  return status?.conditions?.some(({ type, reason }) => isObstacle(type) && reason !== "StackProcessing") ?? false;
 }
 
 function wayBetween(from: StackObject, to: string, named: StackNamed): string[] | undefined {

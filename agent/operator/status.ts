@@ -1,4 +1,5 @@
 // From a stack's report to the status of its Stack. Pure.
+import { describeDrift, driftPolicyIn } from "../../lib/model/drift.ts";
 import type { Assignment } from "../../lib/model/intent.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
 import { MAX_MESSAGE_LENGTH, type Reason, type Report, type Run } from "../../lib/model/report.ts";
@@ -69,7 +70,7 @@ export function obstacleIn(report: Report | undefined): Obstacle | undefined {
   return { type: "Reconciling", reason: reason === "PreviewFailed" ? reason : "RetryingAfterFailure", message };
 }
 
-function conditionsOf({ stack, now }: StatusInput, obstacle: Obstacle | undefined): Condition[] {
+function conditionsOf({ stack, report, now }: StatusInput, obstacle: Obstacle | undefined): Condition[] {
   const condition = (type: string, status: Condition["status"], reason: string, message: string): Condition => {
     const before = stack.status?.conditions?.find((found) => found.type === type && found.status === status);
     return {
@@ -81,12 +82,31 @@ function conditionsOf({ stack, now }: StatusInput, obstacle: Obstacle | undefine
       lastTransitionTime: before?.lastTransitionTime ?? toSecond(now),
     };
   };
-  if (!obstacle) return [condition("Ready", "True", "ProcessingCompleted", "The stack is up to date.")];
+  const drifted = driftStanding(stack, report);
+  const drift = drifted ? [condition("Drifted", ...drifted)] : [];
+  if (!obstacle) return [condition("Ready", "True", "ProcessingCompleted", "The stack is up to date."), ...drift];
   const { type, reason, message } = obstacle;
   return [
     condition("Ready", "False", type === "Stalled" ? "NotReadyStalled" : "NotReadyInProgress", message),
     condition(type, "True", reason, message),
+    ...drift,
   ];
+}
+
+/** Like Stalled and Reconciling, the condition is there only while it has something to tell. */
+function driftStanding(
+  { metadata }: StackObject,
+  report: Report | undefined,
+): [status: Condition["status"], reason: string, message: string] | undefined {
+  const drift = report?.drift;
+  const [problem] = driftPolicyIn(metadata.annotations).problems;
+  const mistake = problem && `The annotation ${String(problem.path.at(-1))} is ignored: ${problem.message}`;
+  if (drift?.count) {
+    const message = [describeDrift(drift), mistake].filter(Boolean).join(" ");
+    return ["True", drift.repair === "backing-off" ? "RepairBackingOff" : "DriftDetected", message];
+  }
+  if (mistake) return ["Unknown", "AnnotationInvalid", mistake];
+  return drift?.error === undefined ? undefined : ["Unknown", "CheckFailed", drift.error];
 }
 
 type Updates = Pick<StackStatus, "currentUpdate" | "lastUpdate">;

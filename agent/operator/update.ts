@@ -1,4 +1,5 @@
-import type { Intent } from "../../lib/model/intent.ts";
+import { driftPolicyIn } from "../../lib/model/drift.ts";
+import { DEPENDENT_REQUEST, type Intent } from "../../lib/model/intent.ts";
 import { objectId } from "../../lib/model/pulumi-objects.ts";
 import { runSpecOf, type PinnedSource } from "../../lib/model/source.ts";
 import { resyncPeriodMs } from "../../lib/model/template.ts";
@@ -62,7 +63,8 @@ async function plan(pass: Pass): Promise<{ wanted?: Wanted; obstacle?: Obstacle 
     resyncAfter: dueResync(pass, valid) ?? slot.held?.origin?.resyncAfter,
   };
   const intent = intentOf(stack, valid, pinned);
-  const wanted: Wanted = { uid, id: objectId(stack.metadata), goal: "up", intent, origin, deployed: false };
+  const { drift } = driftPolicyIn(stack.metadata.annotations);
+  const wanted: Wanted = { uid, id: objectId(stack.metadata), goal: "up", intent, origin, deployed: false, drift };
   const unmet = isNewWork(wanted, slot.held) ? unmetPrerequisites(valid.spec, others, waitingSinceMs) : [];
   if (unmet.length === 0) return { wanted, obstacle };
   if (unmet.every(({ isUnderWay }) => isUnderWay)) wait.sinceMs = waitingSinceMs;
@@ -97,7 +99,7 @@ function neighboursOf(pass: Pass): Neighbours {
 
 /** The value is the same whoever asks, so that many dependents cause one run. */
 async function requestRun({ kube, signal }: Pass, other: StackObject): Promise<void> {
-  const annotations = { [REQUEST_ANNOTATION]: `after-${other.status?.lastUpdate?.name ?? ""}` };
+  const annotations = { [REQUEST_ANNOTATION]: DEPENDENT_REQUEST + (other.status?.lastUpdate?.name ?? "") };
   const body = { metadata: { resourceVersion: other.metadata.resourceVersion, annotations } };
   await kube.request("PATCH", pathOf(other), { body, signal });
 }

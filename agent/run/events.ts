@@ -6,7 +6,10 @@ import { outlineOfStep } from "./outline.ts";
 import type { Step } from "./resources.ts";
 
 /** Pulumi marks a secret by this key with this value. */
-const [SIGNATURE_KEY, SECRET_SIGNATURE] = ["4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"];
+export const [SIGNATURE_KEY, SECRET_SIGNATURE] = [
+  "4dabf18193072939515e22adb298388d",
+  "1b47061264138c4ac30d75fd1eb44270",
+];
 const STACK_TYPE = "pulumi:pulumi:Stack";
 const MAX_ERRORS = 20;
 

@@ -5,7 +5,7 @@ import { objectionTo } from "../checks/objections.ts";
 import { changesOf, planOf, surroundingsOf, verbOf, type Plan } from "../checks/plan.ts";
 import { baselineOf, keepsBaseline, preview } from "../checks/preview.ts";
 import type { ActiveRun } from "../schedule/runner.ts";
-import { configure, installProgram, type OpenRun } from "./lay-out.ts";
+import { configure, installProgram, type OpenRun, type Site } from "./lay-out.ts";
 import { parseUrn, type Step } from "./resources.ts";
 import type { Session } from "./session.ts";
 import { readConfig } from "./stack-config.ts";
@@ -20,8 +20,8 @@ const NO_RUN: ActiveRun = {
   remember: () => Promise.reject(new Error("A preview must not write to the state.")),
 };
 
-/** Previews the session's intent in the folder of a deployed stack, and leaves that as the last run did. */
-export async function previewIntent(session: Session, binding: Binding): Promise<Preview> {
+/** Lays the session's intent out in the folder of a deployed stack. The session's end leaves that as the last run did. */
+export async function openPreview(session: Session, binding: Binding): Promise<{ open: OpenRun; site: Site }> {
   const { intent } = session;
   const program = await session.fetch();
   const destination = await session.destinationOf(program.project, binding);
@@ -38,9 +38,14 @@ export async function previewIntent(session: Session, binding: Binding): Promise
   const open: OpenRun = { session, cli, state, carryOver, run: NO_RUN };
   const site = await installProgram(open, program);
   await configure(open, program, config);
-  const { steps, failure } = await preview(open, site, intent.spec);
+  return { open, site };
+}
+
+export async function previewIntent(session: Session, binding: Binding): Promise<Preview> {
+  const { open, site } = await openPreview(session, binding);
+  const { steps, failure } = await preview(open, site, session.intent.spec);
   if (failure) throw failure;
-  const plan = planOf(steps, state.resources, surroundingsOf(session, site));
+  const plan = planOf(steps, open.state.resources, surroundingsOf(session, site));
   return {
     changes: changesOf(plan, "create", "update", "replace", "delete").map((step) => describe(step, session.redact)),
     objection: foreseeObjection(open, plan),

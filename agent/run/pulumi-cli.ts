@@ -96,10 +96,16 @@ export class PulumiCli {
   }
 
   /** Runs an operation with the spec's flags, and Node programs under the agent's own host. */
-  async operate(cwd: string, operation: Operation, spec: RunSpec, run: ActiveRun): Promise<OperationEvents> {
+  async operate(
+    cwd: string,
+    operation: Operation,
+    spec: RunSpec,
+    run: ActiveRun,
+    flags = operationFlags(operation, spec),
+  ): Promise<OperationEvents> {
     const { workspace, journal, env, redactor, signal } = this.#options;
     const eventLog = path.join(this.workspace.temporary, "events.jsonl");
-    const args = [operation, ...operationFlags(operation, spec), "--suppress-progress", `--event-log=${eventLog}`];
+    const args = [operation, ...flags, "--suppress-progress", `--event-log=${eventLog}`];
     const cliEnv = { ...this.#env(), PULUMI_DEBUG_COMMANDS: "true" };
     const host = await startNodeHost({ workspace, programEnv: env, cliEnv, start: journal.start }, signal);
     let result: ProcessResult;

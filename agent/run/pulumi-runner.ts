@@ -8,6 +8,9 @@ import type { Logger } from "../../lib/platform/log.ts";
 import { Builds } from "../build/builds.ts";
 import { checkAdoptable } from "../checks/adoption.ts";
 import { blamePattern } from "../checks/invalid-names.ts";
+import { previewDrift, type CheckedDifference } from "../drift/refresh-preview.ts";
+import { revealState, type RevealedState } from "../drift/revealed-state.ts";
+import type { DriftRunner } from "../drift/vigil.ts";
 import { Ownership } from "../ownership/ownership.ts";
 import { readClaims } from "../ownership/state-claims.ts";
 import type { ReferencesFor } from "../references.ts";
@@ -43,7 +46,7 @@ export interface PulumiRunnerOptions extends SourceSettings {
 }
 
 /** Runs stacks on the Pulumi CLI. */
-export class PulumiRunner implements Runner {
+export class PulumiRunner implements Runner, DriftRunner {
   readonly ownership: Ownership;
   readonly #context: RunContext;
   readonly #folders = new FolderTurns();
@@ -109,6 +112,16 @@ export class PulumiRunner implements Runner {
   preview({ intent, binding, signal }: Target): Promise<Preview> {
     return this.#folders.forPreview(binding, signal, (signal) =>
       Session.run(this.#context, { intent, signal }, (session) => previewIntent(session, binding)),
+    );
+  }
+
+  revealState(target: Target): Promise<RevealedState> {
+    return Session.run(this.#context, target, (session) => revealState(session, target.binding));
+  }
+
+  previewDrift({ intent, binding, signal }: Target): Promise<CheckedDifference[]> {
+    return this.#folders.forPreview(binding, signal, (signal) =>
+      Session.run(this.#context, { intent, signal }, (session) => previewDrift(session, binding)),
     );
   }
 

@@ -16,6 +16,9 @@ export interface StateResource {
   propertyDependencies?: Record<string, string[] | null>;
   protect?: boolean;
   retainOnDelete?: boolean;
+  ignoreChanges?: string[];
+  /** It has been replaced, and is still to be deleted. */
+  delete?: boolean;
   sourcePosition?: string;
   /** It has been deleted, and its replacement is still to be created. */
   pendingReplacement?: boolean;

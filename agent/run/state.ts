@@ -40,19 +40,26 @@ export function writesToKubernetes({ packages, resources, pending }: StateSummar
   return packages.has("kubernetes") || [...resources, ...pending].some(isObjectChange);
 }
 
+type StoredDeployment = Deployment | null | undefined | "absent";
+
 export async function inspectState(cli: PulumiCli): Promise<StateSummary> {
+  return summarize(await readDeployment(cli));
+}
+
+/** In full, with its secrets encrypted. */
+export async function readDeployment(cli: PulumiCli): Promise<StoredDeployment> {
   const { binding, volumeBackend } = cli.workspace;
   const file = path.join(volumeBackend, ".pulumi", "stacks", binding.project, `${shortStackName(binding)}.json`);
   // A spec's variables can make Pulumi compress its state.
   if (binding.backend !== AGENT_VOLUME || [".gz", ".zst"].some((extension) => existsSync(file + extension))) {
     const text = await exportState(cli);
-    return summarize(text === undefined ? "absent" : (JSON.parse(text) as { deployment?: Deployment }).deployment);
+    return text === undefined ? "absent" : (JSON.parse(text) as { deployment?: Deployment }).deployment;
   }
   // The usual case costs no process.
   const text = await readTextIfPresent(file);
-  if (text === undefined) return summarize("absent");
+  if (text === undefined) return "absent";
   try {
-    return summarize((JSON.parse(text) as { checkpoint: { latest?: Deployment } }).checkpoint.latest);
+    return (JSON.parse(text) as { checkpoint: { latest?: Deployment } }).checkpoint.latest;
   } catch {
     const message = `${file} is damaged. Restore it from the .bak file beside it.`;
     throw new StackFailure("repairable", "StateMissing", message);
@@ -87,7 +94,7 @@ export function describeState({ backend, project, stack }: Binding): string {
   return `${project}/${stack} in ${describeBackend(backend)}`;
 }
 
-function summarize(deployment: Deployment | null | undefined | "absent"): StateSummary {
+export function summarize(deployment: StoredDeployment): StateSummary {
   if (deployment === "absent") return { ...summarize(undefined), content: "absent" };
   const resources = deployment?.resources ?? [];
   return {

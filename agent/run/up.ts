@@ -2,6 +2,7 @@ import { digestOf } from "../../lib/model/json.ts";
 import { commitOf, type PinnedSource } from "../../lib/model/source.ts";
 import { checkAdoptable, isAdopting } from "../checks/adoption.ts";
 import { baselineOf, checkUpdate } from "../checks/preview.ts";
+import { overridingConflicts, refreshDrifted } from "../drift/repair.ts";
 import { ensureNamespace } from "../namespaces/ensure.ts";
 import { ClaimGuard } from "../ownership/guard.ts";
 import { StackFailure, type Outputs, type Task, type UpResult } from "../schedule/runner.ts";
@@ -44,7 +45,8 @@ export async function up(session: Session, task: Task): Promise<UpResult> {
   const { environment } = await configure(open, program, config);
   await carryOver.update({ environment });
 
-  if (claims) return { outputs: await update(open, site, task, claims), fingerprint };
+  if (claims)
+    return { outputs: await update(open, task.repair ? overridingConflicts(site) : site, task, claims), fingerprint };
   await checkRefresh(open, site);
   await site.cli.operate(site.projectDir, "preview", spec, run);
   return { fingerprint };
@@ -58,8 +60,9 @@ async function update(open: OpenRun, site: Site, task: Task, claims: ClaimGuard)
   const begin = (): Promise<void> =>
     beginChanges(open, site, { ...(isDeployed && { deployed: true }), destroy: undefined });
   // A preview would stumble over what an interrupted run has left. A state that is not adopted yet must not be written.
-  const beginsFirst = state.isUnsettled && !isAdopting(task);
+  const beginsFirst = (state.isUnsettled || task.repair !== undefined) && !isAdopting(task);
   if (beginsFirst) await begin();
+  if (beginsFirst && task.repair) await refreshDrifted(open, site, task.repair);
   const plan = await checkUpdate(open, site, task, claims);
   await claims.reserveUpdate(plan, run);
   let events: OperationEvents;

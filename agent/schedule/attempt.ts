@@ -5,6 +5,7 @@ import { DEFAULT_RUN_TIMEOUT, type Assignment, type Binding } from "../../lib/mo
 import { MAX_INLINE_OUTPUTS_BYTES, type OutputsBlob, type Run } from "../../lib/model/report.ts";
 import { commitOf } from "../../lib/model/source.ts";
 import type { Logger } from "../../lib/platform/log.ts";
+import { afterRepair } from "../drift/memory.ts";
 import { adviceOn, behindOwnRun } from "./advice.ts";
 import { appliedBy, fingerprintToMatch } from "./applied.ts";
 import { statusOf, type Status, type Work } from "./decide.ts";
@@ -92,8 +93,11 @@ export class Attempt {
       record.result = undefined;
     } else {
       const { intent } = this.#assignment;
-      const appliedFingerprint = fingerprintToMatch(record, Date.now());
-      const { outputs, fingerprint } = await runner.up({ ...this.#taskFor(work.binding), appliedFingerprint });
+      const { repairing: repair } = record;
+      const appliedFingerprint = repair ? undefined : fingerprintToMatch(record, Date.now());
+      const { outputs, fingerprint } = await runner.up({ ...this.#taskFor(work.binding), appliedFingerprint, repair });
+      if (repair && record.drift) record.drift = afterRepair(record.drift, repair, Date.now());
+      if (record.repairing === repair) record.repairing = undefined;
       record.accepted = undefined;
       if (outputs) record.result = await this.#storeOutputs(outputs);
       const commit = commitOf(intent.source);

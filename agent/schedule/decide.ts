@@ -1,12 +1,13 @@
 import type { Binding } from "../../lib/model/intent.ts";
 import type { Report } from "../../lib/model/report.ts";
+import { repairWaitMs } from "../drift/memory.ts";
 import { behindRival } from "./advice.ts";
 import { resyncWaitMs } from "./applied.ts";
 import type { Failure, StackRecord } from "./record.ts";
 
 export type Status = Pick<Report, "phase" | "reason" | "message">;
 
-/** A resync is an `up` of what has been applied already. */
+/** A resync is an `up` of what has been applied already. A repair of drift is one too. */
 export type Work = { kind: "propose" } | { kind: "up" | "resync" | "destroy"; binding: Binding };
 
 export type Decision =
@@ -45,7 +46,8 @@ export function decide(record: StackRecord, rival: StackRecord | undefined, nowM
   if (failure || applied?.digest !== assignment.digest || applied.request !== assignment.request) {
     return { action: "work", work: { kind: "up", binding: granted } };
   }
-  const forMs = resyncWaitMs(record, nowMs);
+  const waits = [resyncWaitMs(record, nowMs), repairWaitMs(record, nowMs)].filter((ms) => ms !== undefined);
+  const forMs = waits.length > 0 ? Math.min(...waits) : undefined;
   if (forMs === 0) return { action: "work", work: { kind: "resync", binding: granted } };
   return { action: "rest", status: { phase: "Ready" }, forMs };
 }

@@ -1,5 +1,7 @@
+import type { Drift } from "../../lib/model/drift.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Health, OutputsBlob, Report } from "../../lib/model/report.ts";
+import type { Baseline } from "../drift/baseline.ts";
 import type { Status } from "./decide.ts";
 import type { RecordStore } from "./record-store.ts";
 import type { StackRecord } from "./record.ts";
@@ -8,6 +10,7 @@ export interface StackHooks {
   onReport: (uid: string) => void;
   /** Is told of each status, and gives the health that goes with it. */
   healthOf: (stack: HeldStack, status: Status) => Health | undefined;
+  driftOf: (stack: HeldStack, status: Status) => Drift | undefined;
 }
 
 /** One stack's record and its way to the disk. The hub is told only what is on disk, so a crash takes nothing back. */
@@ -31,6 +34,7 @@ export class HeldStack {
   setStatus(status: Status): void {
     const { assignment, binding, proposal, history, result, lastRun, failure, project } = this.record;
     const health = this.#hooks.healthOf(this, status);
+    const drift = this.#hooks.driftOf(this, status);
     const report: Omit<Report, "tag"> = {
       uid: this.uid,
       serial: assignment.serial,
@@ -41,6 +45,7 @@ export class HeldStack {
       ...result,
       ...(lastRun && { lastRun }),
       ...(health && { health }),
+      ...(drift && { drift }),
       ...(failure && { failures: failure.count }),
       ...(project && { project }),
     };
@@ -52,6 +57,17 @@ export class HeldStack {
     const { outputs = {}, outputsBlob } = this.record.result ?? {};
     const blob = outputsBlob === undefined ? undefined : await this.#store.readOutputs(this.uid, outputsBlob);
     return blob ? (JSON.parse(blob.toString()) as OutputsBlob) : { masked: outputs, revealed: outputs };
+  }
+
+  baseline(): Promise<Baseline | undefined> {
+    return this.#store.readBaseline(this.uid);
+  }
+
+  /** In turn with the record's writes, so that `settled` covers it. */
+  saveBaseline(baseline: Baseline): Promise<void> {
+    const write = this.#lastWrite.then(() => this.#store.saveBaseline(this.uid, baseline));
+    this.#lastWrite = write.catch(() => undefined);
+    return write;
   }
 
   /** Resolves once the record, as it is now or later, is on disk. Calls made during a write share the next one. */

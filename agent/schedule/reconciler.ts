@@ -1,5 +1,6 @@
 import { FleetError } from "../../lib/model/errors.ts";
 import type { Assignment } from "../../lib/model/intent.ts";
+import { urnsToRepair } from "../drift/memory.ts";
 import { Attempt, type AttemptContext } from "./attempt.ts";
 import { Claims } from "./claims.ts";
 import { decide, statusOf, wantedBinding, type Status, type Work } from "./decide.ts";
@@ -151,6 +152,7 @@ export class Reconciler {
     const isDue = !this.#backingOff.has(stack);
     if (isDue && this.#hasFreeSlot()) {
       queue.delete(stack);
+      if (work.kind === "up" || work.kind === "resync") record.repairing = urnsToRepair(record);
       const attempt = new Attempt(stack, this.#context);
       stack.setStatus(attempt.status());
       this.#active.set(stack, { attempt, done: attempt.perform(work).then(() => this.#finish(stack)) });

@@ -3,13 +3,15 @@ import path from "node:path";
 import { FleetError, hasCode } from "../../lib/model/errors.ts";
 import { readTextIfPresent, writeFileDurably } from "../../lib/platform/files.ts";
 import { blobDigest } from "../../proto/blob-transfer.ts";
+import type { Baseline } from "../drift/baseline.ts";
 import type { StackRecord } from "./record.ts";
 
 const FORMAT = 1;
 const RECORD_FILE = "record.json";
+const BASELINE_FILE = "baseline.json";
 const OUTPUTS_PREFIX = "outputs-";
 
-/** One folder per uid, with the stack's record, its outputs blob and its logs. */
+/** One folder per uid, with the stack's record, its outputs blob, its drift baseline and its logs. */
 export class RecordStore {
   readonly #root: string;
 
@@ -62,6 +64,20 @@ export class RecordStore {
 
   async removeOutputs(uid: string, digest: string): Promise<void> {
     await rm(this.#outputsFile(uid, digest), { force: true });
+  }
+
+  async saveBaseline(uid: string, baseline: Baseline): Promise<void> {
+    await writeFileDurably(path.join(this.#folderOf(uid), BASELINE_FILE), JSON.stringify(baseline));
+  }
+
+  /** One that is damaged counts as absent, since the state gives it again. */
+  async readBaseline(uid: string): Promise<Baseline | undefined> {
+    const text = await readTextIfPresent(path.join(this.#folderOf(uid), BASELINE_FILE));
+    try {
+      return text === undefined ? undefined : (JSON.parse(text) as Baseline);
+    } catch {
+      return undefined;
+    }
   }
 
   #folderOf(uid: string): string {

@@ -1,6 +1,13 @@
 import { randomBytes } from "node:crypto";
-import { ACCEPT_REQUEST, AGENT_VOLUME, type Assignment, type Binding } from "../../lib/model/intent.ts";
+import {
+  ACCEPT_REQUEST,
+  AGENT_VOLUME,
+  DEPENDENT_REQUEST,
+  type Assignment,
+  type Binding,
+} from "../../lib/model/intent.ts";
 import type { Health, Reason, Report, Run } from "../../lib/model/report.ts";
+import { urnsToRepair, type DriftMemory } from "../drift/memory.ts";
 import type { Proposal, StateHistory } from "./runner.ts";
 
 const KEPT_RUNS = 20;
@@ -36,6 +43,9 @@ export interface StackRecord {
   /** Set once the agent has let go of the stack. */
   ended?: "destroy" | "orphan";
   health?: HealthMemory;
+  drift?: DriftMemory;
+  /** The URNs whose repair was asked for or has begun. Each update is a repair until one succeeds. */
+  repairing?: string[];
   report?: Report;
 }
 
@@ -98,12 +108,19 @@ export function takeAssignment(record: StackRecord, assignment: Assignment): voi
     if (reason === "StateMissing") record.mayHaveRun = undefined;
     if (reason === "PendingOperations" && request.startsWith(DROP_PENDING_REQUEST)) markCreatesChecked(record);
     if (request.startsWith(ACCEPT_REQUEST)) record.accepted = record.failure?.objection ?? record.accepted;
+    if (asksForRepair(request, assignment)) record.repairing = urnsToRepair(record, true);
   }
   if (!isSameRequest(record.assignment, assignment)) record.failure = record.proposal = undefined;
   if (assignment.deployed) record.history = { ...record.history, deployed: true };
   // Only a restored hub wants a stack back. It must then claim its state anew, which a successor may have taken.
   if (assignment.goal === "up" && record.ended) record.ended = record.binding = record.applied = undefined;
   record.assignment = assignment;
+}
+
+/** Neither a dependent stack nor the answer to a stall may undo what someone has changed by hand. */
+function asksForRepair(request: string, { intent }: Assignment): boolean {
+  const isAnother = [DEPENDENT_REQUEST, ACCEPT_REQUEST, DROP_PENDING_REQUEST].some((kind) => request.startsWith(kind));
+  return !isAnother && !intent.spec.expectNoRefreshChanges;
 }
 
 /** A Stack object's `request` also changes with its generation. */

@@ -84,6 +84,8 @@ export interface Task extends Target, Pick<Assignment, "uid" | "id" | "serial" |
   appliedFingerprint?: string;
   /** The `objection` of a stall that a person has overruled. */
   accepted?: string;
+  /** The URNs that have drifted. The update refreshes them, and takes their fields back from other managers. */
+  repair?: string[];
   setProject(project: NonNullable<Report["project"]>): void;
   /** Ends the checks: from here on the attempt is a run, with an id and a log. */
   beginRun(operation: Run["operation"]): ActiveRun;

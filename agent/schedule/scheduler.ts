@@ -5,6 +5,7 @@ import type { InventoryEntry } from "../../lib/model/inventory.ts";
 import type { Preview } from "../../lib/model/preview.ts";
 import type { Report, Run } from "../../lib/model/report.ts";
 import type { Logger } from "../../lib/platform/log.ts";
+import type { DriftMonitor } from "../drift/monitor.ts";
 import type { LinkedStacks } from "../link/linked-stacks.ts";
 import type { HealthMonitor } from "../watch/health.ts";
 import { describeCreates } from "./advice.ts";
@@ -35,6 +36,8 @@ export interface SchedulerOptions {
   onRunEnd?: (run: Run) => void;
   /** Absent: no report has health. It stops with the scheduler. */
   health?: HealthMonitor;
+  /** The same for drift. */
+  drift?: DriftMonitor;
 }
 
 /** Holds the agent's stacks: takes assignments from whoever has them, and gives reports and logs back. */
@@ -45,6 +48,7 @@ export class Scheduler implements LinkedStacks {
   readonly #runner: Runner;
   readonly #reconciler: Reconciler;
   readonly #health: HealthMonitor | undefined;
+  readonly #drift: DriftMonitor | undefined;
 
   /** Takes up the stacks on disk where the last agent left them. */
   static async open(options: SchedulerOptions): Promise<Scheduler> {
@@ -63,6 +67,8 @@ export class Scheduler implements LinkedStacks {
     this.#store = new RecordStore(folder);
     this.#runner = options.runner;
     this.#health = options.health;
+    this.#drift = options.drift;
+    this.#drift?.setLeading(options.isLeading ?? true);
     this.#reconciler = new Reconciler({ ...options, store: this.#store, firstRetryMs, onRunEnd });
   }
 
@@ -97,7 +103,7 @@ export class Scheduler implements LinkedStacks {
       ({ record }) => !record.assignment.isFromCluster && !record.ended,
     );
     await this.#reconciler.drop(outdated);
-    for (const { uid } of outdated) this.#health?.release(uid);
+    for (const { uid } of outdated) for (const monitor of [this.#health, this.#drift]) monitor?.release(uid);
     for (const stack of outdated) {
       await stack.settled();
       await this.#remove(stack.uid);
@@ -190,12 +196,16 @@ export class Scheduler implements LinkedStacks {
 
   /** While it does not lead, it starts no attempt. Those under way are interrupted when it loses the lead. */
   setLeading(isLeading: boolean): void {
+    this.#drift?.setLeading(isLeading);
     this.#reconciler.setLeading(isLeading);
+    if (!isLeading || !this.#drift) return;
+    for (const stack of this.#stacks.values())
+      if (stack.record.report?.phase === "Ready") this.#reconciler.restate(stack);
   }
 
   /** Starts nothing more, gives the runs under way `graceMs` to finish, interrupts the rest, and waits for them. */
   async stop(graceMs: number): Promise<void> {
-    await this.#reconciler.stop(graceMs);
+    await Promise.all([this.#reconciler.stop(graceMs), this.#drift?.stop()]);
     await this.#health?.stop();
     await Promise.all([...this.#stacks.values()].map((stack) => stack.settled()));
   }
@@ -217,6 +227,7 @@ export class Scheduler implements LinkedStacks {
         for (const listener of this.#listeners) listener(uid);
       },
       healthOf: (held, { phase }) => this.#health?.assess(held, phase, () => this.#reconciler.restate(held)),
+      driftOf: (held, status) => this.#drift?.assess(held, status, () => this.#reconciler.restate(held)),
     });
     this.#stacks.set(stack.uid, stack);
     return stack;

@@ -44,6 +44,8 @@ function statusView(status: Status): JsonObject {
     })),
     rollouts: sortedBy(rollouts, ({ set }) => set).map(rolloutView),
     attention: sortedBy(attention, ({ id }) => id).map(stackView),
+    drifted: status.drifted,
+    drift: sortedBy(status.drift, ({ id }) => id).map(stackView),
     silentClusters: sortedBy(silentClusters, ({ name }) => name).map(clusterView),
     setsWithSourceErrors: sortedBy(setsWithSourceErrors, ({ name }) => name).map(setView),
     namespaces: sortedBy(namespaces, namespaceName).map((removal) => ({ ...removal })),

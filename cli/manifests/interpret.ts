@@ -7,7 +7,7 @@ import { deepestAt, jsonOf, leavesOf, removeAt, textAt, type Tree } from "./tree
 
 // No selector, nor any part of one: with its last line commented out, it would select everything.
 const OPTIONAL_COLLECTION =
-  /^(metadata (labels|annotations)|spec (config|overrides|dependsOn|adopt|aliases|naming|guard|windows|rollout|rollout (waves|windows|checks)|template config))$/;
+  /^(metadata (labels|annotations)|spec (config|overrides|dependsOn|adopt|aliases|naming|guard|drift|windows|rollout|rollout (waves|windows|checks)|template config))$/;
 const OVERRIDDEN_CONFIG = /^spec overrides \d+ template config$/;
 const CONFIG_VALUE = /^spec (config|template config|overrides \d+ template config) /;
 

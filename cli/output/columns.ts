@@ -2,6 +2,7 @@
 import { formatDuration } from "../../lib/model/duration.ts";
 import type * as wire from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Run } from "../../proto/gen/stackfleet/v1/link.ts";
+import { driftCell, driftDetails } from "./drift.ts";
 import { brief, formatTable, heading, stateCell, type Cell } from "./table.ts";
 import { sorted } from "./views.ts";
 
@@ -29,6 +30,7 @@ export const STACK_COLUMNS: Column<wire.Stack>[] = [
   ["REVISION", revisionOf],
   ["PINNED", ({ pinnedRevision }) => pinnedRevision, "rare"],
   ["HEALTH", ({ health }) => health && stateCell(health), "rare"],
+  ["DRIFT", ({ drift }) => driftCell(drift), "rare"],
   ["LAST RUN", ({ lastRun }) => ago(lastRun?.finishedAt ?? lastRun?.startedAt)],
   ["REASON", ({ reason }) => reason],
   ["ACCESS", ({ readOnly }) => (readOnly ? "read-only" : undefined), "rare"],
@@ -36,6 +38,7 @@ export const STACK_COLUMNS: Column<wire.Stack>[] = [
   ["PULUMI STACK", ({ pulumiStack }) => pulumiStack, "wide"],
   ["COMMIT", ({ commit }) => commit && shortCommit(commit), "wide"],
   ["MESSAGE", ({ message }) => message && brief(message, 200), "wide"],
+  ["DRIFT DETAILS", ({ drift }) => driftDetails(drift, 300), "wide"],
 ];
 
 export const SET_COLUMNS: Column<wire.Set>[] = [

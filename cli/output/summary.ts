@@ -2,6 +2,7 @@
 import { PHASES } from "../../lib/model/report.ts";
 import type { Freeze, RegionCounts, Stack, Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ago, sum } from "./columns.ts";
+import { driftLines } from "./drift.ts";
 import { namespaceRows } from "./namespaces.ts";
 import { rolloutLines } from "./rollouts.ts";
 import { brief, formatTable, heading, paragraphs, stateCell, type Cell } from "./table.ts";
@@ -39,11 +40,13 @@ export function statusLines(stream: NodeJS.WriteStream, status: Status, isWide: 
   const titled = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? [paint(stream, "bold", title), ...lines.map((line) => `  ${line}`)] : [];
   const attention = attentionLines(stream, status, isWide ? Infinity : undefined);
+  const drift = driftLines(stream, status, isWide ? Infinity : 200);
   return paragraphs(
     status.freeze ? [paint(stream, "yellow", describeFreeze(status.freeze))] : [],
     status.regions.length > 0 ? regionLines(stream, status.regions, isWide) : ["No stacks."],
     titled("Rollouts", rolloutLines(stream, status.rollouts)),
-    attention.length > 0 ? titled("Needs attention", attention) : ["Nothing needs attention."],
+    titled("Drift", drift),
+    attention.length + drift.length > 0 ? titled("Needs attention", attention) : ["Nothing needs attention."],
   );
 }
 

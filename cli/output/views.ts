@@ -2,6 +2,7 @@
 import type { JsonObject } from "../../lib/model/json.ts";
 import type * as wire from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Run } from "../../proto/gen/stackfleet/v1/link.ts";
+import { driftView } from "./drift.ts";
 
 export function stackView(stack: wire.Stack): JsonObject {
   return {
@@ -22,7 +23,8 @@ export function stackView(stack: wire.Stack): JsonObject {
     health: stack.health ?? null,
     upToDate: stack.upToDate,
     commit: stack.commit ?? null,
-    drifted: false,
+    drifted: (stack.drift?.count ?? 0) > 0,
+    drift: stack.drift ? driftView(stack.drift) : null,
     outputs: stack.outputsJson === undefined ? null : (JSON.parse(stack.outputsJson) as JsonObject),
     lastRun: stack.lastRun ? runView(stack.lastRun) : null,
     permalink: stack.lastRun?.permalink ?? null,

@@ -1,4 +1,5 @@
 // From the documents of an apply to the records that they would become.
+import { driftPolicyIn } from "../../lib/model/drift.ts";
 import { parseDurationMs } from "../../lib/model/duration.ts";
 import { withoutIneffective } from "../../lib/model/ineffective.ts";
 import { own, type JsonObject } from "../../lib/model/json.ts";
@@ -163,12 +164,13 @@ function setOfStack(
     ([field, value]) => [field, SOURCE_FIELDS.includes(field) ? value : escapePlaceholders(value)] as const,
   );
   const dependsOn = prerequisites?.length ? dependenciesOf(prerequisites, setOf) : undefined;
+  const { drift } = driftPolicyIn(metadata.annotations);
   return {
     name: setOf(metadata.name),
     labels,
     namespace,
     archives: {},
-    spec: { per: "cluster", clusters: [cluster], template: Object.fromEntries(entries), dependsOn },
+    spec: { per: "cluster", clusters: [cluster], template: Object.fromEntries(entries), dependsOn, drift },
   };
 }
 

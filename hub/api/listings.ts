@@ -15,6 +15,7 @@ import { rolloutViews } from "./rollout-views.ts";
 import { StackQuery } from "./stack-query.ts";
 import {
   attentionViews,
+  driftViews,
   findConcerns,
   findUnknown,
   isUpToDate,
@@ -112,6 +113,8 @@ export async function statusOf(store: Store, filter: api.StackFilter): Promise<a
     ),
     setsWithSourceErrors: allSets.filter(({ sourceError }) => sourceError !== undefined),
     namespaces: await pendingRemovals(store, filter),
+    drifted: total(tallies.filter(({ isDrifted }) => isDrifted)),
+    drift: await driftViews(query, filter),
   };
 }
 

@@ -30,6 +30,7 @@ export async function reconcile(hub: Hub, { filter, acceptChanges }: ReconcileRe
     ({ lifecycle, released, obstacle }) =>
       released && (lifecycle === "active" || (lifecycle === "deleting" && !obstacle)),
   );
+  if (filter.drifted && found.length === 0) throw new FleetError("not-found", "No stack matches that has drifted.");
   if (runnable.length === 0)
     throw new FleetError(
       "not-found",

@@ -118,6 +118,7 @@ export class StackQuery {
       const names = filter.sets.length > 0 ? filter.sets : await this.#store.keys(progress);
       return ["subject", names.flatMap((set) => filter.customers.map((customer) => ({ is: `${set}/${customer}` })))];
     }
+    if (filter.drifted) return ["drift", inSets("drifted")];
     if (filter.clusters.length > 0) return ["cluster", filter.clusters.flatMap(inSets)];
     if (filter.phases.length > 0 && !filter.phases.includes("Unknown")) return ["phase", filter.phases.flatMap(inSets)];
     if (filter.phases.length > 0 || filter.regions.length > 0) {
@@ -175,8 +176,8 @@ function tallyMatcher(filter: StackFilter): (tally: Tally) => boolean {
     oneOf(filter.clusters),
     oneOf(filter.phases),
   ];
-  return ({ set, region, cluster, phase }) =>
-    inSets(set) && inRegions(region) && inClusters(cluster) && inPhases(phase);
+  return ({ set, region, cluster, phase, isDrifted = false }) =>
+    inSets(set) && inRegions(region) && inClusters(cluster) && inPhases(phase) && (isDrifted || !filter.drifted);
 }
 
 function oneOf(wanted: string[]): (value: string | undefined) => boolean {

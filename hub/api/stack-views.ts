@@ -26,6 +26,7 @@ export function stackView(query: StackQuery, stack: Stack): api.Stack {
     lastRun: report?.lastRun,
     pinnedRevision: stack.pinnedRevision,
     health: isUnheard ? undefined : healthOf(stack)?.state,
+    drift: report?.drift,
     readOnly: stack.isObserved === true,
   };
 }
@@ -50,17 +51,33 @@ export function regionCounts(tallies: Tally[]): api.RegionCounts[] {
 }
 
 /** The first few stacks with one of these concerns, the gravest first. */
-export async function findConcerns(
+export function findConcerns(
   query: StackQuery,
   filter: api.StackFilter,
   concerns: readonly Concern[],
+  keep?: (stack: Stack) => boolean,
+): Promise<Stack[]> {
+  return findFirst(query, filter, ["concern", concerns], keep);
+}
+
+/** The first few stacks that have drifted, and then those of which that cannot be told. */
+export async function driftViews(query: StackQuery, filter: api.StackFilter): Promise<api.Stack[]> {
+  const found = await findFirst(query, filter, ["drift", ["drifted", "unchecked"]]);
+  return found.map((stack) => ({ ...stackView(query, stack), outputsJson: undefined }));
+}
+
+/** For an index whose values are a head, a slash and the set. */
+async function findFirst(
+  query: StackQuery,
+  filter: api.StackFilter,
+  [index, heads]: [string, readonly string[]],
   keep: (stack: Stack) => boolean = () => true,
 ): Promise<Stack[]> {
-  const ranges = concerns.flatMap<Range>((concern) =>
-    filter.sets.length > 0 ? filter.sets.map((set) => ({ is: `${concern}/${set}` })) : { prefix: `${concern}/` },
+  const ranges = heads.flatMap<Range>((head) =>
+    filter.sets.length > 0 ? filter.sets.map((set) => ({ is: `${head}/${set}` })) : { prefix: `${head}/` },
   );
   const found: Stack[] = [];
-  for await (const page of query.pages(filter, ["concern", ranges])) {
+  for await (const page of query.pages(filter, [index, ranges])) {
     found.push(...page.map(({ value }) => value).filter(keep));
     if (found.length >= MAX_ATTENTION) break;
   }

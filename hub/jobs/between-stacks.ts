@@ -1,5 +1,6 @@
 // What one stack means for another. Their progress is no change to the planner's inputs, so each run of a set's job
 // looks at these again.
+import { DEPENDENT_REQUEST } from "../../lib/model/intent.ts";
 import { requestRun } from "../plan/release.ts";
 import { awaitingDependent, LANES, passOnRemoval, subjectOf, withCurrentSecrets, type Stack } from "../plan/stack.ts";
 import { outputsDigest } from "../rollout/reports.ts";
@@ -79,7 +80,8 @@ export async function refreshPrerequisites(job: SetJob): Promise<void> {
   for (const [id, staleRun] of new Map(upstreams.map((upstream) => [upstream.id, upstream.staleRun]))) {
     const upstream = staleRun === undefined ? undefined : await readLiveStack(store, id);
     // The request names the run that is too old, so that many dependents cause one run.
-    if (upstream) await job.updateStack(upstream.key, (stack) => requestRun(stack, `after-${staleRun ?? ""}`));
+    if (upstream)
+      await job.updateStack(upstream.key, (stack) => requestRun(stack, DEPENDENT_REQUEST + (staleRun ?? "")));
   }
 }
 

@@ -88,9 +88,9 @@ export function commitOfRevision({ spec, pins }: Revision): string | undefined {
   return source && commitOf(pinSource(source, pins[sourceKey(source)] ?? ""));
 }
 
-/** Equal for revisions that deploy the same, however they are rolled out. */
+/** Equal for revisions that deploy the same, however they are rolled out and watched. */
 export function contentDigest({ namespace, spec, pins }: Pick<Revision, "namespace" | "spec" | "pins">): string {
-  return digestOf([namespace, { ...spec, rollout: undefined }, pins]).slice(0, 16);
+  return digestOf([namespace, { ...spec, rollout: undefined, drift: undefined }, pins]).slice(0, 16);
 }
 
 /** A person's order to remove the stacks of a set or a customer that were born before it. */

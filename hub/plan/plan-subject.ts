@@ -121,6 +121,7 @@ function planSelected(
     planned,
     adoption: site.adoption,
     destroyOnFinalize,
+    drift: set.spec.drift,
     obstacle,
     touchedIn,
   };
@@ -174,6 +175,7 @@ function retire(stack: Stack, { set, placer }: PlanContext, { customer }: Subjec
     ...leaveRollout(stack),
     lifecycle: "retired",
     destroyOnFinalize,
+    drift: set ? set.spec.drift : stack.drift,
     obstacle: undefined,
     hasNews: undefined,
     slots: {},

@@ -1,4 +1,5 @@
 import type { Adoption } from "../../lib/model/adoption.ts";
+import type { DriftPolicy } from "../../lib/model/drift.ts";
 import type { HealthCheck } from "../../lib/model/health.ts";
 import type { Assignment, Binding, Goal, Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
@@ -80,9 +81,10 @@ export interface Stack {
   lifecycle: "active" | "retired" | "deleting" | "orphaned";
   /** The generation of the delete that it is obeying. A pruned stack has none. */
   deletedIn?: number;
-  /** These two are from the set as last applied, whatever revision the stack is on. */
+  /** These three are from the set as last applied, whatever revision the stack is on. */
   planned?: { pulumiStack: string; stateKey: string };
   destroyOnFinalize?: boolean;
+  drift?: DriftPolicy;
   /** The entry of its customer's `adopt` that it follows. */
   adoption?: Adoption;
   /** Why it can be given no intent or, if it is being deleted, why its agent has not been told yet. */
@@ -177,6 +179,7 @@ export function assignmentOf({
   binding,
   deployed,
   slots,
+  drift,
 }: Stack): Assignment | undefined {
   if (!released) return undefined;
   const { serial, digest, request, intent } = released;
@@ -188,6 +191,8 @@ export function assignmentOf({
     binding,
     deployed,
     checks: slots.rollout?.checks,
+    // One that waits to be destroyed is not repaired.
+    drift: drift && lifecycle === "deleting" ? ({ mode: "off" } as const) : drift,
   };
   return { uid, id, tag: digestOf({ id, ...terms }).slice(0, 16), intent, ...terms };
 }

@@ -49,6 +49,7 @@ export const stacks: Collection<Stack> = {
       phase: `${conditionOf(stack).phase}/${set}`,
       concern: concern && `${concern}/${set}`,
       blocked: isBlocked(stack) ? set : undefined,
+      drift: isDrifted(stack) ? `drifted/${set}` : report?.drift?.error && `unchecked/${set}`,
       news: stack.hasNews && set,
       needs: stack.needs,
       secrets: [...new Set([...(stack.secrets ?? []), ...sent])].map((name) => `${name}/${set}`),
@@ -69,10 +70,18 @@ export const stacks: Collection<Stack> = {
     const checksum = entry ? [[COUNTS.checksums, cluster ?? "", entryWeight(entry)] as const] : [];
     if (stack.lifecycle === "orphaned") return checksum;
     const { region, phase, isQueued } = tallyOf(stack);
+    const alike = [
+      set,
+      region,
+      cluster ?? "",
+      phase,
+      isQueued ? "queued" : "",
+      ...(isDrifted(stack) ? ["drifted"] : []),
+    ];
     const used = revisionsUsedBy(stack);
     return [
       ...checksum,
-      [COUNTS.phases, [set, region, cluster ?? "", phase, isQueued ? "queued" : ""].join("/"), 1],
+      [COUNTS.phases, alike.join("/"), 1],
       ...(cluster === undefined ? [] : [[COUNTS.load, cluster, 1] as const]),
       ...used.map((number) => [COUNTS.revisions, revisionKey(setBornAs, setBorn, number), 1] as const),
       ...slotCountersOf(stack),
@@ -99,18 +108,39 @@ export interface Tally {
   phase: Phase;
   /** The hub has more to do for them, such as a change to release. */
   isQueued: boolean;
+  isDrifted?: true;
   count: number;
 }
 
 export function tallyOf(stack: Stack): Tally {
   const { set, region, cluster } = stack;
-  return { set, region, cluster, phase: conditionOf(stack).phase, isQueued: isUnsettled(stack), count: 1 };
+  return {
+    set,
+    region,
+    cluster,
+    phase: conditionOf(stack).phase,
+    isQueued: isUnsettled(stack),
+    ...(isDrifted(stack) && { isDrifted: true }),
+    count: 1,
+  };
+}
+
+function isDrifted({ report }: Stack): boolean {
+  return (report?.drift?.count ?? 0) > 0;
 }
 
 export async function readTallies(store: Store): Promise<Tally[]> {
   return [...(await store.counters(COUNTS.phases))].map(([field, count]) => {
-    const [set = "", region = "", cluster, phase, queued] = field.split("/");
-    return { set, region, cluster: cluster || undefined, phase: phase as Phase, isQueued: queued === "queued", count };
+    const [set = "", region = "", cluster, phase, queued, drifted] = field.split("/");
+    return {
+      set,
+      region,
+      cluster: cluster || undefined,
+      phase: phase as Phase,
+      isQueued: queued === "queued",
+      ...(drifted === "drifted" && { isDrifted: true }),
+      count,
+    };
   });
 }
 

@@ -24,6 +24,9 @@ export interface RequestOptions {
   body?: unknown;
   /** Default: JSON or, for a PATCH, a JSON merge patch. */
   contentType?: string;
+  accept?: string;
+  /** For the whole answer. Default: 30 seconds. */
+  timeoutMs?: number;
   signal?: AbortSignal;
 }
 
@@ -53,33 +56,14 @@ export class KubeClient {
   }
 
   /** `path` starts with a slash, and its parts are already escaped. Throws a KubeError. */
-  async request<Result>(
-    method: string,
-    path: string,
-    { body, contentType, signal }: RequestOptions = {},
-  ): Promise<Result> {
-    const deadline = AbortSignal.any([AbortSignal.timeout(REQUEST_TIMEOUT_MS), ...(signal ? [signal] : [])]);
-    const type = contentType ?? (method === "PATCH" ? "application/merge-patch+json" : "application/json");
-    const payload = body === undefined ? undefined : JSON.stringify(body);
-    // Node gives a DELETE no length by itself, and the server then ignores its body, preconditions and all.
-    const headers = { "content-type": type, ...(payload && { "content-length": Buffer.byteLength(payload) }) };
-    const options: https.RequestOptions = { method, signal: deadline, headers };
-    let answer: { status: number; body: string };
-    try {
-      const config = await this.config();
-      await config.applyToHTTPSOptions(options);
-      const url = (config.getCurrentCluster()?.server ?? "").replace(/\/$/, "") + path;
-      const request = (url.startsWith("http:") ? http : https).request(url, options);
-      const [response] = (await once(request.end(payload), "response")) as [IncomingMessage];
-      // An error from now on also ends the response, and is seen there.
-      request.on("error", () => undefined);
-      answer = { status: response.statusCode ?? 0, body: await text(response) };
-    } catch (cause) {
-      signal?.throwIfAborted();
-      throw new KubeError(0, `The Kubernetes API did not answer: ${messageOf(cause)}`, { cause });
-    }
-    if (answer.status < 300) return JSON.parse(answer.body) as Result;
-    throw new KubeError(answer.status, statusMessage(answer.body) ?? `The Kubernetes API answered ${answer.status}.`);
+  async request<Result>(method: string, path: string, options: RequestOptions = {}): Promise<Result> {
+    const response = await this.#send(method, path, options);
+    return JSON.parse(await text(response).catch(unanswered(options.signal))) as Result;
+  }
+
+  /** Resolves once the server has accepted a GET, with the lines of its answer as they come. Throws a KubeError. */
+  async stream(path: string, options: RequestOptions): Promise<AsyncIterable<string>> {
+    return linesOf(await this.#send("GET", path, options), options.signal);
   }
 
   async getIfPresent<Result>(path: string, signal?: AbortSignal): Promise<Result | undefined> {
@@ -89,6 +73,57 @@ export class KubeClient {
       if (error instanceof KubeError && error.status === 404) return undefined;
       throw error;
     }
+  }
+
+  async #send(method: string, path: string, given: RequestOptions): Promise<IncomingMessage> {
+    const { body, contentType, accept, timeoutMs = REQUEST_TIMEOUT_MS, signal } = given;
+    const deadline = AbortSignal.any([AbortSignal.timeout(timeoutMs), ...(signal ? [signal] : [])]);
+    const type = contentType ?? (method === "PATCH" ? "application/merge-patch+json" : "application/json");
+    const payload = body === undefined ? undefined : JSON.stringify(body);
+    const headers = {
+      "content-type": type,
+      ...(accept && { accept }),
+      // Node gives a DELETE no length by itself, and the server then ignores its body, preconditions and all.
+      ...(payload && { "content-length": Buffer.byteLength(payload) }),
+    };
+    const options: https.RequestOptions = { method, signal: deadline, headers };
+    let refusal: { status: number; body: string };
+    try {
+      const config = await this.config();
+      await config.applyToHTTPSOptions(options);
+      const url = (config.getCurrentCluster()?.server ?? "").replace(/\/$/, "") + path;
+      const request = (url.startsWith("http:") ? http : https).request(url, options);
+      const [response] = (await once(request.end(payload), "response")) as [IncomingMessage];
+      // An error from now on also ends the response, and is seen there.
+      request.on("error", () => undefined);
+      const status = response.statusCode ?? 0;
+      if (status < 300) return response;
+      refusal = { status, body: await text(response) };
+    } catch (cause) {
+      return unanswered(signal)(cause);
+    }
+    const { status } = refusal;
+    throw new KubeError(status, statusMessage(refusal.body) ?? `The Kubernetes API answered ${status}.`);
+  }
+}
+
+function unanswered(signal: AbortSignal | undefined): (cause: unknown) => never {
+  return (cause) => {
+    signal?.throwIfAborted();
+    throw new KubeError(0, `The Kubernetes API did not answer: ${messageOf(cause)}`, { cause });
+  };
+}
+
+async function* linesOf(response: IncomingMessage, signal: AbortSignal | undefined): AsyncIterable<string> {
+  let rest = "";
+  try {
+    for await (const chunk of response.setEncoding("utf8") as AsyncIterable<string>) {
+      const lines = (rest + chunk).split("\n");
+      rest = lines.pop() ?? "";
+      yield* lines;
+    }
+  } catch (cause) {
+    unanswered(signal)(cause);
   }
 }
 

@@ -1,3 +1,4 @@
+import type { DriftPolicy } from "./drift.ts";
 import type { HealthCheck } from "./health.ts";
 import type { Naming } from "./naming.ts";
 import type { PinnedSource } from "./source.ts";
@@ -31,6 +32,9 @@ export interface Intent {
 
 /** A request that starts with this lets the changes that a stack has stalled on go ahead. */
 export const ACCEPT_REQUEST = "accept-changes";
+
+/** A request that starts with this comes from a stack that depends on this one, and not from a person. */
+export const DEPENDENT_REQUEST = "after-";
 
 /** The backend of a stack whose state is on its agent's volume. */
 export const AGENT_VOLUME = "agent-volume";
@@ -111,4 +115,6 @@ export interface Assignment {
   deployed: boolean;
   /** Those of its wave, for as long as its rollout lasts. They cause no run, so they are in neither digest nor serial. */
   checks?: HealthCheck[];
+  /** From the set as last applied, whatever revision the stack is on. It causes no run either. */
+  drift?: DriftPolicy;
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { adoptionProblems, adoptionSchema, type Adoption } from "./adoption.ts";
 import { aliasesSchema } from "./aliases.ts";
+import { driftSchema } from "./drift.ts";
 import { isJsonObject, own, type JsonObject } from "./json.ts";
 import type { Labels } from "./names.ts";
 import { namingSchema } from "./naming.ts";
@@ -42,6 +43,7 @@ const setSpec = fields({
   dependsOn: z.array(fields({ set: dnsLabel, config: z.record(z.string(), z.string().min(1)).optional() })).optional(),
   naming: namingSchema.optional(),
   guard: fields({ maxDeletes: z.int().min(0) }).optional(),
+  drift: driftSchema.optional(),
   rollout: rolloutSchema.optional(),
   aliases: aliasesSchema.optional(),
 });

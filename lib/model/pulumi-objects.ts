@@ -1,5 +1,6 @@
 // The Pulumi Kubernetes Operator's two kinds, as they come in a file or from a cluster.
 import { z } from "zod";
+import { driftPolicyIn } from "./drift.ts";
 import { objectName } from "./references.ts";
 import { dnsLabel, fields, jsonMap, labels } from "./schema.ts";
 import { stackSpec } from "./template.ts";
@@ -21,7 +22,16 @@ const envelope = {
   status: z.unknown().optional(),
 };
 
-export const stackManifest = fields({ ...envelope, kind: z.literal("Stack"), spec: stackSpec });
+export const stackManifest = fields({
+  ...envelope,
+  metadata: envelope.metadata.superRefine(({ annotations }, context) => {
+    for (const { path, message } of driftPolicyIn(annotations).problems) {
+      context.addIssue({ code: "custom", path: path.slice(1), message });
+    }
+  }),
+  kind: z.literal("Stack"),
+  spec: stackSpec,
+});
 export type StackManifest = z.infer<typeof stackManifest>;
 
 // Loose wherever Pulumi YAML knows more than the operator's schema did. The language host checks the rest.

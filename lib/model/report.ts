@@ -1,3 +1,4 @@
+import type { Drift } from "./drift.ts";
 import type { Binding } from "./intent.ts";
 import type { JsonObject } from "./json.ts";
 
@@ -135,6 +136,8 @@ export interface Report {
   lastRun?: Run;
   /** Only in the phase Ready, and from its first report on. Absent if there is nothing to watch. */
   health?: Health;
+  /** Outside the phase Ready, as last known. Absent if all is watched and nothing has changed. */
+  drift?: Drift;
   /** Failed attempts in a row on this assignment. */
   failures?: number;
   /** From Pulumi.yaml, once the source has been read. */

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { rm } from "node:fs/promises";
 import type { TestContext } from "node:test";
+import type { DriftMonitor } from "../../agent/drift/monitor.ts";
 import type { ActiveRun, Outputs, Roster, Runner, Target, Task, UpResult } from "../../agent/schedule/runner.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
 import { HealthMonitor, type Workloads } from "../../agent/watch/health.ts";
@@ -38,6 +39,8 @@ export class ScriptedAgent implements Runner {
   check: (task: Task) => void = () => undefined;
   /** What `up` takes for the source's fingerprint. */
   fingerprint: string | undefined;
+  /** Makes one for each later start. */
+  drift: (() => DriftMonitor) | undefined;
   /** The description of the lock on every stack's state. */
   lock = "";
   readonly #settings: { concurrency: number; firstRetryMs: number };
@@ -72,6 +75,7 @@ export class ScriptedAgent implements Runner {
       log,
       isLeading,
       health,
+      drift: this.drift?.(),
       ...this.#settings,
     });
   }

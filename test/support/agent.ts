@@ -1,6 +1,8 @@
 // The agent's scheduler and runner on the real Pulumi CLI, with no hub.
 import { readdirSync, readlinkSync } from "node:fs";
 import path from "node:path";
+import { ClusterObjects } from "../../agent/drift/cluster-objects.ts";
+import { DriftMonitor } from "../../agent/drift/monitor.ts";
 import { References, type ReferencesFor } from "../../agent/references.ts";
 import { PulumiRunner } from "../../agent/run/pulumi-runner.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
@@ -25,6 +27,8 @@ export interface TestAgentOptions {
   isLeading?: boolean;
   /** Absent: no report has health. */
   healthGraceMs?: number;
+  /** The kubeconfig with which it watches for drift. Absent: no report has drift. */
+  driftKubeconfig?: string;
 }
 
 const NO_CLUSTER: Kubeconfig = { name: "none", cluster: {}, user: {} };
@@ -80,6 +84,7 @@ export class TestAgent {
     const folder = path.join(this.dataDir, "records");
     const graceMs = options.healthGraceMs;
     const workloads = new ClusterWorkloads({ kube, ownership: runner.ownership, log, graceMs });
+    const watched = options.driftKubeconfig && new KubeClient(await loadKubeconfig(options.driftKubeconfig));
     this.stacks = await Scheduler.open({
       folder,
       runner,
@@ -88,6 +93,7 @@ export class TestAgent {
       firstRetryMs,
       isLeading: options.isLeading,
       health: graceMs === undefined ? undefined : new HealthMonitor(workloads),
+      drift: watched ? new DriftMonitor(runner, new ClusterObjects(watched)) : undefined,
     });
     return this;
   }

@@ -28,6 +28,7 @@ import { makeTemporaryFolder, stopper } from "./cleanup.ts";
 import { eventually } from "./poll.ts";
 import { assertDerivedDataIsExact } from "./recount.ts";
 import { SimulatedNamespaces } from "./simulated-namespaces.ts";
+import type { SimulatedObjects } from "./simulated-objects.ts";
 import { SimulatedWorkloads } from "./simulated-workloads.ts";
 import { SimulatedWorld } from "./simulated-runner.ts";
 
@@ -51,6 +52,8 @@ export class TestFleet {
   readonly world = new SimulatedWorld();
   readonly namespaces = new SimulatedNamespaces();
   readonly workloads = new SimulatedWorkloads();
+  /** Agents that start once this is set watch it for drift. */
+  objects: SimulatedObjects | undefined;
   readonly agents = new Map<string, TestAgent>();
   readonly dir: string;
   /** The hub that the methods below talk to. */
@@ -151,6 +154,7 @@ export class TestFleet {
       concurrency: 50,
       log,
       health,
+      drift: this.objects?.monitor(),
     });
     const linked = link.run(
       scheduler,

@@ -4,7 +4,7 @@
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 import type { CallContext, CallOptions } from "nice-grpc-common";
-import { Run } from "./link.ts";
+import { Drift, Run } from "./link.ts";
 
 export const protobufPackage = "stackfleet.v1";
 
@@ -238,7 +238,11 @@ export interface StackFilter {
   clusters: string[];
   phases: string[];
   /** A label selector, as kubectl's -l, on the labels of the stack's set, cluster and customer; a later one wins. */
-  selector?: string | undefined;
+  selector?:
+    | string
+    | undefined;
+  /** If true, only those that have drifted. */
+  drifted?: boolean | undefined;
 }
 
 export interface NameFilter {
@@ -256,7 +260,13 @@ export interface Status {
   setsWithSourceErrors: Set[];
   /** The first few that are Stalled or Deleting. */
   namespaces: NamespaceRemoval[];
-  freeze?: Freeze | undefined;
+  freeze?:
+    | Freeze
+    | undefined;
+  /** How many stacks have drifted. */
+  drifted: number;
+  /** The first few of those, and of the ones whose drift check fails. */
+  drift: Stack[];
 }
 
 export interface RegionCounts {
@@ -312,7 +322,11 @@ export interface Stack {
     | number
     | undefined;
   /** checking, healthy or unhealthy. Absent unless it is Ready, and has workloads or checks. */
-  health?: string | undefined;
+  health?:
+    | string
+    | undefined;
+  /** As its agent last reported it. */
+  drift?: Drift | undefined;
 }
 
 export interface CustomerPage {
@@ -2441,7 +2455,16 @@ export const Progress: MessageFns<Progress> = {
 };
 
 function createBaseStackFilter(): StackFilter {
-  return { ids: [], sets: [], customers: [], regions: [], clusters: [], phases: [], selector: undefined };
+  return {
+    ids: [],
+    sets: [],
+    customers: [],
+    regions: [],
+    clusters: [],
+    phases: [],
+    selector: undefined,
+    drifted: undefined,
+  };
 }
 
 export const StackFilter: MessageFns<StackFilter> = {
@@ -2466,6 +2489,9 @@ export const StackFilter: MessageFns<StackFilter> = {
     }
     if (message.selector !== undefined) {
       writer.uint32(58).string(message.selector);
+    }
+    if (message.drifted !== undefined) {
+      writer.uint32(64).bool(message.drifted);
     }
     return writer;
   },
@@ -2539,6 +2565,14 @@ export const StackFilter: MessageFns<StackFilter> = {
             message.selector = reader.string();
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.drifted = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2563,6 +2597,7 @@ export const StackFilter: MessageFns<StackFilter> = {
     message.clusters = object.clusters?.map((e) => e) || [];
     message.phases = object.phases?.map((e) => e) || [];
     message.selector = object.selector ?? undefined;
+    message.drifted = object.drifted ?? undefined;
     return message;
   },
 };
@@ -2643,6 +2678,8 @@ function createBaseStatus(): Status {
     setsWithSourceErrors: [],
     namespaces: [],
     freeze: undefined,
+    drifted: 0,
+    drift: [],
   };
 }
 
@@ -2668,6 +2705,12 @@ export const Status: MessageFns<Status> = {
     }
     if (message.freeze !== undefined) {
       Freeze.encode(message.freeze, writer.uint32(58).fork()).join();
+    }
+    if (message.drifted !== 0) {
+      writer.uint32(64).uint32(message.drifted);
+    }
+    for (const v of message.drift) {
+      Stack.encode(v!, writer.uint32(74).fork()).join();
     }
     return writer;
   },
@@ -2741,6 +2784,22 @@ export const Status: MessageFns<Status> = {
             message.freeze = Freeze.decode(reader, reader.uint32());
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.drifted = reader.uint32();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.drift.push(Stack.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2767,6 +2826,8 @@ export const Status: MessageFns<Status> = {
     message.freeze = (object.freeze !== undefined && object.freeze !== null)
       ? Freeze.fromPartial(object.freeze)
       : undefined;
+    message.drifted = object.drifted ?? 0;
+    message.drift = object.drift?.map((e) => Stack.fromPartial(e)) || [];
     return message;
   },
 };
@@ -3006,6 +3067,7 @@ function createBaseStack(): Stack {
     readOnly: false,
     pinnedRevision: undefined,
     health: undefined,
+    drift: undefined,
   };
 }
 
@@ -3073,6 +3135,9 @@ export const Stack: MessageFns<Stack> = {
     }
     if (message.health !== undefined) {
       writer.uint32(170).string(message.health);
+    }
+    if (message.drift !== undefined) {
+      Drift.encode(message.drift, writer.uint32(178).fork()).join();
     }
     return writer;
   },
@@ -3258,6 +3323,14 @@ export const Stack: MessageFns<Stack> = {
             message.health = reader.string();
             continue;
           }
+          case 22: {
+            if (tag !== 178) {
+              break;
+            }
+
+            message.drift = Drift.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3298,6 +3371,7 @@ export const Stack: MessageFns<Stack> = {
     message.readOnly = object.readOnly ?? false;
     message.pinnedRevision = object.pinnedRevision ?? undefined;
     message.health = object.health ?? undefined;
+    message.drift = (object.drift !== undefined && object.drift !== null) ? Drift.fromPartial(object.drift) : undefined;
     return message;
   },
 };

@@ -91,6 +91,7 @@ export interface Assignment {
   deployed: boolean;
   request?: string | undefined;
   checksJson?: string | undefined;
+  driftJson?: string | undefined;
 }
 
 export interface Binding {
@@ -124,6 +125,26 @@ export interface Report {
   /** For a Stack object in the cluster, which has no assignment: its `namespace.name`. */
   objectId?: string | undefined;
   health?: Health | undefined;
+  drift?: Drift | undefined;
+}
+
+/** Described in lib/model/drift.ts. */
+export interface Drift {
+  findings: Finding[];
+  count: number;
+  repair?: string | undefined;
+  repairMessage?: string | undefined;
+  unwatched?: string | undefined;
+  checkedAt?: string | undefined;
+  error?: string | undefined;
+}
+
+export interface Finding {
+  object: string;
+  field?: string | undefined;
+  change: string;
+  manager?: string | undefined;
+  since: string;
 }
 
 export interface Health {
@@ -1029,6 +1050,7 @@ function createBaseAssignment(): Assignment {
     deployed: false,
     request: undefined,
     checksJson: undefined,
+    driftJson: undefined,
   };
 }
 
@@ -1066,6 +1088,9 @@ export const Assignment: MessageFns<Assignment> = {
     }
     if (message.checksJson !== undefined) {
       writer.uint32(90).string(message.checksJson);
+    }
+    if (message.driftJson !== undefined) {
+      writer.uint32(98).string(message.driftJson);
     }
     return writer;
   },
@@ -1171,6 +1196,14 @@ export const Assignment: MessageFns<Assignment> = {
             message.checksJson = reader.string();
             continue;
           }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.driftJson = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1201,6 +1234,7 @@ export const Assignment: MessageFns<Assignment> = {
     message.deployed = object.deployed ?? false;
     message.request = object.request ?? undefined;
     message.checksJson = object.checksJson ?? undefined;
+    message.driftJson = object.driftJson ?? undefined;
     return message;
   },
 };
@@ -1369,6 +1403,7 @@ function createBaseReport(): Report {
     lastRun: undefined,
     objectId: undefined,
     health: undefined,
+    drift: undefined,
   };
 }
 
@@ -1421,6 +1456,9 @@ export const Report: MessageFns<Report> = {
     }
     if (message.health !== undefined) {
       Health.encode(message.health, writer.uint32(130).fork()).join();
+    }
+    if (message.drift !== undefined) {
+      Drift.encode(message.drift, writer.uint32(138).fork()).join();
     }
     return writer;
   },
@@ -1566,6 +1604,14 @@ export const Report: MessageFns<Report> = {
             message.health = Health.decode(reader, reader.uint32());
             continue;
           }
+          case 17: {
+            if (tag !== 138) {
+              break;
+            }
+
+            message.drift = Drift.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1605,6 +1651,245 @@ export const Report: MessageFns<Report> = {
     message.health = (object.health !== undefined && object.health !== null)
       ? Health.fromPartial(object.health)
       : undefined;
+    message.drift = (object.drift !== undefined && object.drift !== null) ? Drift.fromPartial(object.drift) : undefined;
+    return message;
+  },
+};
+
+function createBaseDrift(): Drift {
+  return {
+    findings: [],
+    count: 0,
+    repair: undefined,
+    repairMessage: undefined,
+    unwatched: undefined,
+    checkedAt: undefined,
+    error: undefined,
+  };
+}
+
+export const Drift: MessageFns<Drift> = {
+  encode(message: Drift, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.findings) {
+      Finding.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.count !== 0) {
+      writer.uint32(16).uint32(message.count);
+    }
+    if (message.repair !== undefined) {
+      writer.uint32(26).string(message.repair);
+    }
+    if (message.repairMessage !== undefined) {
+      writer.uint32(34).string(message.repairMessage);
+    }
+    if (message.unwatched !== undefined) {
+      writer.uint32(42).string(message.unwatched);
+    }
+    if (message.checkedAt !== undefined) {
+      writer.uint32(50).string(message.checkedAt);
+    }
+    if (message.error !== undefined) {
+      writer.uint32(58).string(message.error);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Drift {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDrift();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.findings.push(Finding.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.count = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.repair = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.repairMessage = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.unwatched = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.checkedAt = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.error = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Drift>): Drift {
+    return Drift.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Drift>): Drift {
+    const message = createBaseDrift();
+    message.findings = object.findings?.map((e) => Finding.fromPartial(e)) || [];
+    message.count = object.count ?? 0;
+    message.repair = object.repair ?? undefined;
+    message.repairMessage = object.repairMessage ?? undefined;
+    message.unwatched = object.unwatched ?? undefined;
+    message.checkedAt = object.checkedAt ?? undefined;
+    message.error = object.error ?? undefined;
+    return message;
+  },
+};
+
+function createBaseFinding(): Finding {
+  return { object: "", field: undefined, change: "", manager: undefined, since: "" };
+}
+
+export const Finding: MessageFns<Finding> = {
+  encode(message: Finding, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.object !== "") {
+      writer.uint32(10).string(message.object);
+    }
+    if (message.field !== undefined) {
+      writer.uint32(18).string(message.field);
+    }
+    if (message.change !== "") {
+      writer.uint32(26).string(message.change);
+    }
+    if (message.manager !== undefined) {
+      writer.uint32(34).string(message.manager);
+    }
+    if (message.since !== "") {
+      writer.uint32(42).string(message.since);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Finding {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFinding();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.object = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.field = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.change = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.manager = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.since = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Finding>): Finding {
+    return Finding.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Finding>): Finding {
+    const message = createBaseFinding();
+    message.object = object.object ?? "";
+    message.field = object.field ?? undefined;
+    message.change = object.change ?? "";
+    message.manager = object.manager ?? undefined;
+    message.since = object.since ?? "";
     return message;
   },
 };
