@@ -3,11 +3,14 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import path from "node:path";
 import { build, installTools, root, runWithNode } from "./bootstrap.js";
 
+/** These start first and the unit tests last, so that no core is idle while one long file ends. */
+const LONGEST = ["fleet", "sdk-regions", "agent-kubernetes", "operator-stacks", "rollout-simulation"];
+
 const args = process.argv.slice(2);
 const isUnit = args.includes("--unit");
 const flags = args.filter((arg) => arg.startsWith("-") && arg !== "--unit");
 const named = args.filter((arg) => !arg.startsWith("-"));
-const kinds = isUnit ? ["unit"] : ["unit", "integration", "e2e"];
+const kinds = isUnit ? ["unit"] : ["e2e", "integration", "unit"];
 
 function testsIn(place) {
   if (!existsSync(place)) {
@@ -20,8 +23,8 @@ function testsIn(place) {
 }
 
 const files = (named.length > 0 ? named : kinds.map((kind) => path.join(root, "test", kind))).flatMap(testsIn);
-// BullMQ can leave a reconnection's timer behind when its Redis stops, which would keep a finished file from ending.
-const runner = ["--test", "--test-force-exit", "--test-reporter=spec"];
+const isLong = (file) => LONGEST.includes(path.basename(file, ".test.ts"));
+files.sort((a, b) => isLong(b) - isLong(a));
 
 // Before any test, so that no test's deadline has to allow for a build of Pulumi.
 if (!isUnit) {
@@ -30,5 +33,6 @@ if (!isUnit) {
 }
 // The tests start the CLI and the daemons from source, hundreds of times.
 process.env.NODE_COMPILE_CACHE ??= path.join(root, "node_modules", ".cache", "node");
-// While one file waits, the other can work. More would only slow both down on two cores.
-await runWithNode("node", [...runner, "--test-concurrency=2", ...flags, ...files]);
+// Pulumi, its providers and the control planes are Go programs, which otherwise spend much of a short life collecting garbage.
+process.env.GOGC ??= "400";
+await runWithNode("node", [path.join(root, "scripts", "run-tests.js"), ...flags, ...files]);

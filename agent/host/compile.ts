@@ -107,6 +107,8 @@ function cachingHost(ts: Compiler, options: TypeScript.CompilerOptions, folder: 
   return {
     ...host,
     getCurrentDirectory: () => folder,
+    // As in tsc. The comments of a provider's types are most of their text, and no check reads them.
+    jsDocParsingMode: "JSDocParsingMode" in ts ? ts.JSDocParsingMode.ParseForTypeErrors : undefined,
     getSourceFile(name, ...rest) {
       if (!parsed.has(name)) parsed.set(name, host.getSourceFile(name, ...rest));
       return parsed.get(name);

@@ -12,6 +12,8 @@ const ALLOWED = [
   "AWS_CA_BUNDLE",
   "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
   "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION",
+  // The CLI and most providers are Go programs, for which this trades memory against time.
+  "GOGC",
 ];
 
 /** The part of the agent's environment that programs may see. */

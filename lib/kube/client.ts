@@ -3,11 +3,14 @@ import { readFile } from "node:fs/promises";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
-import { KubeConfig } from "@kubernetes/client-node";
+import type { KubeConfig } from "@kubernetes/client-node";
 import { messageOf } from "../model/errors.ts";
 import { kubeconfigText, type Kubeconfig } from "./kubeconfig.ts";
 
 const REQUEST_TIMEOUT_MS = 30_000;
+
+/** Only when it is needed, since it takes most of a second. */
+export const loadLibrary = (): Promise<typeof import("@kubernetes/client-node")> => import("@kubernetes/client-node");
 
 /** The API server's refusal or, with status 0, the lack of an answer. */
 export class KubeError extends Error {
@@ -44,6 +47,7 @@ export class KubeClient {
 
   /** For the library's own watches. Ask again for each, since a pod's token is rotated. */
   async config(): Promise<KubeConfig> {
+    const { KubeConfig } = await loadLibrary();
     const { user } = this.#kubeconfig;
     // Unlike kubectl, the library does not know `tokenFile`.
     const token = typeof user.tokenFile === "string" ? { token: (await readFile(user.tokenFile, "utf8")).trim() } : {};

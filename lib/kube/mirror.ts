@@ -1,8 +1,7 @@
-import { Watch } from "@kubernetes/client-node";
 import { messageOf } from "../model/errors.ts";
 import { backoffMs, pause } from "../platform/backoff.ts";
 import type { Logger } from "../platform/log.ts";
-import { KubeError, resourcePath, type KubeClient } from "./client.ts";
+import { KubeError, loadLibrary, resourcePath, type KubeClient } from "./client.ts";
 
 const PAGE_SIZE = 500;
 /** So that a server which ends each watch at once is not hammered. */
@@ -129,6 +128,7 @@ export class Mirror<Item extends KubeObject> {
 
   /** Resolves when the watch has ended and can be resumed. */
   async #watch(signal: AbortSignal): Promise<void> {
+    const { Watch } = await loadLibrary();
     const watch = new Watch(await this.#options.kube.config());
     signal.throwIfAborted();
     const ended = Promise.withResolvers<unknown>();

@@ -31,6 +31,9 @@ const GATED_PROGRAM = {
     }`,
 };
 
+/** For the tests in which another process or another stack must find the passphrase again. */
+const WITH_PASSPHRASES = { hasSimulatedKeys: false };
+
 const onLinux = { skip: process.platform !== "linux" && "it finds processes through /proc" };
 
 async function setUp(
@@ -40,7 +43,7 @@ async function setUp(
   options: TestAgentOptions = {},
 ) {
   const folder = await makeTemporaryFolder("agent");
-  const agent = await new TestAgent(path.join(folder, "agent's data"), options).start();
+  const agent = await new TestAgent(path.join(folder, "agent's data"), { hasSimulatedKeys: true, ...options }).start();
   t.after(stopper(folder, () => agent.stop()));
   const repository = new TestRepository(path.join(folder, "repository"));
   const gate = path.join(folder, "gate");
@@ -54,7 +57,7 @@ async function setUp(
 
 describe("faults", { concurrency: 2 }, () => {
   it("finishes the job after a SIGKILL: ends the survivors and clears their lock", onLinux, async (t) => {
-    const { agent, stack, gate, entered } = await setUp(t, GATED_PROGRAM);
+    const { agent, stack, gate, entered } = await setUp(t, GATED_PROGRAM, {}, WITH_PASSPHRASES);
     await stack.send();
     const { binding } = await stack.reaches("Waiting", "AwaitingHub");
     await agent.stop();
@@ -209,7 +212,12 @@ describe("faults", { concurrency: 2 }, () => {
   });
 
   it("waits for its source and its backend, and can be taken over, destroyed and made again there", async (t) => {
-    const { folder, agent, repository, stack, intent } = await setUp(t, YAML_PROGRAM, { maxRetries: 0 });
+    const { folder, agent, repository, stack, intent } = await setUp(
+      t,
+      YAML_PROGRAM,
+      { maxRetries: 0 },
+      WITH_PASSPHRASES,
+    );
     const bucket = path.join(folder, "bucket");
     const spec = { ...intent.spec, backend: pathToFileURL(bucket).href };
     renameSync(repository.folder, `${repository.folder}.away`);

@@ -288,7 +288,7 @@ describe("the health of a stack's workloads", () => {
   const setImage = (object: string, tag: string) => kubectl("set", "image", object, `main=nginx:${tag}`);
 
   before(async () => {
-    bench = await startRunBench(() => ({ kubeconfig: cluster.kubeconfig, healthGraceMs: 500 }));
+    bench = await startRunBench(() => ({ kubeconfig: cluster.kubeconfig, healthGraceMs: 500, hasSimulatedKeys: true }));
     const resources = {
       web: workload("Deployment", "web", "nginx:${tag}", "${os}"),
       db: workload("StatefulSet", "db", "nginx:1.27"),

@@ -30,7 +30,8 @@ describe("languages", { concurrency: 2 }, () => {
   before(async () => {
     folder = await makeTemporaryFolder("languages");
     const env = { PULUMI_DISABLE_REGISTRY_RESOLVE: "true" };
-    agent = await new TestAgent(path.join(folder, "agent's data"), { env, passEnv: Object.keys(env) }).start();
+    const options = { env, passEnv: Object.keys(env), hasSimulatedKeys: true };
+    agent = await new TestAgent(path.join(folder, "agent's data"), options).start();
     stop = stopper(folder, () => agent.stop());
   });
   after(() => stop());

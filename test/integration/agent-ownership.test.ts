@@ -16,7 +16,7 @@ let cluster: TestCluster, bench: RunBench, kube: KubeClient;
 before(async () => {
   cluster = await startCluster();
   kube = new KubeClient(await loadKubeconfig(cluster.kubeconfig));
-  bench = await startRunBench(() => ({ kubeconfig: cluster.kubeconfig }));
+  bench = await startRunBench(() => ({ kubeconfig: cluster.kubeconfig, hasSimulatedKeys: true }));
 });
 after(async () => {
   await bench.stop();

@@ -42,7 +42,7 @@ describe("packages", { concurrency: 2 }, () => {
     registry = await new NpmRegistry().start();
     writeFiles(folder, { "user.npmrc": registry.credentials("NPM_TOKEN") });
     const env = { npm_config_cache: path.join(folder, "npm-cache") };
-    agent = await new TestAgent(path.join(folder, "agent's data"), { env }).start();
+    agent = await new TestAgent(path.join(folder, "agent's data"), { env, hasSimulatedKeys: true }).start();
     stop = stopper(folder, () => Promise.all([agent.stop(), registry.stop()]));
   });
   after(() => stop());
@@ -161,7 +161,7 @@ describe("packages", { concurrency: 2 }, () => {
   });
 
   it("creates, updates and destroys a dynamic provider's resource, the last with no source and no cache", async (t) => {
-    const own = await new TestAgent(path.join(folder, "dynamic agent")).start();
+    const own = await new TestAgent(path.join(folder, "dynamic agent"), { hasSimulatedKeys: true }).start();
     t.after(() => own.stop());
     registry.publish("@acme/marks", "1.0.0", {
       "index.js": 'exports.add = (file, text) => require("fs").appendFileSync(file, text + " ");',

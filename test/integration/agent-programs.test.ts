@@ -47,7 +47,7 @@ describe("programs", { concurrency: 2 }, () => {
     folder = await makeTemporaryFolder("agent");
     const env = { STACKFLEET_JOIN_TOKEN: "token", PASSED: "yes", WITHHELD: "no" };
     const passEnv = ["PASSED", "STACKFLEET_JOIN_TOKEN"];
-    agent = await new TestAgent(path.join(folder, "agent's data"), { env, passEnv }).start();
+    agent = await new TestAgent(path.join(folder, "agent's data"), { env, passEnv, hasSimulatedKeys: true }).start();
     stop = stopper(folder, () => agent.stop());
   });
   after(() => stop());
@@ -59,7 +59,7 @@ describe("programs", { concurrency: 2 }, () => {
         exports.env = { ...process.env, PULUMI_CONFIG: "" };`,
     };
     const config = { replaced: "$(new) `text`", zip: "01234", answer: "no", "other:shape": { list: [1, "2", true] } };
-    const { outputs } = await stackOf("config", files, { config }).deploy();
+    const { outputs } = await stackOf("config", files, { config, secretsProvider: "default" }).deploy();
 
     assert.deepEqual(outputs!.config, {
       "app:kept": "as it was",
@@ -83,7 +83,7 @@ describe("programs", { concurrency: 2 }, () => {
     const program = `const { secret } = require("@pulumi/pulumi");
       exports.top = secret("canary" + 1);
       exports.nested = { plain: "shown", list: [secret("canary" + 2)] };`;
-    const stack = stackOf("secrets", { "index.js": program });
+    const stack = stackOf("secrets", { "index.js": program }, { secretsProvider: "default" });
     const report = await stack.deploy();
     const stateFile = path.join(agent.dataDir, "state/.pulumi/stacks/app/secrets.json");
     const salt = () => /"salt": ?"(.+?)"/.exec(readFileSync(stateFile, "utf8"))![1];

@@ -13,7 +13,7 @@ let cluster: TestCluster, bench: RunBench, kubectlFile: string;
 before(async () => {
   kubectlFile = (await ensureTools(["kubectl"])).executables.kubectl;
   cluster = await startCluster();
-  bench = await startRunBench(() => ({ kubeconfig: cluster.kubeconfig }));
+  bench = await startRunBench(() => ({ kubeconfig: cluster.kubeconfig, hasSimulatedKeys: true }));
 });
 after(() => bench.stop().finally(() => cluster.stop()));
 

@@ -18,7 +18,11 @@ const programOf = (word: string) => `name: app\nruntime: yaml\noutputs:\n  word:
 
 async function setUp(t: TestContext, options: TestAgentOptions = {}) {
   const folder = await makeTemporaryFolder("source-runs");
-  const agent = await new TestAgent(path.join(folder, "data"), { allowPath: [folder], ...options }).start();
+  const agent = await new TestAgent(path.join(folder, "data"), {
+    allowPath: [folder],
+    hasSimulatedKeys: true,
+    ...options,
+  }).start();
   t.after(stopper(folder, () => agent.stop()));
   const server = await GitServer.start({ users: { git: TOKEN } });
   t.after(server.close);

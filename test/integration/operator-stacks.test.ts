@@ -14,13 +14,16 @@ import { parseAllDocuments } from "yaml";
 import { packageRoot } from "../../lib/platform/installation.ts";
 import { TestRepository, writeFiles } from "../support/git.ts";
 import { conditionsOf, program, soon, stack, startOperatorBench } from "../support/operator.ts";
+import { simulatedKeys } from "../support/simulated-services.ts";
 
 const CANARY = "canary-7f3a9c51e2";
 
 const bench = await startOperatorBench();
 after(bench.stop);
 const { dir, kubectl, namespace } = bench;
-let agent = await bench.startAgent("first");
+const { secretsProvider, env: keys } = await simulatedKeys();
+const startFirstAgent = () => bench.startAgent("first", { ...keys, STACKFLEET_PASS_ENV: Object.keys(keys).join() });
+let agent = await startFirstAgent();
 
 const secretRef = (name: string, key: string) => ({ type: "Secret", secret: { name, key } });
 const secret = (name: string, stringData: object) => ({
@@ -161,7 +164,8 @@ describe("one agent", { concurrency: true }, () => {
     const repository = new TestRepository(path.join(dir, "repository"));
     const outputs = { small: "kept", large: { "fn::readFile": "./large.txt" } };
     const first = repository.commit({ "Pulumi.yaml": project("app", { outputs }), "large.txt": "" });
-    await git.apply(stack("app", { stack: "git", projectRepo: repository.url, branch: "main" }, "pulumi.com/v1alpha1"));
+    const spec = { stack: "git", projectRepo: repository.url, branch: "main", secretsProvider };
+    await git.apply(stack("app", spec, "pulumi.com/v1alpha1"));
     assert.equal((await git.ready("app")).status.lastUpdate.lastSuccessfulCommit, first.commit);
 
     const second = repository.commit({ "large.txt": "x".repeat(20_000_000) });
@@ -218,7 +222,7 @@ describe("one agent", { concurrency: true }, () => {
     const sourceRef = { apiVersion: "source.toolkit.fluxcd.io/v1", kind: "GitRepository", name: "app" };
     await kubectl("apply -f test/fixtures/operator/flux-crd.yaml");
     await publish("one");
-    await flux.apply(stack("app", { stack: "dev", fluxSource: { sourceRef, dir: "app" } }));
+    await flux.apply(stack("app", { stack: "dev", fluxSource: { sourceRef, dir: "app" }, secretsProvider }));
     assert.deepEqual((await flux.ready("app")).status.outputs, { revision: "one" });
     await publish("two");
     await soon(async () => assert.equal((await flux.ready("app")).status.lastUpdate.lastSuccessfulCommit, "two"));
@@ -226,7 +230,7 @@ describe("one agent", { concurrency: true }, () => {
 
   it("says what is wrong with each faulty Stack, and lets each be deleted", async () => {
     const faulty = await namespace("faulty");
-    const common = { programRef: { name: "broken" }, destroyOnFinalize: true };
+    const common = { programRef: { name: "broken" }, destroyOnFinalize: true, secretsProvider };
     await faulty.apply(
       // Its error quotes the secret.
       program("broken", { outputs: { a: { "fn::readFile": `./${CANARY}` } } }),
@@ -275,7 +279,7 @@ describe("one agent", { concurrency: true }, () => {
 
   it("runs prerequisites first, again if they are too old, and destroys them last", async () => {
     const order = await namespace("order");
-    const common = { programRef: { name: "order" }, destroyOnFinalize: true };
+    const common = { programRef: { name: "order" }, destroyOnFinalize: true, secretsProvider };
     await order.apply(
       program("order", {}),
       stack("app", { ...common, stack: "app", prerequisites: [{ name: "base" }] }),
@@ -304,7 +308,7 @@ describe("one agent", { concurrency: true }, () => {
 
   it("lets a namespace be deleted, and says so if that takes what a destroy needs", async () => {
     const doomed = await namespace("doomed");
-    const common = { programRef: { name: "doomed" }, destroyOnFinalize: true };
+    const common = { programRef: { name: "doomed" }, destroyOnFinalize: true, secretsProvider };
     await doomed.apply(
       secret("cloud", { key: CANARY }),
       program("doomed", {}),
@@ -408,7 +412,7 @@ describe("while the agent is away", () => {
       "-p",
       '{"spec":{"leaseDurationSeconds":3600}}',
     ]);
-    agent = await bench.startAgent("first");
+    agent = await startFirstAgent();
     await away.shows("kept", "Stalled=True WorkspaceFailed", /StateMissing/);
     await away.patch("kept", { spec: { backend } });
   });

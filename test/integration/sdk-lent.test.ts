@@ -40,7 +40,7 @@ const outputsIn = (stack: string, place: object) => ({
   isOneInstance: true,
 });
 
-const bench = await startRunBench();
+const bench = await startRunBench(() => ({ hasSimulatedKeys: true }));
 after(bench.stop);
 
 describe("a program that has not installed the library", { concurrency: 2 }, () => {

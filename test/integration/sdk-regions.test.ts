@@ -18,6 +18,7 @@ import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
 import { TestRepository } from "../support/git.ts";
 import { load } from "../support/manifest-files.ts";
 import { startClusters, type TestCluster } from "../support/services.ts";
+import { simulatedKeys } from "../support/simulated-services.ts";
 
 const NAMES = [
   ...["after-await", "auto-named", "chart-v3", "chart-v4", "file-v1", "file-v2", "full-name", "group-file-v1"],
@@ -25,6 +26,7 @@ const NAMES = [
   ...["release", "renamed", "unparented-in-component"],
 ];
 
+const keys = await simulatedKeys();
 const folder = await makeTemporaryFolder("sdk");
 const project = path.join(folder, "project");
 const buckets = path.join(folder, "buckets");
@@ -87,7 +89,7 @@ before(async () => {
     HOME: folder,
     PULUMI_HOME: path.join(folder, "pulumi"),
     PULUMI_BACKEND_URL: `file://${folder}`,
-    PULUMI_CONFIG_PASSPHRASE: "test",
+    ...keys.env,
     NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE ?? path.join(folder, "compiled"),
     KUBECONFIG: bothClusters,
     CLOUD_FOLDER: buckets,
@@ -101,7 +103,7 @@ async function newStack(name: string) {
     const options = { cwd: project, env: { ...env, PROGRAM: JSON.stringify(program) }, extendEnv: false };
     return (await execa("pulumi", [...args, "--stack", name], { ...options, timeout: 240_000 })).stdout;
   };
-  await pulumi(["stack", "init"]);
+  await pulumi(["stack", "init", `--secrets-provider=${keys.secretsProvider}`]);
   return {
     pulumi,
     up: (program: object) => pulumi(["up", "--yes", "--skip-preview"], program),

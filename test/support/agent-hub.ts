@@ -6,11 +6,14 @@ import type { LinkedStacks } from "../../agent/link/linked-stacks.ts";
 import type { Assignment, Goal, Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Health, Reason, Report, ReportedPhase } from "../../lib/model/report.ts";
+import type { RunSpec } from "../../lib/model/template.ts";
 import { eventually } from "./poll.ts";
 
 /** Whatever has the current scheduler, which a restart replaces. */
 export interface StacksHolder {
   stacks: LinkedStacks;
+  /** Laid under the spec of each of its stacks. */
+  specDefaults?: RunSpec;
 }
 
 export class AssignedStack {
@@ -27,8 +30,8 @@ export class AssignedStack {
       cluster: "eu1",
       pulumiStack: name,
       source: { kind: "archive", digest: "0".repeat(64) },
-      spec: {},
       ...intent,
+      spec: { ...agent.specDefaults, ...intent.spec },
     };
     const id = `shop/${name}`;
     const digest = digestOf(whole);
@@ -47,6 +50,7 @@ export class AssignedStack {
 
   change(changes: Partial<Intent>): Promise<void> {
     const intent = { ...this.assignment.intent, ...changes };
+    intent.spec = { ...this.#agent.specDefaults, ...intent.spec };
     return this.send({ intent, digest: digestOf(intent), serial: this.assignment.serial + 1 });
   }
 

@@ -10,8 +10,10 @@ import { HealthMonitor } from "../../agent/watch/health.ts";
 import { ClusterWorkloads } from "../../agent/watch/workloads.ts";
 import { KubeClient } from "../../lib/kube/client.ts";
 import { loadKubeconfig, type Kubeconfig } from "../../lib/kube/kubeconfig.ts";
+import type { RunSpec } from "../../lib/model/template.ts";
 import { createLogger } from "../../lib/platform/log.ts";
 import { ensureTools, pathWith } from "../../lib/tools/tools.ts";
+import { simulatedKeys } from "./simulated-services.ts";
 
 export interface TestAgentOptions {
   /** By default the runs get one that reaches nothing. */
@@ -29,6 +31,8 @@ export interface TestAgentOptions {
   healthGraceMs?: number;
   /** The kubeconfig with which it watches for drift. Absent: no report has drift. */
   driftKubeconfig?: string;
+  /** Stacks that name no secrets provider get a SIMULATED Vault, which is much quicker than a passphrase. */
+  hasSimulatedKeys?: boolean;
 }
 
 const NO_CLUSTER: Kubeconfig = { name: "none", cluster: {}, user: {} };
@@ -38,6 +42,7 @@ export class TestAgent {
   readonly archives = new Map<string, Buffer>();
   stacks!: Scheduler;
   referencesFor!: ReferencesFor;
+  specDefaults: RunSpec | undefined;
   readonly #options: TestAgentOptions;
 
   constructor(dataDir: string, options: TestAgentOptions = {}) {
@@ -58,10 +63,13 @@ export class TestAgent {
     const { folders } = await ensureTools(["pulumi", "pulumi-kubernetes", "pulumi-yaml"]);
     const log = createLogger("agent", process.env.STACKFLEET_LOG_LEVEL ?? "error");
     const kubeconfig = options.kubeconfig === undefined ? NO_CLUSTER : await loadKubeconfig(options.kubeconfig);
+    const keys = options.hasSimulatedKeys ? await simulatedKeys() : undefined;
+    this.specDefaults = keys && { secretsProvider: keys.secretsProvider };
     const env = {
       ...process.env,
       PATH: pathWith(folders),
       PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
+      ...keys?.env,
       ...options.env,
     };
     const kube = new KubeClient(kubeconfig);
@@ -71,7 +79,7 @@ export class TestAgent {
       kubeconfig,
       clusterUid: "cluster-uid",
       env,
-      passEnv,
+      passEnv: [...passEnv, ...Object.keys(keys?.env ?? {})],
       referencesFor: this.referencesFor,
       cacheMib,
       knownHosts: options.knownHosts,

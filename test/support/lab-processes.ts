@@ -6,7 +6,8 @@ export function processesIn(dir: string): string[] {
   if (process.platform !== "linux") {
     return execaSync({ lines: true })`ps -A -ww -o command=`.stdout.filter((line) => line.includes(dir));
   }
-  return readdirSync("/proc").flatMap((pid) => {
+  const pids = readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+  return pids.flatMap((pid) => {
     try {
       const command = readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ");
       return command.includes(dir) || readlinkSync(`/proc/${pid}/cwd`).startsWith(dir) ? [command] : [];

@@ -1,9 +1,9 @@
 import { execa } from "execa";
-import { KubeConfig } from "@kubernetes/client-node";
 import type { RequestOptions } from "node:https";
 import path from "node:path";
 import { get } from "../../lab/http.ts";
 import { inheritedVariables } from "../../lab/variables.ts";
+import { loadLibrary } from "../../lib/kube/client.ts";
 import { entryPoint, packageRoot } from "../../lib/platform/installation.ts";
 import { makeTemporaryFolder, stopper } from "./cleanup.ts";
 import { startClusters, startRedis, usesDocker } from "./services.ts";
@@ -119,7 +119,7 @@ export async function startLab(options: TestLabOptions): Promise<TestLab> {
 
 /** GETs a path of the API of the cluster in a kubeconfig file. */
 export async function kubeGet<Result = unknown>(kubeconfigFile: string, apiPath: string): Promise<Result> {
-  const kubeconfig = new KubeConfig();
+  const kubeconfig = new (await loadLibrary()).KubeConfig();
   kubeconfig.loadFromFile(kubeconfigFile);
   const options: RequestOptions = {};
   await kubeconfig.applyToHTTPSOptions(options);

@@ -18,7 +18,7 @@ async function serve(answer: (route: string, body: string, request: IncomingMess
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const stop = () => server.close().closeAllConnections();
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, stop };
+  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, stop, unref: () => server.unref() };
 }
 
 /** A ciphertext is a random name for its plaintext. */
@@ -44,6 +44,19 @@ export async function simulateVault(token: string) {
     return [200, { data: { ciphertext: encrypt(plaintext!) } }];
   });
   return { ...server, counts };
+}
+
+let sharedVault: ReturnType<typeof simulateVault> | undefined;
+
+/**
+ * A secrets provider for the tests that are not about secrets providers, and the variables that lead to it. With a
+ * passphrase, nearly every call of the CLI spends up to a second on deriving the key. It lasts as long as the process.
+ */
+export async function simulatedKeys() {
+  const token = "token-of-the-shared-vault";
+  const { url, unref } = await (sharedVault ??= simulateVault(token));
+  unref();
+  return { secretsProvider: "hashivault://tests", env: { VAULT_SERVER_URL: url, VAULT_SERVER_TOKEN: token } };
 }
 
 /** Pulumi Cloud, with one stack, `acme/app/prod`, and ESC environments that all set `app:fromEsc` and two variables. */
