@@ -67,8 +67,13 @@ export function createService(log: EngineLog): UntypedServiceImplementation {
       return new provider.UpdateResponse().setProperties(toStruct(outputs));
     }),
     read: unary(async (request: provider.ReadRequest) => {
-      const outputs = await (await lifecycle()).read(callOf(request), fromStruct(request.getProperties()));
       const response = new provider.ReadResponse();
+      // An interrupted create has no id yet, so the agent asks for it by its URN.
+      if (request.getId().startsWith("urn:pulumi:")) {
+        const found = await (await lifecycle()).recover(request.getId(), fromStruct(request.getInputs()));
+        return found ? response.setId(found.id).setProperties(toStruct(found.outputs)) : response;
+      }
+      const outputs = await (await lifecycle()).read(callOf(request), fromStruct(request.getProperties()));
       return outputs ? response.setId(request.getId()).setProperties(toStruct(outputs)) : response;
     }),
     delete: unary(async (request: provider.DeleteRequest) => {

@@ -7,7 +7,7 @@ import { fieldAt, isSameValue, pathText } from "../../lib/model/fields.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
 import type { ObjectRef } from "../../lib/model/object-changes.ts";
 import { Cluster } from "../cluster/cluster.ts";
-import { placeOf } from "../cluster/ledger.ts";
+import { Ledger, placeOf } from "../cluster/ledger.ts";
 import { hasStatus, metadataOf, nameOf, type Target } from "../cluster/target.ts";
 import type { Edit } from "../fields/edit.ts";
 import { ignoredBy } from "../inputs/ignored.ts";
@@ -99,6 +99,21 @@ export class Lifecycle {
       return { ...outputs, drift: drift.length > 0 ? Object.fromEntries(drift) : undefined };
     } catch (error) {
       throw explained(error, "read", state.target);
+    }
+  }
+
+  /** What a create under this URN had written when it was killed, before any checkpoint. Undefined if nothing. */
+  async recover(urn: string, inputs: JsonObject): Promise<{ id: string; outputs: object } | undefined> {
+    const { target: ref } = readInputs(urn, inputs);
+    if (!ref) return undefined;
+    try {
+      const target = await this.#cluster.find(ref);
+      const record = target && (await Ledger.open(target)).records.find((one) => one.urn === urn);
+      if (!record) return undefined;
+      const outputs = outputsOf(target.ref, await this.#cluster.uid(), record);
+      return { id: record.id, outputs: { ...outputs, unfinished: true } };
+    } catch (error) {
+      throw explained(error, "read", ref);
     }
   }
 
