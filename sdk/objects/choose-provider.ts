@@ -81,15 +81,17 @@ function twinOf(what: string, provider: pulumi.ProviderResource): Provider {
 
 /** Undefined if the default provider will do. */
 function twinOfConfig(what: string): Provider | undefined {
-  const settingsOf = (packageName: string): pulumi.Inputs => {
-    const given = [...SHARED_SETTINGS, ...FOREIGN_SETTINGS].flatMap((setting): [string, unknown][] => {
+  const settingsOf = (packageName: string, settings: string[]): pulumi.Inputs => {
+    const given = settings.flatMap((setting): [string, unknown][] => {
       const key = `${packageName}:${setting}`;
       const value = pulumi.runtime.getConfig(key);
       return value ? [[setting, isConfigSecret(key) ? pulumi.secret(value) : value]] : [];
     });
     return Object.fromEntries(given);
   };
-  const [own, theirs] = [settingsOf(PACKAGE), settingsOf(KUBERNETES)];
+  // `stackfleet:cluster` is no setting of a provider: the agent gives it to every program.
+  const own = settingsOf(PACKAGE, SHARED_SETTINGS);
+  const theirs = settingsOf(KUBERNETES, [...SHARED_SETTINGS, ...FOREIGN_SETTINGS]);
   const stack = outsideRegions(() => pulumi.runtime.getStackResource());
   if (!stack || own.kubeconfig || own.context || Object.keys(theirs).length === 0) return undefined;
   return twinFor(stack, what, "from-kubernetes-config", { ...theirs, ...own }, {});
