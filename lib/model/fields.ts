@@ -31,10 +31,15 @@ export function fieldAt(object: Json | undefined, path: FieldPath): Json | undef
 export function pathText(path: FieldPath): string {
   const plain = (value: Json): string => (typeof value === "string" ? value : canonicalJson(value));
   const parts = path.map((step) => {
-    if (typeof step === "string") return /^[\w-]+$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`;
+    if (typeof step === "string") return keyText(step);
     if ("member" in step) return `[=${plain(step.member)}]`;
     const keys = Object.entries(step.key).map(([name, value]) => `${name}=${plain(value)}`);
     return `[${keys.sort().join(",")}]`;
   });
   return parts.join("").replace(/^\./, "");
+}
+
+/** The step into a map, as Pulumi's property paths also write it. */
+export function keyText(key: string): string {
+  return /^[\w-]+$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`;
 }

@@ -10,14 +10,20 @@ import { Target } from "./target.ts";
 const SCHEMA_TRIES = 20;
 const SCHEMA_PAUSE_MS = 250;
 
+interface PatchOperation {
+  "x-kubernetes-group-version-kind"?: { kind: string };
+  requestBody?: { content?: Record<string, unknown> };
+}
+
 interface OpenApi {
+  paths?: Record<string, { patch?: PatchOperation }>;
   components?: { schemas?: Record<string, Schema> };
 }
 
 export interface KindSchema {
   shape: Shape;
-  /** Whether the kind has strategic merge, which custom resources lack. */
-  isStrategic: boolean;
+  /** Whether the kind has strategic merge, which custom resources lack. Undefined if it publishes no schema. */
+  isStrategic?: boolean;
 }
 
 export class Cluster {
@@ -57,17 +63,27 @@ export class Cluster {
       // A definition may be upgraded in the same run, so only Kubernetes' own schemas are kept.
       let isBuiltIn = false;
       try {
-        const named = (await document)?.components?.schemas ?? {};
+        const { paths = {}, components } = (await document) ?? {};
+        const named = components?.schemas ?? {};
         const [name, schema] = Object.entries(named).find(([, one]) => describes(one, apiVersion, kind)) ?? [];
         isBuiltIn = /^io\.k8s\.(api|apiextensions-apiserver|kube-aggregator)\./.test(name ?? "");
-        if (schema) return { shape: new Shape(schema, named), isStrategic: isBuiltIn };
+        const isStrategic = Object.values(paths).some(({ patch }) => mergesStrategically(patch, kind));
+        if (schema) return { shape: new Shape(schema, named), isStrategic };
       } finally {
         if (!isBuiltIn) this.#documents.delete(path);
       }
       await pause(SCHEMA_PAUSE_MS);
     }
-    return { shape: new Shape(), isStrategic: false };
+    return { shape: new Shape() };
   }
+}
+
+function mergesStrategically(patch: PatchOperation | undefined, kind: string): boolean {
+  const types = Object.keys(patch?.requestBody?.content ?? {});
+  return (
+    patch?.["x-kubernetes-group-version-kind"]?.kind === kind &&
+    types.includes("application/strategic-merge-patch+json")
+  );
 }
 
 function describes(schema: Schema, apiVersion: string, kind: string): boolean {

@@ -27,10 +27,12 @@ export function contentOf(object: JsonObject): JsonObject {
 export function applyEdit(base: JsonObject, edit: Edit, shape: Shape): Edited {
   const stored = (object: JsonObject): JsonObject =>
     contentOf(base.apiVersion === "v1" && base.kind === "Secret" ? withoutStringData(object) : object);
+  const said = (body: JsonObject): JsonObject =>
+    stored(edit.style === "apply" ? (withoutBlanks(body, shape) as JsonObject) : body);
   const edited =
     edit.style === "json"
       ? applyOperations(base, edit.body, shape)
-      : applyMerge(base, stored(edit.body), edit.style, shape);
+      : applyMerge(base, said(edit.body), edit.style, shape);
   const object = shape.withKeys(stored(edited.object)) as JsonObject;
   const moved = IDENTITY.find((path) => !isSameValue(fieldAt(base, path), fieldAt(object, path)));
   if (moved) throw new FleetError("invalid", `The patch has another ${pathText(moved)} than its target. Leave it out.`);
@@ -50,6 +52,14 @@ function applyMerge(base: JsonObject, body: JsonObject, style: MergeStyle | "mer
   const given = shape.withKeys(body);
   const isInForce = (path: FieldPath): boolean => isSameValue(fieldAt(object, path), fieldAt(given, path) ?? undefined);
   return { object, named: compare(undefined, given, shape).fields.filter(isInForce) };
+}
+
+/** A template leaves `annotations:` or `env:` with nothing after it, and does not mean to remove those of others. */
+function withoutBlanks(value: Json, shape: Shape): Json {
+  if (Array.isArray(value)) return value.map((item) => withoutBlanks(item, shape.item));
+  if (!isJsonObject(value)) return value;
+  const said = Object.entries(value).filter(([name, item]) => item !== null || !shape.field(name).isShared);
+  return Object.fromEntries(said.map(([name, item]) => [name, withoutBlanks(item, shape.field(name))]));
 }
 
 function applyOperations(base: JsonObject, operations: Operation[], shape: Shape): Edited {

@@ -50,7 +50,12 @@ export function handedBack(live: JsonObject, manager: string, kept: FieldPath[],
   return entries.length > 0 ? entries : [{}];
 }
 
-function holdingsOf(object: JsonObject): Holding[] {
+/** The fields that someone holds by server-side apply, which the provider itself never uses. */
+export function appliedFields(live: JsonObject | undefined): FieldPath[] {
+  return holdingsOf(live).flatMap(({ operation, members }) => (operation === "Apply" ? members.map(pathOf) : []));
+}
+
+function holdingsOf(object: JsonObject | undefined): Holding[] {
   const entries = (fieldAt(object, ["metadata", "managedFields"]) ?? []) as unknown as (Holding & {
     fieldsV1?: Tree;
   })[];

@@ -1,6 +1,6 @@
 // What an object should become. A create, an update and a destroy are one computation: take the earlier edit out, lay the
 // new one (if any) over that, and put back what others have changed meanwhile.
-import { fieldAt, isItemOf, isSameValue, type FieldPath } from "../../lib/model/fields.ts";
+import { fieldAt, isItemOf, isSameValue, type FieldPath, type FieldStep } from "../../lib/model/fields.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../lib/model/json.ts";
 import { compare } from "./compare.ts";
 import { applyEdit, type Edit } from "./edit.ts";
@@ -33,6 +33,8 @@ export interface PlanOptions {
   shape: Shape;
   /** The fields whose changes by others stay, though the edit sets them. */
   isIgnored?: (path: FieldPath) => boolean;
+  /** The fields that others hold by server-side apply. */
+  applied?: FieldPath[];
 }
 
 export interface Plan {
@@ -44,10 +46,10 @@ export interface Plan {
 }
 
 /** The API server may refuse an exact result, so there are others to try. The best comes first. */
-export function plans(live: JsonObject, undo: Undo, { edit, shape, isIgnored }: PlanOptions): Plan[] {
+export function plans(live: JsonObject, undo: Undo, { edit, shape, isIgnored, applied = [] }: PlanOptions): Plan[] {
   const original = undone(live, undo);
   const { object: edited, named } = edit ? applyEdit(original, edit, shape) : { object: original, named: [] };
-  const changedByOthers = foreignFields(live, undo, shape);
+  const changedByOthers = [...foreignFields(live, undo, shape), ...contestedFields(live, undo, applied)];
   const ignored = changedByOthers.filter((path) => isIgnored?.(path));
   const wanted = outermost([...compare(original, edited, shape).fields, ...named]).filter(apartFrom(ignored));
   const dropped = undo.parents.filter((parent) => fieldAt(edited, parent) === undefined);
@@ -114,10 +116,13 @@ function withCopy(object: JsonObject, source: JsonObject, field: FieldPath): Jso
 
 /** With every recorded field as it was, whoever has changed it since. */
 function undone(live: JsonObject, { entries, parents }: Undo): JsonObject {
-  let object = parents.filter(isItemPath).reduce((rest, path) => withField(rest, path, undefined), live);
+  const items = parents.filter(isItemPath);
+  let object = items.reduce((rest, path) => withField(rest, path, undefined), live);
   // Removals first, and then items by ascending index, which brings each to its old place.
   const rank = ({ before, index }: Entry): number => (before === undefined ? -1 : (index ?? 0));
   for (const { path, before, index } of entries.toSorted((a, b) => rank(a) - rank(b))) {
+    // The address of an item that has been removed could only find another's.
+    if (items.some((item) => isWithin(path, item))) continue;
     object = withField(object, path, before, index);
   }
   for (const path of parents.toSorted((a, b) => b.length - a.length)) {
@@ -138,6 +143,21 @@ function foreignFields(live: JsonObject, { entries, parents }: Undo, shape: Shap
     .fields.filter((path) => parents.some((parent) => isWithin(path, parent)))
     .filter(apartFrom(entries.map(({ path }) => path)));
   return [...changed.map(({ path }) => path), ...added];
+}
+
+/**
+ * Changed fields that are no longer the edit's alone, whatever their value. Their owner has applied that value too, as
+ * when a chart catches up with a hot-fix. Or their list has gained a second item of that key, and either may be the edit's.
+ */
+function contestedFields(live: JsonObject, { entries }: Undo, applied: FieldPath[]): FieldPath[] {
+  const isAmbiguous = (list: Json | undefined, step: FieldStep): boolean =>
+    typeof step === "object" && Array.isArray(list) && list.filter((item) => isItemOf(step, item)).length > 1;
+  return entries.flatMap(({ path, before, after }) => {
+    if (isSameValue(before, after)) return [];
+    const at = path.findIndex((step, index) => isAmbiguous(fieldAt(live, path.slice(0, index)), step));
+    if (at >= 0) return [path.slice(0, at)];
+    return isSameValue(fieldAt(live, path), after) && applied.some((other) => isSamePath(other, path)) ? [path] : [];
+  });
 }
 
 function indexIn(object: JsonObject, path: FieldPath): number | undefined {

@@ -39,6 +39,12 @@ export class Shape {
     return new Shape(this.schema.items, this.#named);
   }
 
+  /** Whether it is a map or a list to which each owner may add entries of its own. */
+  get isShared(): boolean {
+    const { additionalProperties, "x-kubernetes-map-type": map, "x-kubernetes-list-type": list } = this.schema;
+    return list === "map" || list === "set" || (Boolean(additionalProperties) && map !== "atomic");
+  }
+
   /** Undefined if some key has neither a value nor a default. */
   keyOf(item: Json, names: string[]): ItemStep | undefined {
     if (!isJsonObject(item)) return undefined;
@@ -50,13 +56,20 @@ export class Shape {
 
   /**
    * An address for each item, or undefined if the list is one value. A list that declares no keys, such as a
-   * ServiceAccount's `imagePullSecrets`, goes by `name` if that tells its items apart.
+   * ServiceAccount's `imagePullSecrets`, goes by `name` and any `namespace`, if those tell its items apart.
    */
   stepsOf(list: Json[]): ItemStep[] | undefined {
-    const names = this.schema["x-kubernetes-list-map-keys"] ?? [this.schema["x-kubernetes-patch-merge-key"] ?? "name"];
-    const isSet = this.schema["x-kubernetes-list-type"] === "set";
-    const steps = list.flatMap((item) => (isSet ? { member: item } : (this.keyOf(item, names) ?? [])));
-    return new Set(steps.map(canonicalJson)).size === list.length ? steps : undefined;
+    const mergeKey = this.schema["x-kubernetes-patch-merge-key"];
+    const declared = this.schema["x-kubernetes-list-map-keys"] ?? (mergeKey === undefined ? undefined : [mergeKey]);
+    const stepsBy = (names: string[]): (ItemStep | undefined)[] => list.map((item) => this.keyOf(item, names));
+    if (this.schema["x-kubernetes-list-type"] === "set") return ifDistinct(list.map((member) => ({ member })));
+    if (declared) return ifDistinct(stepsBy(declared));
+    const [short, long] = [stepsBy(["name"]), stepsBy(["name", "namespace"])];
+    // The address of an item with no namespace would also find its namesakes that have one.
+    const namespaced = new Set(short.filter((_, index) => long[index]).map(canonicalJson));
+    return ifDistinct(
+      short.map((step, index) => long[index] ?? (namespaced.has(canonicalJson(step)) ? undefined : step)),
+    );
   }
 
   /** Writes out the keys that items leave to a default, such as a port's protocol, so that addresses find them. */
@@ -71,4 +84,9 @@ export class Shape {
       return this.item.withKeys(step && "key" in step ? { ...(item as JsonObject), ...step.key } : item);
     });
   }
+}
+
+function ifDistinct(steps: (ItemStep | undefined)[]): ItemStep[] | undefined {
+  const known = steps.filter((step) => step !== undefined);
+  return new Set(known.map(canonicalJson)).size === steps.length ? known : undefined;
 }

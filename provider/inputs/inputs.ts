@@ -95,7 +95,7 @@ export function checkedInputs(urn: string, given: JsonObject): JsonObject {
   return { ...given, manifest: { ...hidden(content, ["data", "stringData"]), ...metadata } };
 }
 
-function isApplyUrn(urn: string): boolean {
+export function isApplyUrn(urn: string): boolean {
   const type = urn.split("::")[2]?.split("$").at(-1) ?? "";
   if (type === OBJECT_APPLY_TYPE || type === OBJECT_PATCH_TYPE) return type === OBJECT_APPLY_TYPE;
   throw new FleetError("invalid", `There is no type ${type}. Known: ${OBJECT_PATCH_TYPE}, ${OBJECT_APPLY_TYPE}.`);

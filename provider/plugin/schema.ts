@@ -34,6 +34,10 @@ export const schema = {
   version,
   description: "Patches and applies Kubernetes objects that someone else created, and restores them on destroy.",
   license: "Apache-2.0",
+  // Otherwise an SDK asks for no particular version of the plugin.
+  language: Object.fromEntries(
+    ["nodejs", "python", "csharp", "go"].map((name) => [name, { respectSchemaVersion: true }]),
+  ),
   config: { variables: settings },
   provider: { description: "Says which cluster an ObjectPatch or an ObjectApply reaches.", inputProperties: settings },
   types: {

@@ -119,13 +119,13 @@ async function diff(request: provider.DiffRequest, settings: Settings): Promise<
   });
   const response = new provider.DiffResponse()
     .setChanges(found.isChanged ? DIFF_SOME : DIFF_NONE)
-    .setDiffsList(found.properties.map(({ name }) => name))
+    .setDiffsList([...new Set(found.properties.map(({ name }) => name))])
     .setReplacesList(found.replacedBy === undefined ? [] : [found.replacedBy])
     .setDeletebeforereplace(found.deletesFirst)
     .setHasdetaileddiff(true);
-  for (const { name, kind, isInput } of found.properties) {
+  for (const { name, path, kind, isInput } of found.properties) {
     const code = provider.PropertyDiff.Kind[name === found.replacedBy ? (`${kind}_REPLACE` as const) : kind];
-    response.getDetaileddiffMap().set(name, new provider.PropertyDiff().setKind(code).setInputdiff(isInput));
+    response.getDetaileddiffMap().set(path, new provider.PropertyDiff().setKind(code).setInputdiff(isInput));
   }
   return response;
 }

@@ -4,7 +4,7 @@ import { awaitReady } from "../../lib/kube/await-ready.ts";
 import type { Kubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { FleetError } from "../../lib/model/errors.ts";
 import { fieldAt, isSameValue, pathText } from "../../lib/model/fields.ts";
-import type { JsonObject } from "../../lib/model/json.ts";
+import { isJsonObject, type Json, type JsonObject } from "../../lib/model/json.ts";
 import type { ObjectRef } from "../../lib/model/object-changes.ts";
 import { Cluster } from "../cluster/cluster.ts";
 import { Ledger, placeOf } from "../cluster/ledger.ts";
@@ -16,9 +16,9 @@ import type { Level } from "../plugin/engine-log.ts";
 import { secret, textsIn, UNKNOWN } from "../plugin/values.ts";
 import { describeChanges, describeLeftAlone, explained } from "./messages.ts";
 import { restore } from "./restore.ts";
-import { outputsOf, stateOf, Unfinished, type State, type UndoRecord } from "./state.ts";
+import { isAhead, outputsOf, stateOf, Unfinished, type State, type UndoRecord } from "./state.ts";
 import { awaitGone, awaitTarget, lookForTarget, type WaitOptions } from "./waits.ts";
-import { previewWrite, write, type WriteOrder } from "./write.ts";
+import { canBeMadeAnew, previewWrite, write, type WriteOrder } from "./write.ts";
 
 export interface Call {
   urn: string;
@@ -84,7 +84,8 @@ export class Lifecycle {
   async read(call: Call, outputs: JsonObject): Promise<object | undefined> {
     const state = stateOf(outputs);
     try {
-      const live = await (await this.#cluster.find(state.target))?.read();
+      const target = await this.#cluster.find(state.target);
+      const { live, records = [] } = target ? await Ledger.open(target) : {};
       // A creation whose answer was lost has no UID, and is left for the next update or destroy to settle.
       if (!live || ![metadataOf(live, "uid"), ""].includes(state.uid)) {
         if (await this.#isOtherCluster(state))
@@ -96,7 +97,8 @@ export class Lifecycle {
         if (isSameValue(found, value)) return [];
         return [[pathText(path), state.record.isSecret ? secret(found ?? null) : (found ?? null)] as const];
       });
-      return { ...outputs, drift: drift.length > 0 ? Object.fromEntries(drift) : undefined };
+      const unfinished = state.unfinished ?? (records.some((stored) => isAhead(stored, state.record)) || undefined);
+      return { ...outputs, unfinished, drift: drift.length > 0 ? Object.fromEntries(drift) : undefined };
     } catch (error) {
       throw explained(error, "read", state.target);
     }
@@ -137,6 +139,10 @@ export class Lifecycle {
         return restore(this.#cluster, target, record, async (uid) => waitFor && awaitGone(target, uid, wait));
       });
       if (done.outcome === "recreated") await call.say("info", `${nameOf(ref)} has been recreated, and is left alone.`);
+      if (done.outcome === "replaced") await call.say("info", `${nameOf(ref)} is left to this resource's replacement.`);
+      if (done.outcome === "shared") {
+        await call.say("warning", `${nameOf(ref)} is not deleted, since ${done.holder} has taken it over.`);
+      }
       if (done.outcome === "restored" && done.leftAlone.length > 0) {
         await call.say("warning", describeLeftAlone(ref, done.leftAlone));
       }
@@ -156,16 +162,19 @@ export class Lifecycle {
     const order = await this.#orderFor(call, put, target);
     const previewed = this.#previewed.get(placeOf(target).path) ?? new Map<string, UndoRecord>();
     this.#previewed.set(placeOf(target).path, previewed);
-    const outcome = await this.#inTurn(target, () => previewWrite(order, previewed)).catch((error: unknown) => {
+    const outcome = await this.#inTurn(target, () => previewWrite(order, previewed)).catch(async (error: unknown) => {
       // Its namespace is still to come.
       if (put.isApply && hasStatus(error, 404)) return undefined;
+      // A preview deletes nothing, so a replacement meets the immutable fields of the object that it replaces.
+      if (!put.state && hasStatus(error, 422) && (await canBeMadeAnew(order))) return undefined;
       throw error;
     });
     if (!outcome) return { target: target.ref, uid: UNKNOWN, created: true, fields: UNKNOWN };
     await call.say("info", describeChanges(target.ref, outcome, order.shape));
     if (outcome.leftAlone.length > 0) await call.say("warning", describeLeftAlone(target.ref, outcome.leftAlone));
     const outputs = outputsOf(target.ref, await this.#cluster.uid(), outcome.record);
-    return { ...outputs, uid: outcome.record.uid ?? UNKNOWN, record: UNKNOWN };
+    const mayBeNew = outcome.record.created && !put.state;
+    return { ...outputs, uid: mayBeNew ? UNKNOWN : (outcome.record.uid ?? UNKNOWN), record: UNKNOWN };
   }
 
   /** Keeps in `left` what a failure would leave behind. */
@@ -187,6 +196,10 @@ export class Lifecycle {
 
   async #orderFor({ urn }: Call, put: Put, target: Target): Promise<WriteOrder> {
     const { shape, isStrategic } = await this.#cluster.schemaOf(target.ref);
+    if (put.edit.style === "strategic" && isStrategic === undefined && hasList(put.edit.body)) {
+      const cause = `The cluster publishes no OpenAPI v3 schema of ${target.ref.kind}, which says how its lists merge.`;
+      throw new FleetError("failed", `${cause} Use a JSON patch, or the type merge, which replaces them.`);
+    }
     const edit: Edit = put.edit.style === "strategic" && !isStrategic ? { ...put.edit, style: "merge" } : put.edit;
     const isIgnored = ignoredBy(put.ignoreChanges, edit);
     return { target, edit, shape, id: put.id, urn, isSecret: put.isSecret, isIgnored, copy: put.state?.record };
@@ -209,6 +222,10 @@ export class Lifecycle {
     const fix = "Point it at that cluster again or, if that is gone, refresh the stack.";
     throw new FleetError("failed", `${otherCluster(state)} ${fix}`);
   }
+}
+
+function hasList(value: Json): boolean {
+  return Array.isArray(value) || (isJsonObject(value) && Object.values(value).some(hasList));
 }
 
 function otherCluster({ target }: State): string {

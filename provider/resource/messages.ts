@@ -49,7 +49,7 @@ function changedLines(before: Json | undefined, after: Json | undefined): string
 }
 
 export function describeLeftAlone(ref: ObjectRef, paths: FieldPath[]): string {
-  return `Someone else has changed these fields of ${nameOf(ref)}, so they are not restored: ${paths.map(pathText).join(", ")}.`;
+  return `Someone else has changed these fields of ${nameOf(ref)}, or now applies them too, so they are not restored: ${paths.map(pathText).join(", ")}.`;
 }
 
 /** A refusal of the API server, with its fix. `secrets` is given if the object's values may not be shown. */

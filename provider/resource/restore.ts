@@ -4,14 +4,17 @@ import type { Cluster } from "../cluster/cluster.ts";
 import { Ledger } from "../cluster/ledger.ts";
 import { hasStatus, metadataOf, retrying, type Target } from "../cluster/target.ts";
 import { contentOf } from "../fields/edit.ts";
-import { handedBack, withLosses } from "../fields/managers.ts";
+import { appliedFields, handedBack, withLosses } from "../fields/managers.ts";
 import { apartFrom, distinct, isItemPath, touching } from "../fields/paths.ts";
 import { plans, spanning } from "../fields/plan.ts";
+import { isApplyUrn } from "../inputs/inputs.ts";
 import type { UndoRecord } from "./state.ts";
 import { claimsOf, firstAccepted } from "./write.ts";
 
 export type Restoration =
   | { outcome: "restored"; leftAlone: FieldPath[] }
+  /** It created the object, which the apply `holder` has taken over since. */
+  | { outcome: "shared"; holder: string }
   /** `replaced`: the resource that replaces this one has taken its record over. */
   | { outcome: "deleted" | "gone" | "recreated" | "replaced" };
 
@@ -42,6 +45,12 @@ export function restore(
       return { outcome: live ? "recreated" : "gone" };
     }
     if (record.created) {
+      // Such as a namespace that two stacks need, or this very resource after a rename with no alias.
+      const holder = ledger.others(manager).find(({ urn }) => isApplyUrn(urn));
+      if (holder) {
+        await ledger.save(ledger.others(manager));
+        return { outcome: "shared", holder: holder.urn };
+      }
       await target.remove(uid).catch((error: unknown) => {
         if (!hasStatus(error, 404)) throw error;
       });
@@ -54,7 +63,8 @@ export function restore(
     // While the cluster had no record of them, another resource may have claimed the fields.
     const isFree = apartFrom(stored ? [] : ledger.records.flatMap(claimsOf));
     const undo = { entries: entries.filter(({ path }) => isFree(path)), parents };
-    const candidates = plans(contentOf(live), undo, await cluster.schemaOf(target.ref));
+    const { shape } = await cluster.schemaOf(target.ref);
+    const candidates = plans(contentOf(live), undo, { shape, applied: appliedFields(live) });
     const { plan, after } = await firstAccepted(target, live, candidates, { manager });
     const managers = handedBack(after, manager, [], ledger.heirsAmong(withLosses(record.lost, live, after, manager)));
     if (managers) await target.setManagers(after, managers, manager);

@@ -1,6 +1,6 @@
 // What a resource keeps in its stack's state.
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
-import type { JsonObject } from "../../lib/model/json.ts";
+import { canonicalJson, type JsonObject } from "../../lib/model/json.ts";
 import type { ObjectChangeOutputs, ObjectRef } from "../../lib/model/object-changes.ts";
 import type { Holding } from "../fields/managers.ts";
 import type { Undo } from "../fields/plan.ts";
@@ -59,6 +59,12 @@ export function stateOf(outputs: JsonObject): State {
     throw new FleetError("invalid", `This resource cannot be imported or read by its id. ${fix}`);
   }
   return { ...(rest as unknown as ObjectChangeOutputs), record: JSON.parse(record) as UndoRecord };
+}
+
+/** Whether `stored` is this resource's record, as a run left it that never reached its checkpoint. */
+export function isAhead(stored: UndoRecord, copy: UndoRecord): boolean {
+  const writesOf = ({ id, undo, pending }: UndoRecord): string => canonicalJson([id, undo.entries, pending?.entries]);
+  return stored.manager === copy.manager && writesOf(stored) !== writesOf(copy);
 }
 
 export function groupOf({ apiVersion }: ObjectRef): string {

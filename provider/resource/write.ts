@@ -6,8 +6,8 @@ import { isSameValue, pathText, type FieldPath } from "../../lib/model/fields.ts
 import type { JsonObject } from "../../lib/model/json.ts";
 import { CREATOR_ANNOTATION, Ledger, MANAGER_PREFIX } from "../cluster/ledger.ts";
 import { hasStatus, metadataOf, nameOf, retrying, type Target, type WriteOptions } from "../cluster/target.ts";
-import { contentOf, type Edit } from "../fields/edit.ts";
-import { handedBack, withLosses } from "../fields/managers.ts";
+import { applyEdit, contentOf, type Edit } from "../fields/edit.ts";
+import { appliedFields, handedBack, withLosses } from "../fields/managers.ts";
 import { touching } from "../fields/paths.ts";
 import { NOTHING, ownPaths, plans, spanning, type Plan } from "../fields/plan.ts";
 import type { Shape } from "../fields/shape.ts";
@@ -47,6 +47,18 @@ export function previewWrite(order: WriteOrder, previewed: Map<string, UndoRecor
     previewed.set(rehearsal.record.manager, rehearsal.record);
     return rehearsal;
   });
+}
+
+/** Whether a resource of this URN created the object. If so, it throws unless the edit makes a valid new one. */
+export async function canBeMadeAnew({ target, edit, shape, urn }: WriteOrder): Promise<boolean> {
+  const manager = (await Ledger.open(target)).records.find((record) => record.urn === urn && record.created)?.manager;
+  if (manager === undefined) return false;
+  const { object } = applyEdit(blankOf(target, manager), edit, shape);
+  await target.write(undefined, object, { manager, isDryRun: true }).catch((error: unknown) => {
+    // The API server validates an object before it finds that the name is taken, or that a quota is used up.
+    if (!hasStatus(error, 403, 409)) throw error;
+  });
+  return true;
 }
 
 /** `onRecord` is told the record that a failure from then on would leave in force, or that it would leave none. */
@@ -113,7 +125,7 @@ async function rehearse(order: WriteOrder, previewed: Map<string, UndoRecord>): 
   const earlier = live && found && { ...found, undo: spanning(live, found.undo, found.pending), pending: undefined };
 
   const base = live ? contentOf(live) : blankOf(target, manager);
-  const candidates = plans(base, earlier?.undo ?? NOTHING, { edit, shape, isIgnored });
+  const candidates = plans(base, earlier?.undo ?? NOTHING, { edit, shape, isIgnored, applied: appliedFields(live) });
   const { plan, after } = await firstAccepted(target, live, candidates, { manager, isDryRun: true });
   if (!isSameValue(plan.desired.status, base.status) && isSameValue(after.status, base.status)) {
     throw new FleetError("invalid", `Only its controller writes the status of ${nameOf(target.ref)}. Leave that out.`);

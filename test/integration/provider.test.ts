@@ -10,7 +10,7 @@ import { after, before, describe, it } from "node:test";
 import { execa } from "execa";
 import empty from "google-protobuf/google/protobuf/empty_pb.js";
 import { inheritedVariables, pulumiVariables } from "../../lab/variables.ts";
-import { KubeClient, type KubeError } from "../../lib/kube/client.ts";
+import { KubeClient, KubeError } from "../../lib/kube/client.ts";
 import { findKind, objectPath } from "../../lib/kube/discovery.ts";
 import { kubeconfigText, loadKubeconfig, type Kubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { fieldAt, pathText, type Field } from "../../lib/model/fields.ts";
@@ -459,6 +459,23 @@ describe("the provider", { concurrency: true }, () => {
       await object.assertRestored();
     });
 
+    it("lets each customer add its own subject to one binding", async () => {
+      const subject = (home: string) => ({ kind: "ServiceAccount", name: "app", namespace: home });
+      const object = await make(ref("RoleBinding", "customers", "rbac.authorization.k8s.io/v1"), {
+        roleRef: { kind: "Role", name: "none" },
+        subjects: [subject("own")],
+      });
+      const add = (home: string) =>
+        plugin
+          .patch(home)
+          .up({ target: object.target, patch: [{ op: "add", path: "/subjects/-", value: subject(home) }] });
+      const [first, second] = [await add("acme"), await add("globex")];
+      await first.destroy();
+      assert.deepEqual(await object.at("subjects"), ["own", "globex"].map(subject));
+      await second.destroy();
+      await object.assertRestored();
+    });
+
     it("is found again after a crash before the checkpoint", async () => {
       const object = await configMap("crashed");
       await plugin.patch("crashed").up({ target: object.target, patch: { data: { a: "ours", b: "ours" } } });
@@ -466,6 +483,18 @@ describe("the provider", { concurrency: true }, () => {
       assert.deepEqual(await object.at("data"), { a: "again", b: "2" });
       await again.destroy();
       await object.assertRestored();
+    });
+
+    it("tells a refresh of an update that crashed before the checkpoint, so that going back undoes it", async () => {
+      const object = await configMap("ahead");
+      const inputs = { target: object.target, patch: { data: { a: "ours" } } };
+      const resource = await plugin.patch("ahead").up(inputs);
+      const checkpoint = { inputs: resource.inputs, outputs: resource.outputs };
+      await resource.up({ ...inputs, patch: { data: { a: "ours", b: "ours" } } });
+      await Object.assign(resource, checkpoint).refresh();
+      assert.equal(await resource.diff(inputs), "update");
+      await resource.up(inputs);
+      assert.deepEqual(await object.at("data"), { a: "ours", b: "2" });
     });
 
     it("follows a rename and a replacement", async () => {
@@ -551,6 +580,10 @@ describe("the provider", { concurrency: true }, () => {
       await resource.up(job("job:1", {}));
       assert.equal(await (await handle(target)).at("spec", "backoffLimit"), 6);
       await assert.rejects(resource.up(job("job:2", {})), /immutable.*deleteBeforeReplace/s);
+      await assert.rejects(resource.preview(job("job:2", {})), /immutable/);
+      const replacement = plugin.apply("job");
+      assert.equal((await replacement.preview(job("job:2", {}))).uid, UNKNOWN);
+      await assert.rejects(replacement.preview(job("job:2", { backoffLimit: -1 })), /backoffLimit: Invalid value/);
       await resource.destroy();
     });
 
@@ -561,6 +594,35 @@ describe("the provider", { concurrency: true }, () => {
       assert.deepEqual([resource.outputs.created, await object.at("data")], [false, { a: "ours", b: "2", c: "3" }]);
       await resource.destroy();
       await object.assertRestored();
+    });
+
+    it("does not delete what another apply has taken over, as after a rename with no alias", async () => {
+      const object = await handle({ apiVersion: "v1", kind: "Namespace", name: "needed" });
+      const inputs = { manifest: manifestOf(object.target, {}) };
+      const [old, renamed] = [await plugin.apply("needed-1").up(inputs), await plugin.apply("needed-2").up(inputs)];
+      await old.destroy();
+      assert.ok(old.said.includes(`Namespace needed is not deleted, since ${renamed.urn} has taken it over.`));
+      await renamed.destroy();
+      assert.deepEqual([await object.at("status", "phase"), await object.hasRecords()], ["Active", false]);
+    });
+
+    it("takes a template's blank map or list for nothing, and any other null for a removal", async () => {
+      const object = await deployment("blank");
+      await object.change({ metadata: { labels: { theirs: "x" } } });
+      const manifest = `
+        apiVersion: apps/v1
+        kind: Deployment
+        metadata:
+          name: blank
+          labels:
+          annotations:
+        spec:
+          strategy: { type: Recreate, rollingUpdate: null }
+          template: { spec: { containers: [{ name: web, env: null }] } }`;
+      const resource = await plugin.apply("blank").up({ manifest, skipAwait: true });
+      const paths = (resource.outputs.fields as unknown as Field[]).map((field) => pathText(field.path));
+      assert.deepEqual(paths.sort(), ["spec.strategy.rollingUpdate", "spec.strategy.type"]);
+      assert.deepEqual(await object.at("metadata", "labels"), { theirs: "x" });
     });
 
     it("waits until what it deletes is gone", async () => {
@@ -670,10 +732,11 @@ describe("the provider", { concurrency: true }, () => {
 
     describe("whose write is disturbed", () => {
       let disturb: ((forward: () => Promise<unknown>) => Promise<unknown>) | undefined;
-      /** Relays to the API server, and lets `disturb` handle the next real write of a ConfigMap. */
+      /** Relays to the API server, but for the schemas of `apps`, and lets `disturb` handle the next real write of a ConfigMap. */
       const relay = createServer((request, response) => {
         const { method = "", url = "" } = request;
         const relayed = text(request).then((body) => {
+          if (url === "/openapi/v3/apis/apps/v1") throw new KubeError(404, "not found");
           const forward = () => kube.request(method, url, { body: body ? JSON.parse(body) : undefined });
           if (!disturb || method === "GET" || !url.includes("/configmaps") || url.includes("dryRun")) return forward();
           const handler = disturb;
@@ -700,6 +763,13 @@ describe("the provider", { concurrency: true }, () => {
       });
       after(() => relay.close().closeAllConnections());
       const loseAnswer = (forward: () => Promise<unknown>) => forward().then(() => assert.fail());
+
+      it("does not guess how a list merges when it gets no schema", async () => {
+        const object = await deployment("no-schema");
+        const inputs = { target: object.target, patch: web({ image: "web:2" }) };
+        await assert.rejects(own.patch("no-schema").up(inputs), /publishes no OpenAPI v3 schema of Deployment/);
+        await object.assertRestored();
+      });
 
       it("records the value that someone writes just before it", async () => {
         const object = await configMap("raced");
@@ -798,6 +868,14 @@ describe("the provider", { concurrency: true }, () => {
     await upgrade((manifest) => manifest.replace("web:1", "web:3").replace('"args":["--one"],', ""));
     assert.equal(await object.at(...CONTAINERS, 0, "image"), "web:3");
     assert.equal(await object.at(...CONTAINERS, 0, "args"), undefined);
+
+    // The chart catches up with a hot-fix, whose destroy must then not roll it back.
+    await resource.up({ target: object.target, patch: web({ image: "web:4", workingDir: "/ours" }) });
+    await upgrade((manifest) => manifest.replace("web:1", "web:4"));
+    await resource.destroy();
+    assert.equal(await object.at(...CONTAINERS, 0, "image"), "web:4");
+    assert.equal(await object.at(...CONTAINERS, 0, "workingDir"), undefined);
+    assert.match(resource.said, /are not restored: spec\.template\.spec\.containers\[name=web\]\.image\.$/m);
   });
 
   it("works under plain Pulumi, from YAML", async () => {
@@ -817,7 +895,6 @@ describe("the provider", { concurrency: true }, () => {
     };
     const pulumi = async (...args: string[]) => {
       const { all } = await execa("pulumi", args, { cwd: project, env, extendEnv: false, all: true, timeout: 120_000 });
-      if (process.env.SHOW) console.log(all);
       return all;
     };
     const settings = await configMap("from-yaml");
@@ -841,7 +918,17 @@ describe("the provider", { concurrency: true }, () => {
       }),
       later: patchOf({ target: "${made.target}", patch: { data: { uid: "${made.uid}" } } }),
     };
-    await writeFile(path.join(project, "Pulumi.yaml"), JSON.stringify({ name: "patches", runtime: "yaml", resources }));
+    const frozen = await handle(ref("ConfigMap", "frozen-in-yaml"));
+    const writeProgram = (value: string) => {
+      const immutable = {
+        type: "stackfleet:index:ObjectApply",
+        properties: { manifest: manifestOf(frozen.target, { immutable: true, data: { "a.txt": value } }) },
+        options: { replaceOnChanges: ["manifest.data"], deleteBeforeReplace: true },
+      };
+      const program = { name: "patches", runtime: "yaml", resources: { ...resources, immutable } };
+      return writeFile(path.join(project, "Pulumi.yaml"), JSON.stringify(program));
+    };
+    await writeProgram("one");
     await pulumi("stack", "init", "test");
 
     const first = await pulumi("up", "--yes", "--diff");
@@ -849,7 +936,9 @@ describe("the provider", { concurrency: true }, () => {
     assert.deepEqual(await settings.at("data"), { a: "ours" });
     assert.equal(await created.at("data", "uid"), await created.at("metadata", "uid"));
     await settings.change({ data: { a: "theirs" } });
-    const second = await pulumi("up", "--yes", "--diff", "--refresh", "--skip-preview");
+    await writeProgram("two");
+    const second = await pulumi("up", "--yes", "--diff", "--refresh");
+    assert.deepEqual(await frozen.at("data"), { "a.txt": "two" });
     assert.match(second, /data\.a"?\s*: "theirs"/);
     assert.deepEqual(await settings.at("data"), { a: "ours" });
     const state = await readFile(path.join(folder, ".pulumi/stacks/patches/test.json"), "utf8");

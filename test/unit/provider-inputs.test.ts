@@ -6,7 +6,8 @@ import fc from "fast-check";
 import type { FieldPath } from "../../lib/model/fields.ts";
 import { canonicalJson, mergePatch, type JsonObject } from "../../lib/model/json.ts";
 import { findCluster, settingsOf } from "../../provider/cluster/settings.ts";
-import { NOTHING, plans } from "../../provider/fields/plan.ts";
+import type { Edit } from "../../provider/fields/edit.ts";
+import { NOTHING, plans, type Plan } from "../../provider/fields/plan.ts";
 import { Shape } from "../../provider/fields/shape.ts";
 import { ignoredBy } from "../../provider/inputs/ignored.ts";
 import { checkedInputs, readInputs } from "../../provider/inputs/inputs.ts";
@@ -131,6 +132,35 @@ describe("a provider's kubeconfig", () => {
   });
 });
 
+describe("a list that declares no keys", () => {
+  const shape = new Shape();
+  const restored = (original: JsonObject[], ours: JsonObject, later: JsonObject[]) => {
+    const edit: Edit = { style: "json", body: [{ op: "add", path: "/list/-", value: ours }] };
+    const [plan] = plans({ list: original }, NOTHING, { edit, shape });
+    const [{ desired, leftAlone }] = plans({ list: later }, plan!.undoFor(plan!.desired), { shape }) as [Plan];
+    return [desired.list, leftAlone];
+  };
+  const [ours, theirs] = [
+    { name: "app", role: "a" },
+    { name: "app", role: "b" },
+  ];
+
+  it("tells namesakes apart by their namespaces", () => {
+    const [one, two, three] = ["one", "two", "three"].map((namespace) => ({ name: "app", namespace }));
+    assert.deepEqual(restored([one!], two!, [three!, one!, two!]), [[three, one], []]);
+  });
+
+  it("is left alone once it has two items that may be the patch's", () => {
+    for (const later of [
+      [ours, theirs],
+      [theirs, ours],
+      [{ ...theirs, namespace: "x" }, ours],
+    ]) {
+      assert.deepEqual(restored([], ours, later), [later, [["list"]]]);
+    }
+  });
+});
+
 describe("any series of edits", () => {
   it("gives what the last alone would, and is undone", () => {
     const key = fc.constantFrom("a", "b", "c");
@@ -151,7 +181,7 @@ describe("any series of edits", () => {
           assert.equal(canonicalJson(live), canonicalJson(mergePatch(original, body ?? {})));
         }
       }),
-      { numRuns: Number(process.env.RUNS ?? 500), seed: 7 },
+      { numRuns: 500, seed: 7 },
     );
   });
 });
