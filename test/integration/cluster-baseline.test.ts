@@ -20,10 +20,12 @@ import { load } from "../support/manifest-files.ts";
 import { eventually } from "../support/poll.ts";
 import { readinessCases } from "../support/readiness-cases.ts";
 import { startControlPlane } from "../support/services.ts";
+import { simulatedKeys } from "../support/simulated-services.ts";
 
 const EXAMPLE = path.join(packageRoot, "examples/cluster-baseline");
 const CONTAINER = ["spec", "template", "spec", "containers", 0];
 const COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
+const GRAFANA = "/apis/apps/v1/namespaces/monitoring/deployments/grafana";
 const IMAGES = {
   corednsImage: "registry.k8s.io/coredns/coredns:v1.12.1",
   kubeProxyImage: "registry.k8s.io/kube-proxy:v1.34.3",
@@ -40,7 +42,7 @@ const changesIn = (cluster: string): [string, (string | number)[], Json][] => [
   ["/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy", [...CONTAINER, "image"], IMAGES.kubeProxyImage],
   ["/api/v1/namespaces/kube-system/configmaps/kube-proxy-config", ["data", "config"], PROXY_CONFIG],
   ["/api/v1/namespaces/monitoring/serviceaccounts/default", ["imagePullSecrets"], [{ name: "registry" }]],
-  ["/apis/apps/v1/namespaces/monitoring/deployments/grafana", [...CONTAINER, "env"], variablesIn(cluster)],
+  [GRAFANA, [...CONTAINER, "env"], variablesIn(cluster)],
   ["/api/v1/namespaces/monitoring/resourcequotas/limits", ["spec", "hard"], { pods: "50", services: "5" }],
   [
     "/apis/networking.k8s.io/v1/namespaces/monitoring/networkpolicies/same-namespace",
@@ -49,6 +51,7 @@ const changesIn = (cluster: string): [string, (string | number)[], Json][] => [
   ],
 ];
 
+const keys = await simulatedKeys();
 const folder = await makeTemporaryFolder("baseline");
 const { folders, executables } = await ensureTools(["pulumi", "pulumi-yaml", "kubectl", "helm"]);
 const cluster = await startControlPlane();
@@ -56,6 +59,7 @@ const kube = new KubeClient(await loadKubeconfig(cluster.kubeconfig));
 const agent = await new TestAgent(path.join(folder, "agent"), {
   kubeconfig: cluster.kubeconfig,
   healthGraceMs: 0,
+  hasSimulatedKeys: true,
 }).start();
 after(stopper(folder, () => agent.stop().finally(cluster.stop)));
 
@@ -66,7 +70,7 @@ const env = {
   HOME: folder,
   PULUMI_HOME: path.join(folder, "pulumi"),
   PULUMI_BACKEND_URL: `file://${folder}`,
-  PULUMI_CONFIG_PASSPHRASE: "test",
+  ...keys.env,
   KUBECONFIG: cluster.kubeconfig,
 };
 const run = (file: string, args: string[], cwd = EXAMPLE) =>
@@ -93,12 +97,25 @@ async function assertChanged(clusterName: string) {
   }
 }
 
+const helm = (verb: string, ...flags: string[]) =>
+  run(executables.helm, [verb, "grafana", "stand-ins/grafana", "--namespace", "monitoring", ...flags]);
+
+async function upgradeGrafana(image: string) {
+  await helm("upgrade", "--set", `image=${image}`);
+  assert.equal(valueAt(await objectAt(GRAFANA), [...CONTAINER, "image"]), image);
+}
+
+function yamlProgram(name: string, resources: object) {
+  const program = { "Pulumi.yaml": JSON.stringify({ name: "app", runtime: "yaml", resources }) };
+  return { source: new TestRepository(path.join(folder, name)).commit(program), spec: { maxRetries: 0 } };
+}
+
 describe("one cluster", { concurrency: 3 }, () => {
   describe("the baseline", { concurrency: 1 }, () => {
     let original: Awaited<ReturnType<typeof objects>>;
     before(async () => {
       await run(executables.kubectl, ["apply", "-f", "stand-ins/cloud.yaml"]);
-      await run(executables.helm, ["install", "grafana", "stand-ins/grafana", "--namespace", "monitoring"]);
+      await helm("install");
       original = await eventually(async () => {
         const found = await objects();
         assert.equal(found.indexOf(undefined), found.length - 1, "All but the policy exist.");
@@ -118,9 +135,12 @@ describe("one cluster", { concurrency: 3 }, () => {
       assert.doesNotMatch(await stack.log(), /warning|download/i);
       await stack.turns("healthy");
 
-      // A run that changes nothing must not lose sight of the workloads.
-      await stack.request("again");
+      // This gives the resources another provider. The run must neither touch nor lose sight of the objects.
+      const config = { ...IMAGES, "kubernetes:namespace": "monitoring" };
+      await stack.change({ spec: { ...intent.spec, config } });
       await outputsOf(stack);
+      assert.doesNotMatch(await stack.log(), /ObjectPatch.*(replac|updat|delet)/);
+      await assertChanged("eu1");
       await stack.turns("healthy");
       const withInit = (initContainers: Json) =>
         kube.request("PATCH", COREDNS, { body: { spec: { template: { spec: { initContainers } } } } });
@@ -133,21 +153,56 @@ describe("one cluster", { concurrency: 3 }, () => {
       assert.deepEqual(await objects(), original);
     });
 
+    it("leaves Grafana for Helm to upgrade", async () => {
+      await upgradeGrafana("grafana/grafana:12.2.0");
+      original = await objects();
+    });
+
     it("does the same from YAML under plain `pulumi up`, through the package's bin", async () => {
       const cwd = path.join(folder, "plain");
       await cp(path.join(EXAMPLE, "baseline-yaml"), cwd, { recursive: true });
       await mkdir(path.join(folder, "bin"));
       const plugin = "pulumi-resource-stackfleet";
       await symlink(path.join(packageRoot, "bin", `${plugin}.js`), path.join(folder, "bin", plugin));
-      await run(executables.pulumi, ["stack", "init", "dev"], cwd);
+      await run(executables.pulumi, ["stack", "init", "dev", `--secrets-provider=${keys.secretsProvider}`], cwd);
       await run(executables.pulumi, ["up", "--yes", "--skip-preview"], cwd);
       await assertChanged("local");
+      // Helm may also upgrade it meanwhile, and the destroy keeps that.
+      await upgradeGrafana("grafana/grafana:12.3.0");
+      await assertChanged("local");
       await run(executables.pulumi, ["destroy", "--yes", "--skip-preview"], cwd);
-      assert.deepEqual(await objects(), original);
+      assert.deepEqual(await objects(), JSON.parse(JSON.stringify(original).replace(":12.2.0", ":12.3.0")));
     });
   });
 
   describe("awaitReady", { concurrency: true }, () => readinessCases(kube));
+
+  it("reports why a patched object is not ready, starts nothing that depends on it, and undoes it", async () => {
+    const [pod, dependent] = ["pods/sick", "configmaps/dependent"].map((it) => `/api/v1/namespaces/default/${it}`);
+    const body = { metadata: { name: "sick" }, spec: { containers: [{ name: "main", image: "web:broken" }] } };
+    await kube.request("POST", "/api/v1/namespaces/default/pods", { body });
+    await eventually(async () => assert.match(JSON.stringify(await kube.request("GET", pod!)), /ImagePullBackOff/));
+    const original = await objectAt(pod!);
+    const labels = { team: "web" };
+    const resources = {
+      label: {
+        type: "stackfleet:index:ObjectPatch",
+        properties: { target: { apiVersion: "v1", kind: "Pod", name: "sick" }, patch: { metadata: { labels } }, timeout: "1s" },
+      },
+      dependent: {
+        type: "stackfleet:index:ObjectApply",
+        properties: { manifest: { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "dependent" } } },
+        options: { dependsOn: ["${label}"] },
+      },
+    };
+    const stack = new AssignedStack(agent, "sick", yamlProgram("sick", resources));
+    await stack.bind();
+    await assert.rejects(outputsOf(stack), /Pod default\/sick is not ready after 1s: container main .* ImagePullBackOff/);
+    assert.deepEqual([valueAt(await objectAt(pod!), ["metadata", "labels"]), await objectAt(dependent!)], [labels, undefined]);
+    await stack.aim("destroy");
+    await stack.reaches("Deleted");
+    assert.deepEqual(await objectAt(pod!), original);
+  });
 
   const onLinux = { skip: process.platform !== "linux" && "it finds processes through /proc" };
   it("undoes what a killed run's creates wrote, with no stall", onLinux, async (t) => {
@@ -164,11 +219,9 @@ describe("one cluster", { concurrency: 3 }, () => {
       patch: held("ObjectPatch", { target: { ...type, name: "theirs" }, patch: { data } }),
       apply: held("ObjectApply", { manifest: { ...type, metadata: { name: "ours" }, data } }),
     };
-    const program = { "Pulumi.yaml": JSON.stringify({ name: "app", runtime: "yaml", resources }) };
-    const source = new TestRepository(path.join(folder, "held")).commit(program);
-    const own = await new TestAgent(path.join(folder, "killed"), { kubeconfig: cluster.kubeconfig }).start();
+    const own = await new TestAgent(path.join(folder, "killed"), { kubeconfig: cluster.kubeconfig, hasSimulatedKeys: true }).start();
     t.after(() => own.stop());
-    const stack = new AssignedStack(own, "killed", { source, spec: { maxRetries: 0 } });
+    const stack = new AssignedStack(own, "killed", yamlProgram("held", resources));
     await stack.bind();
     const areWritten = async () =>
       assert.deepEqual(

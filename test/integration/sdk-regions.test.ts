@@ -267,6 +267,7 @@ describe("the library", { concurrency: 3 }, () => {
       await stack.pulumi(["config", "set-all", "--plaintext=stackfleet:customer=acme", "--plaintext=cloud:region=us"]);
       await stack.up(inBoth("explicit"));
       assert.deepEqual(await patchedIn("kube-public"), [true, false]);
+      assert.deepEqual(await patchedIn("kube-node-lease"), [false, true]);
       const usBucket = await bucketIn("us");
       const [inUs] = await objects();
       assert.deepEqual(
@@ -279,6 +280,7 @@ describe("the library", { concurrency: 3 }, () => {
       assert.deepEqual(migrated[0], inUs);
       assert.deepEqual(withoutChance(migrated[1]!), withoutChance(inUs!));
       assert.deepEqual(await patchedIn("kube-public"), [true, true]);
+      assert.deepEqual(await patchedIn("kube-node-lease"), [false, false]);
       const euBucket = await bucketIn("eu");
       assert.deepEqual(await bucketIn("us"), usBucket);
       // What a function with no `parent` answered in each region.

@@ -3,23 +3,28 @@ import assert from "node:assert/strict";
 import { it } from "node:test";
 import { awaitReady, type AwaitOptions } from "../../lib/kube/await-ready.ts";
 import type { KubeClient } from "../../lib/kube/client.ts";
+import { conditionOf } from "../../lib/kube/conditions.ts";
 import { findKind, objectPath } from "../../lib/kube/discovery.ts";
 import { parseWaitRule } from "../../lib/kube/wait-rules.ts";
-import { valueAt } from "../../lib/model/json.ts";
+import { valueAt, type JsonObject } from "../../lib/model/json.ts";
 import type { ObjectRef } from "../../lib/model/object-changes.ts";
 import { eventually } from "./poll.ts";
 
 export function readinessCases(kube: KubeClient): void {
-  const pathOf = async (ref: ObjectRef) =>
-    objectPath(ref, await eventually(async () => (await findKind(kube, ref)) ?? assert.fail()));
+  const servedAs = (type: Pick<ObjectRef, "apiVersion" | "kind">) =>
+    eventually(async () => (await findKind(kube, type)) ?? assert.fail(`${type.kind} is not served`));
+  const pathOf = async (ref: ObjectRef) => objectPath(ref, await servedAs(ref));
   async function create(apiVersion: string, kind: string, name: string, fields: object): Promise<ObjectRef> {
-    const ref = { apiVersion, kind, namespace: "default", name };
+    const { isNamespaced } = await servedAs({ apiVersion, kind });
+    const ref = { apiVersion, kind, namespace: isNamespaced ? "default" : undefined, name };
     const body = { apiVersion, kind, metadata: { name }, ...fields };
     const collection = (await pathOf(ref)).replace(/\/[^/]+$/, "");
     // A pod needs its namespace's account, which a new cluster is still making.
     await eventually(() => kube.request("POST", collection, { body }));
     return ref;
   }
+  const setStatus = async (ref: ObjectRef, status: object) =>
+    kube.request("PATCH", `${await pathOf(ref)}/status`, { body: { status } });
   const wait = (
     ref: ObjectRef,
     { timeoutMs = 120_000, rules = [], onProgress }: Partial<AwaitOptions> & { rules?: string[] } = {},
@@ -67,13 +72,40 @@ export function readinessCases(kube: KubeClient): void {
     });
   }
 
+  it("gives a Deployment up when its controller has", async () => {
+    const spec = {
+      ...{ selector: { matchLabels: { app: "stuck" } }, template: template("stuck", "web:broken") },
+      progressDeadlineSeconds: 1,
+    };
+    await assert.rejects(wait(await create("apps/v1", "Deployment", "stuck", { spec })), {
+      code: "failed",
+      message: /^Deployment default\/stuck will not become ready: ProgressDeadlineExceeded, and .* ImagePullBackOff/,
+    });
+  });
+
+  it("says why pods cannot be made, or placed", async () => {
+    const withPods = (kind: string, app: string, fields: object) => {
+      const { metadata, spec } = template(app, "web:1");
+      const changed = { metadata, spec: { ...spec, ...fields } };
+      return create("apps/v1", kind, app, { spec: { selector: { matchLabels: { app } }, template: changed } });
+    };
+    for (const kind of ["Deployment", "StatefulSet", "DaemonSet"]) {
+      const refused = await withPods(kind, `refused-${kind.toLowerCase()}`, { serviceAccountName: "absent" });
+      await failsAtOnce(refused, /serviceaccount "absent" not found/);
+    }
+    await failsAtOnce(
+      await withPods("Deployment", "unplaced", { nodeSelector: { disk: "none" } }),
+      /pod unplaced\S* is Unschedulable: .*node affinity.*\n {2}event on Pod unplaced\S*: FailedScheduling/,
+    );
+  });
+
   it("waits for a load balancer's address", async () => {
     const service = await create("v1", "Service", "edge", { spec: { type: "LoadBalancer", ports: [{ port: 1 }] } });
     await failsAtOnce(service, /its load balancer has no address/);
     const rules = ["jsonpath={.status.loadBalancer.ingress[0].hostname}=edge.example.com"];
     const waits = Promise.all([wait(service), wait(service, { rules })]);
     const status = { loadBalancer: { ingress: [{ hostname: "edge.example.com" }] } };
-    await kube.request("PATCH", `${await pathOf(service)}/status`, { body: { status } });
+    await setStatus(service, status);
     for (const object of await waits) assert.deepEqual(object.status, status);
   });
 
@@ -84,6 +116,20 @@ export function readinessCases(kube: KubeClient): void {
     await wait(await job("done", "job:1"));
     for (const rules of [[], ["condition=Complete"]])
       await assert.rejects(wait(late, { rules }), { code: "failed", message: /DeadlineExceeded/ });
+  });
+
+  it("gives the exit code of a Job's container, and of a Pod's", async () => {
+    const spec = { template: template("crash", "job:broken", "Never"), backoffLimit: 0 };
+    const job = await create("batch/v1", "Job", "crash", { spec });
+    await failsAtOnce(job, /it has not completed.\n.*ImagePullBackOff/);
+    const pods = await kube.request<JsonObject>("GET", "/api/v1/namespaces/default/pods?labelSelector=app=crash");
+    const pod = { ...job, apiVersion: "v1", kind: "Pod", name: valueAt(pods, ["items", 0, "metadata", "name"]) as string };
+    // SIMULATED: what a kubelet reports of a container that fails.
+    const state = { terminated: { exitCode: 3, reason: "Error", message: "what it printed" } };
+    await setStatus(pod, { phase: "Failed", containerStatuses: [{ name: "main", image: "job:broken", state }] });
+    const exit = `container main of pod ${pod.name} ended with exit code 3 \\(Error\\)\\.`;
+    await assert.rejects(wait(pod), { code: "failed", message: new RegExp(`it has ended as Failed.\\n {2}${exit}$`) });
+    await assert.rejects(wait(job), { code: "failed", message: new RegExp(`BackoffLimitExceeded.*\\n {2}${exit}`) });
   });
 
   it("says why from the events, and passes a claim that is bound or waits for its pod", async () => {
@@ -106,7 +152,7 @@ export function readinessCases(kube: KubeClient): void {
     await failsAtOnce(await claim("absent"), /not bound.*\n {2}event on .*ProvisioningFailed: .*"absent" not found/);
   });
 
-  it("waits for a new custom resource's first Ready condition", async () => {
+  function define(kind: string, plural: string) {
     const version = {
       ...{ name: "v1", served: true, storage: true, subresources: { status: {} } },
       schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
@@ -114,19 +160,39 @@ export function readinessCases(kube: KubeClient): void {
         { name: "Ready", type: "string", jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
       ],
     };
-    const spec = {
-      group: "a.dev",
-      scope: "Namespaced",
-      names: { kind: "Widget", plural: "widgets" },
-      versions: [version],
-    };
-    await wait(await create("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.a.dev", { spec }));
+    const spec = { group: "a.dev", scope: "Namespaced", names: { kind, plural }, versions: [version] };
+    return create("apiextensions.k8s.io/v1", "CustomResourceDefinition", `${plural}.a.dev`, { spec });
+  }
+
+  it("waits until a definition is established, and ends if its names are refused", async () => {
+    const established = await wait(await define("Gadget", "gadgets"));
+    assert.equal(conditionOf(established, "Established")?.status, "True");
+    await assert.rejects(wait(await define("Gadget", "gizmos")), {
+      code: "failed",
+      message: /^CustomResourceDefinition gizmos.a.dev will not become ready: NamesAccepted is False .* already in use/,
+    });
+  });
+
+  // SIMULATED: its controller.
+  it("waits for a custom resource's Ready condition of this generation, or for the one given", async () => {
+    await wait(await define("Widget", "widgets"));
     const widget = await create("a.dev/v1", "Widget", "one", {});
+    const report = (observedGeneration: number, ...conditions: object[]) =>
+      setStatus(widget, { observedGeneration, conditions });
     await failsAtOnce(widget, /has not given it a Ready condition/);
+    await report(1, { type: "Ready", status: "False", reason: "NoQuota", message: "ask for more" });
+    await failsAtOnce(widget, /Ready is False \(NoQuota\): ask for more\.$/);
+    await wait(widget, { rules: ["condition=Ready=False"] });
+
+    await report(1, { type: "Ready", status: "True" });
+    await kube.request("PATCH", await pathOf(widget), { body: { spec: { size: 2 } } });
+    await failsAtOnce(widget, /has not seen the latest change/);
     const ready = wait(widget);
-    const status = { conditions: [{ type: "Ready", status: "True", observedGeneration: 1 }] };
-    await kube.request("PATCH", `${await pathOf(widget)}/status`, { body: { status } });
-    assert.deepEqual((await ready).status, status);
+    await report(2, { type: "Ready", status: "True" });
+    assert.equal(valueAt(await ready, ["status", "observedGeneration"]), 2);
+
+    await report(2, { type: "Stalled", status: "True", reason: "BadSize" });
+    await assert.rejects(wait(widget), { code: "failed", message: /Stalled is True \(BadSize\)/ });
   });
 
   it("shows nothing of a Secret, and ends when it is deleted", async () => {
