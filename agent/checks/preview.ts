@@ -28,7 +28,7 @@ export async function checkUpdate(open: OpenRun, site: Site, task: Task, claims:
   const { intent, history, accepted } = task;
   const [before, now] = [carryOver.content.baseline, baselineOf(session)];
   const isRoutine = history.deployed && keepsBaseline(session, before);
-  if (isRoutine && !task.repair && intent.maxDeletes === undefined && !(await claims.isEntangled())) return undefined;
+  if (isRoutine && intent.maxDeletes === undefined && !(await claims.isEntangled())) return undefined;
 
   const { steps, failure } = await preview(open, site, intent.spec);
   const plan = planOf(steps, state.resources, surroundingsOf(session, site));
@@ -44,6 +44,14 @@ export async function checkUpdate(open: OpenRun, site: Site, task: Task, claims:
   }
   if (before && !isRoutine) await carryOver.update({ baseline: { ...before, source: undefined } });
   return plan;
+}
+
+/** The steps of another preview of the task. One that fails is judged as an update's is. */
+export async function foresee(open: OpenRun, site: Site, task: Task, claims: Claims, spec: RunSpec): Promise<Step[]> {
+  const { steps, failure } = await preview(open, site, spec);
+  const plan = planOf(steps, open.state.resources, surroundingsOf(open.session, site));
+  if (failure) await checkFailedPreview(open, task, claims, plan, failure);
+  return steps;
 }
 
 export function keepsBaseline(session: Session, before: Baseline | undefined): boolean {

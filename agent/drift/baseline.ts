@@ -14,7 +14,7 @@ import { expectedField, type Expectation } from "./expectation.ts";
 import { manifestsOfRelease } from "./helm-release.ts";
 import { coversAll, parsePattern, patternsAt, type Pattern } from "./ignore-changes.ts";
 import type { RevealedState } from "./revealed-state.ts";
-import { setFields, type SetField } from "./set-fields.ts";
+import { asStored, setFields, type SetField } from "./set-fields.ts";
 
 /** What the Kubernetes provider, and the Helm within it, write as. */
 const PROVIDER_MANAGER = /^(pulumi-(resource-)?kubernetes(\.exe)?|helm)$/;
@@ -32,6 +32,8 @@ export interface Baseline {
   unreadReleases: number;
   /** By URN, for objects elsewhere: how the paths begin that the stack's own patches set. */
   patchedElsewhere: Record<string, string[]>;
+  /** The URNs of the objects, here or elsewhere, that Kubernetes itself deletes. */
+  temporary?: string[];
 }
 
 export interface BaselineSources {
@@ -66,7 +68,8 @@ export async function takeBaseline(sources: BaselineSources): Promise<Baseline> 
     else unreadReleases++;
   }
   const patchedElsewhere = patchedAmong(elsewhere);
-  return { runId, salt, objects, elsewhere: elsewhere.length, others, unreadReleases, patchedElsewhere };
+  const temporary = [...objects, ...elsewhere].flatMap((one) => (one.mayVanish && !one.helmRevision ? one.urn : []));
+  return { runId, salt, objects, elsewhere: elsewhere.length, others, unreadReleases, patchedElsewhere, temporary };
 }
 
 function termsOfObject(resource: StateResource, { isSecret }: RevealedState): Terms | undefined {
@@ -91,7 +94,7 @@ function termsOfChange({ outputs, ignoreChanges = [] }: StateResource): Terms | 
   const { target, fields, created } = (outputs ?? {}) as Partial<ObjectChangeOutputs>;
   if (!target || !fields) return undefined;
   const inputs = ignoreChanges.map(parsePattern);
-  const ignored = [...patternsAt(inputs, "patch"), ...patternsAt(inputs, "manifest")];
+  const ignored = asStored(target, [...patternsAt(inputs, "patch"), ...patternsAt(inputs, "manifest")]);
   const isTemporary = fields.some(({ path }) => pathText(path) === "spec.ttlSecondsAfterFinished");
   return {
     ref: target,

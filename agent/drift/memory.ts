@@ -2,9 +2,12 @@
 import { DEFAULT_CHECK_INTERVAL, MAX_REPORTED_FINDINGS, type Drift, type Finding } from "../../lib/model/drift.ts";
 import { parseDurationMs } from "../../lib/model/duration.ts";
 import { digestOf } from "../../lib/model/json.ts";
+import { OBJECT_PATCH_TYPE } from "../../lib/model/object-changes.ts";
 import type { ReportedPhase } from "../../lib/model/report.ts";
+import { parseUrn } from "../run/resources.ts";
 import type { StackRecord } from "../schedule/record.ts";
 import type { Difference } from "./expectation.ts";
+import type { Refusals } from "./repair.ts";
 
 /** Lets the rest of one `kubectl apply` arrive, so that one repair does for all of it. */
 const SETTLE_MS = 1000;
@@ -15,11 +18,14 @@ const QUIET_MS = 600_000;
 const CHECK_JITTER = 0.25;
 const MAX_TEXT = 300;
 const MAX_SUBJECTS = 100;
+const MAX_OBSTACLES = 3;
 
 export interface Found extends Finding {
   urn: string;
   /** `helm`: watched, in an object of a Helm release. Pulumi sees no difference there, and so cannot repair it. */
   by: "watch" | "helm" | "check";
+  /** What its repair would have destroyed. Only a person's request tries again. */
+  refusal?: string;
 }
 
 export interface DriftMemory {
@@ -34,26 +40,35 @@ export interface DriftMemory {
   baselineError?: string;
 }
 
-type Subject = Pick<StackRecord, "assignment" | "drift" | "repairing">;
+type Subject = Pick<StackRecord, "assignment" | "applied" | "drift" | "repairing">;
 
-/** Puts `fresh` in the place of the findings that `isReplaced`. One that was known keeps its time. */
+/** Puts `fresh` in the place of the findings that `isReplaced`. One that was known keeps its time and refusal. */
 export function withFindings(
   known: Found[],
   isReplaced: (found: Found) => boolean,
   fresh: (Difference & Pick<Found, "urn" | "by">)[],
   nowMs: number,
 ): Found[] {
-  const times = new Map(known.map((found) => [keyOf(found), found.since]));
-  const dated = fresh.map((found) => ({ ...found, since: times.get(keyOf(found)) ?? new Date(nowMs).toISOString() }));
+  const earlier = new Map(known.map((found) => [keyOf(found), found]));
+  const dated = fresh.map((found) => {
+    const { since = new Date(nowMs).toISOString(), refusal } = earlier.get(keyOf(found)) ?? {};
+    return { ...found, since, ...(refusal !== undefined && { refusal }) };
+  });
   const order = (found: Found): string => found.since + keyOf(found);
   return [...known.filter((found) => !isReplaced(found)), ...dated].sort((a, b) => (order(a) < order(b) ? -1 : 1));
 }
 
-/** The resources that the stack's next update must put right. Undefined if there are none. */
+/**
+ * The resources that the stack's next update must put right, or undefined. An update to another intent gets an empty
+ * list: it only takes fields back, so that it treats the rest as it would with no drift.
+ */
 export function urnsToRepair(record: Subject, isRequested = false): string[] | undefined {
-  const found = isRequested || record.assignment.drift?.mode === "repair" ? repairable(record.drift) : [];
-  const urns = new Set([...(record.repairing ?? []), ...found.map(({ urn }) => urn)]);
-  return urns.size > 0 ? [...urns] : undefined;
+  const { assignment, applied, drift, repairing } = record;
+  const automatic = assignment.drift?.mode === "repair" ? repairable(drift) : [];
+  const found = isRequested ? (drift?.findings ?? []).filter((one) => !futilityOf(one)) : automatic;
+  if (found.length === 0) return repairing;
+  if (applied?.digest !== assignment.digest) return repairing ?? [];
+  return [...new Set([...(repairing ?? []), ...found.map(({ urn }) => urn)])];
 }
 
 /** 0 if a repair is due, and undefined if none is wanted. */
@@ -65,18 +80,22 @@ export function repairWaitMs(record: Subject, nowMs: number): number | undefined
 }
 
 /** What a check has found is taken for repaired, and checked again at once. */
-export function afterRepair(memory: DriftMemory, urns: string[], nowMs: number): DriftMemory {
-  const repaired = repairable(memory).filter(({ urn }) => urns.includes(urn));
+export function afterRepair(memory: DriftMemory, urns: string[], nowMs: number, refusals: Refusals = {}): DriftMemory {
+  const isTried = (found: Found): boolean => !futilityOf(found) && (urns.length === 0 || urns.includes(found.urn));
+  const repaired = memory.findings.filter((found) => isTried(found) && !Object.hasOwn(refusals, found.urn));
+  const left = memory.findings.filter((found) => !repaired.includes(found));
+  const after: DriftMemory = {
+    ...memory,
+    findings: left.map((found) => (isTried(found) ? { ...found, refusal: refusals[found.urn] } : found)),
+    ...(repaired.some(({ by }) => by === "check") && { checkFromMs: 0 }),
+  };
+  // What an update to another intent leaves has not been undone by anyone.
+  if (urns.length === 0 || repaired.length === 0) return after;
   const recent = recentRepairs(memory);
   // They add up, or two fields that are changed in turns would never be held back.
   const subjects = [...new Set([...repaired.map(subjectOf), ...(recent?.subjects ?? [])])].slice(0, MAX_SUBJECTS);
   const count = failedRepairs(memory) ? (recent?.count ?? 0) + 1 : (recent?.count ?? 1);
-  return {
-    ...memory,
-    findings: memory.findings.filter((found) => !repaired.includes(found)),
-    repairs: { count, atMs: nowMs, subjects },
-    ...(repaired.some(({ by }) => by === "check") && { checkFromMs: 0 }),
-  };
+  return { ...after, repairs: { count, atMs: nowMs, subjects } };
 }
 
 /** Undefined if there are no scheduled checks. */
@@ -114,8 +133,8 @@ function repairStanding(record: Subject, phase: ReportedPhase): Pick<Drift, "rep
   const [atMs, failed] = [repairAtMs(record), failedRepairs(record.drift)];
   if (record.repairing && phase === "Running") return { repair: "running" };
   if (repairable(record.drift).length === 0) {
-    const repairMessage = "Pulumi does not compare a Helm release's objects. Undo the change, or upgrade the release.";
-    return { repair: "impossible", repairMessage };
+    const reasons = new Set(record.drift?.findings.flatMap((found) => obstacleTo(found) ?? []));
+    return { repair: "impossible", repairMessage: [...reasons].slice(0, MAX_OBSTACLES).join(" ") };
   }
   if (atMs === undefined) return record.repairing ? { repair: "pending" } : {};
   if (phase !== "Ready") return { repair: "pending", repairMessage: "The repair is part of the stack's next update." };
@@ -164,7 +183,24 @@ function waitAfter(repairs: number): number {
 }
 
 function repairable(memory: DriftMemory | undefined): Found[] {
-  return memory?.findings.filter(({ by }) => by !== "helm") ?? [];
+  return memory?.findings.filter((found) => !obstacleTo(found)) ?? [];
+}
+
+function obstacleTo(found: Found): string | undefined {
+  const { refusal } = found;
+  if (refusal === undefined) return futilityOf(found);
+  return `A repair would ${printable(refusal)}, so none is made. Undo the change, or make it in the program.`;
+}
+
+/** Why no update can put it right. */
+function futilityOf({ by, urn, change }: Found): string | undefined {
+  if (by === "helm")
+    return "Pulumi does not compare a Helm release's objects. Undo the change, or upgrade the release.";
+  const { type } = parseUrn(urn);
+  const isPatch = type === OBJECT_PATCH_TYPE || /^kubernetes:.*Patch$/.test(type);
+  return isPatch && change === "deleted"
+    ? "A patch never creates its target, so it waits until that is back."
+    : undefined;
 }
 
 /** Whoever may edit an object chooses its manager's name. */

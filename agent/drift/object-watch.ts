@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { messageOf } from "../../lib/model/errors.ts";
 import type { ObjectRef } from "../../lib/model/object-changes.ts";
 import { pause } from "../../lib/platform/backoff.ts";
@@ -17,7 +18,7 @@ export interface ObjectWatchOptions {
   /** The digests stay on disk between looks: an idle stack keeps only its objects' names in memory. */
   load: () => Promise<Baseline>;
   onLooked: (looked: [Expectation, Difference[]][]) => void;
-  /** `problems` has changed. */
+  /** `problems` is known for the first time, or has changed. */
   onCoverage: () => void;
   signal: AbortSignal;
 }
@@ -36,6 +37,8 @@ export class ObjectWatch {
   readonly #options: ObjectWatchOptions;
   readonly #watched: Watched[];
   readonly #stale = new Set<Watched>();
+  /** Those of which it is not known yet whether they can be watched. */
+  readonly #undecided: Set<Watched>;
   #isLooking = false;
   #retry: NodeJS.Timeout | undefined;
 
@@ -44,15 +47,23 @@ export class ObjectWatch {
     this.#watched = objects.map(({ urn, ref, helmRevision }, index) => {
       return { index, urn, ref, isHelms: helmRevision !== undefined };
     });
+    this.#undecided = new Set(this.#watched);
   }
 
-  start(): void {
-    const { cluster, patches, onCoverage, signal } = this.#options;
+  /** Resolves once `problems` is known, or the signal aborts. */
+  start(): Promise<void> {
+    const { cluster, patches, signal } = this.#options;
+    const known = Promise.withResolvers<void>();
+    addAbortListener(signal, () => known.resolve());
+    const tell = (): void => {
+      if (this.#tellCoverage()) known.resolve();
+    };
+    tell();
     for (const watched of this.#watched) {
       const listener = (problem?: string): void => {
-        const hasChanged = watched.watchProblem !== problem;
+        const hasChanged = this.#undecided.delete(watched) || watched.watchProblem !== problem;
         watched.watchProblem = problem;
-        if (hasChanged) onCoverage();
+        if (hasChanged) tell();
         if (problem === undefined) this.#look(watched);
       };
       cluster.follow(watched.ref, listener, signal);
@@ -60,6 +71,7 @@ export class ObjectWatch {
     patches.onChange((key) => {
       for (const watched of this.#watched) if (objectKey(watched.ref) === key) this.#look(watched);
     }, signal);
+    return known.promise;
   }
 
   /** By kind, why objects are not watched. */
@@ -70,6 +82,11 @@ export class ObjectWatch {
   /** Whether the scheduled check has nothing to add on this resource. */
   covers(urn: string): boolean {
     return this.#watched.some((watched) => watched.urn === urn && !watched.isHelms && !problemOf(watched));
+  }
+
+  #tellCoverage(): boolean {
+    if (this.#undecided.size === 0) this.#options.onCoverage();
+    return this.#undecided.size === 0;
   }
 
   #look(watched: Watched): void {
@@ -96,7 +113,7 @@ export class ObjectWatch {
   }
 
   async #compare(batch: Watched[]): Promise<void> {
-    const { cluster, patches, load, onLooked, onCoverage, signal } = this.#options;
+    const { cluster, patches, load, onLooked, signal } = this.#options;
     const looked: [Expectation, Difference[]][] = [];
     let loading: Promise<Baseline> | undefined;
     const before = batch.map(problemOf).join();
@@ -114,7 +131,7 @@ export class ObjectWatch {
     await Promise.all(looks);
     if (signal.aborted) return;
     onLooked(looked);
-    if (batch.map(problemOf).join() !== before) onCoverage();
+    if (batch.map(problemOf).join() !== before) this.#tellCoverage();
   }
 }
 

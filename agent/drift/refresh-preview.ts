@@ -1,5 +1,6 @@
 // The scheduled check. Like any preview, it takes no lock and writes nothing to the state.
 import type { Binding } from "../../lib/model/intent.ts";
+import { targetOf } from "../checks/object-changes.ts";
 import { describeObject, objectsOf } from "../checks/objects.ts";
 import { changesOf } from "../checks/plan.ts";
 import { preview } from "../checks/preview.ts";
@@ -7,7 +8,7 @@ import { openPreview } from "../run/preview-intent.ts";
 import { parseUrn, type Step } from "../run/resources.ts";
 import type { Session } from "../run/session.ts";
 import type { Difference } from "./expectation.ts";
-import { overridingConflicts } from "./repair.ts";
+import { repairingInPlace, withRefresh } from "./repair.ts";
 
 export type CheckedDifference = Difference & { urn: string };
 
@@ -16,8 +17,7 @@ export async function previewDrift(session: Session, binding: Binding): Promise<
   const { open, site } = await openPreview(session, binding);
   const { spec } = session.intent;
   const stepsOf = async (refresh: boolean): Promise<Step[]> => {
-    const updateTemplate = { spec: { ...spec.updateTemplate?.spec, refresh, replace: [] } };
-    const { steps, failure } = await preview(open, overridingConflicts(site), { ...spec, updateTemplate });
+    const { steps, failure } = await preview(open, repairingInPlace(site), withRefresh(spec, refresh));
     if (failure) throw failure;
     return steps;
   };
@@ -32,10 +32,12 @@ export function differencesIn(steps: Step[], anyway: Step[], redact: (text: stri
     changesOf({ steps: among }, "create", "update", "replace").flatMap(({ op, urn, old, diffs }) => {
       // Only the state has the name of what is gone.
       const resource = old ?? among.find((step) => step.urn === urn && step.old)?.old;
-      const [[named], { type, name }] = [resource ? objectsOf(resource) : [], parseUrn(urn)];
+      const [target, { type, name }] = [resource && targetOf(resource), parseUrn(urn)];
+      const named = target ?? (resource && objectsOf(resource)[0]);
       const object = redact(named ? describeObject(named) : `${type} ${name}`);
       if (op === "create") return [{ urn, object, change: "deleted" }];
-      const fields = diffs?.length ? diffs.map(redact).sort() : [undefined];
+      // A patch's diff names its own properties, and not the object's fields.
+      const fields = diffs?.length && !target ? diffs.map(redact).sort() : [undefined];
       return fields.map((field) => ({ urn, object, change: "changed", ...(field !== undefined && { field }) }));
     });
   const keyOf = ({ urn, field, change }: CheckedDifference): string => JSON.stringify([urn, field, change]);

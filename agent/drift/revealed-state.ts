@@ -22,7 +22,7 @@ export async function revealState(session: Session, binding: Binding): Promise<R
   let resources = (deployment === "absent" ? undefined : deployment?.resources) ?? [];
   const isRead = (resource: StateResource): boolean =>
     /^(kubernetes:|pulumi:providers:(kubernetes|stackfleet)$)/.test(resource.type) || isObjectChange(resource);
-  if (resources.some((resource) => isRead(resource) && JSON.stringify(resource).includes(SECRET_SIGNATURE))) {
+  if (resources.some((resource) => isRead(resource) && needsRevealing(resource))) {
     const opener = cli.withPassphrase(await session.passphraseFor(cli, summarize(deployment)));
     const args = ["stack", "export", "--show-secrets"];
     const { exitCode, stdout, tail } = await opener.query(cli.workspace.bareProjectDir, args);
@@ -40,6 +40,12 @@ export async function revealState(session: Session, binding: Binding): Promise<R
     placeOf: placesAmong(plain, await surroundingsAtRest(session, binding)),
     isSecret: (text) => secrets.has(text) || redact(text) !== text,
   };
+}
+
+/** A patch's undo record is always a secret, and is not needed here. */
+function needsRevealing(resource: StateResource): boolean {
+  const needed = isObjectChange(resource) ? [resource.outputs?.target, resource.outputs?.fields] : resource;
+  return JSON.stringify(needed).includes(SECRET_SIGNATURE);
 }
 
 /** Adds the texts that were secrets by themselves to `secrets`. */

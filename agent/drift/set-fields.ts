@@ -31,14 +31,23 @@ interface Spot {
 }
 
 type ItemStep = Exclude<FieldStep, string>;
+type Typed = Partial<Record<"apiVersion" | "kind", Json>>;
 
 export function setFields(written: Written): SetField[] {
   const { manifest, stored, ignored } = written;
-  const isSecretKind = manifest.apiVersion === "v1" && manifest.kind === "Secret";
-  const alsoIgnored = isSecretKind ? patternsAt(ignored, "stringData").map((rest) => ["data", ...rest]) : [];
-  const given = bodyOf(isSecretKind ? withEncodedData(manifest) : manifest);
-  const top = { path: [], given, stored, shares: sharesOf(stored), ignored: [...ignored, ...alsoIgnored] };
+  const given = bodyOf(isSecretKind(manifest) ? withEncodedData(manifest) : manifest);
+  const top = { path: [], given, stored, shares: sharesOf(stored), ignored: asStored(manifest, ignored) };
   return fieldsAt({ ...top, isLost: !stored }, written);
+}
+
+/** A Secret's `stringData` is stored as its `data`. */
+export function asStored(object: Typed, ignored: Pattern[]): Pattern[] {
+  const encoded = isSecretKind(object) ? patternsAt(ignored, "stringData").map((rest) => ["data", ...rest]) : [];
+  return [...ignored, ...encoded];
+}
+
+function isSecretKind({ apiVersion, kind }: Typed): boolean {
+  return apiVersion === "v1" && kind === "Secret";
 }
 
 function fieldsAt(spot: Spot, written: Written): SetField[] {
@@ -46,8 +55,11 @@ function fieldsAt(spot: Spot, written: Written): SetField[] {
   if (coversAll(spot.ignored) || setsNothing(spot)) return [];
   const below = (step: FieldStep, index: string | number, item: Json): SetField[] => {
     const found = fieldAt(stored, [step]);
-    const isLost = spot.isLost || (typeof step !== "string" && found === undefined);
-    const rest = { shares: sharesAt(shares, step), ignored: patternsAt(spot.ignored, index), isLost };
+    const inner = sharesAt(shares, step);
+    // An item that a webhook drops from the write is still listed as the writer's.
+    const isRemoved = found === undefined && !inner.some(({ manager }) => written.isOwnManager(manager));
+    const isLost = spot.isLost || (typeof step !== "string" && isRemoved);
+    const rest = { shares: inner, ignored: patternsAt(spot.ignored, index), isLost };
     return fieldsAt({ path: [...path, step], given: item, stored: found, ...rest }, written);
   };
   if (isJsonObject(given) && (path.length === 0 || !isAtomic(shares))) {

@@ -84,6 +84,8 @@ export class Vigil {
         await pause(backoffMs(failures, BASELINE_RETRY), signal);
       }
     }
+    // Until then it would seem that nothing needs a check, and the last one's findings would be dropped.
+    await begun?.[0].start();
     while (begun && !signal.aborted) if (await this.#awaitCheck()) await this.#check(...begun);
   }
 
@@ -111,8 +113,6 @@ export class Vigil {
     // A run may have put right what the last check found.
     const isOutdated = kept.some(({ by }) => by === "check") && this.#hasRunSinceCheck();
     this.#note({ findings: kept, checkFromMs: isOutdated ? 0 : checkFromMs, baselineError: undefined });
-    this.#noteCoverage(watch, coverage);
-    watch.start();
     return [watch, coverage];
   }
 
@@ -174,17 +174,18 @@ export class Vigil {
     return !nap.signal.aborted && waitMs <= MAX_TIMER_MS;
   }
 
-  async #check(watch: ObjectWatch, { patchedElsewhere }: Coverage): Promise<void> {
+  async #check(watch: ObjectWatch, { patchedElsewhere, temporary = [] }: Coverage): Promise<void> {
     const [{ runner, checks, hasQueuedRuns }, { signal }] = [this.#context, this.#end];
     const isPatched = ({ urn, field = "" }: CheckedDifference): boolean =>
       patchedElsewhere[urn]?.some((start) => field.startsWith(start)) ?? false;
+    const hasExpired = ({ urn, change }: CheckedDifference): boolean => change === "deleted" && temporary.includes(urn);
     let outcome: Partial<DriftMemory>;
     try {
       const found = await checks.run(async () => {
         while (hasQueuedRuns() && !signal.aborted) await pause(GIVE_WAY_MS, signal);
         return this.#call((target) => runner.previewDrift(target));
       });
-      const fresh = found.filter((one) => !watch.covers(one.urn) && !isPatched(one));
+      const fresh = found.filter((one) => !watch.covers(one.urn) && !isPatched(one) && !hasExpired(one));
       const checked = fresh.map((difference) => ({ ...difference, by: "check" as const }));
       const isReplaced = ({ urn, by }: DriftMemory["findings"][number]): boolean => by !== "helm" && !watch.covers(urn);
       const findings = withFindings(this.#memory.findings, isReplaced, checked, Date.now());

@@ -6,12 +6,13 @@ const AUTONAMED = "pulumi.com/autonamed";
 
 /** What the checks and the ledger read of a resource. It must never be written back to a state. */
 export function outlineOf(resource: StateResource): StateResource {
-  const { urn, type, custom, external, id, parent, provider, retainOnDelete, sourcePosition } = resource;
+  const { urn, type, custom, external, id, parent, provider, dependencies, retainOnDelete, sourcePosition } = resource;
   // A provider's inputs tell its cluster, or by being secret that it cannot be told.
   const inputs = isProvider(resource) ? resource.inputs : outlineOfFields(resource.inputs);
   const target = targetOf(resource);
   const outputs = target ? { ...outlineOfFields(resource.outputs), target } : outlineOfFields(resource.outputs);
-  return { urn, type, custom, external, id, parent, provider, retainOnDelete, sourcePosition, inputs, outputs };
+  const relations = { parent, provider, dependencies };
+  return { urn, type, custom, external, id, ...relations, retainOnDelete, sourcePosition, inputs, outputs };
 }
 
 export function outlineOfStep({ op, urn, type, old, new: after, diffs, detailedDiff }: Step): Step {

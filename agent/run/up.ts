@@ -1,11 +1,11 @@
 import { digestOf } from "../../lib/model/json.ts";
 import { commitOf, type PinnedSource } from "../../lib/model/source.ts";
 import { checkAdoptable, isAdopting } from "../checks/adoption.ts";
-import { baselineOf, checkUpdate } from "../checks/preview.ts";
-import { overridingConflicts, refreshDrifted } from "../drift/repair.ts";
+import { baselineOf, checkUpdate, foresee } from "../checks/preview.ts";
+import { overridingConflicts, planRepair, refreshDrifted, repairingInPlace } from "../drift/repair.ts";
 import { ensureNamespace } from "../namespaces/ensure.ts";
 import { ClaimGuard } from "../ownership/guard.ts";
-import { StackFailure, type Outputs, type Task, type UpResult } from "../schedule/runner.ts";
+import { StackFailure, type Task, type UpResult } from "../schedule/runner.ts";
 import type { OperationEvents } from "./events.ts";
 import { refreshesFirst } from "./flags.ts";
 import { beginChanges, configure, installProgram, type OpenRun, type Site } from "./lay-out.ts";
@@ -45,14 +45,18 @@ export async function up(session: Session, task: Task): Promise<UpResult> {
   const { environment } = await configure(open, program, config);
   await carryOver.update({ environment });
 
-  if (claims)
-    return { outputs: await update(open, task.repair ? overridingConflicts(site) : site, task, claims), fingerprint };
+  if (claims) return { ...(await update(open, siteFor(task, site), task, claims)), fingerprint };
   await checkRefresh(open, site);
   await site.cli.operate(site.projectDir, "preview", spec, run);
   return { fingerprint };
 }
 
-async function update(open: OpenRun, site: Site, task: Task, claims: ClaimGuard): Promise<Outputs> {
+function siteFor({ repair }: Task, site: Site): Site {
+  if (!repair) return site;
+  return repair.length > 0 ? repairingInPlace(site) : overridingConflicts(site);
+}
+
+async function update(open: OpenRun, site: Site, task: Task, claims: ClaimGuard): Promise<UpResult> {
   const { session, state, carryOver, run } = open;
   const { cli, projectDir } = site;
   const isDeployed = state.content === "resources";
@@ -60,18 +64,23 @@ async function update(open: OpenRun, site: Site, task: Task, claims: ClaimGuard)
   const begin = (): Promise<void> =>
     beginChanges(open, site, { ...(isDeployed && { deployed: true }), destroy: undefined });
   // A preview would stumble over what an interrupted run has left. A state that is not adopted yet must not be written.
-  const beginsFirst = (state.isUnsettled || task.repair !== undefined) && !isAdopting(task);
+  const beginsFirst = state.isUnsettled && !isAdopting(task);
   if (beginsFirst) await begin();
-  if (beginsFirst && task.repair) await refreshDrifted(open, site, task.repair);
-  const plan = await checkUpdate(open, site, task, claims);
+  const repair = task.repair?.length
+    ? await planRepair(open, task.repair, (spec) => foresee(open, site, task, claims, spec))
+    : undefined;
+  if (repair && !beginsFirst) await begin();
+  if (repair) await refreshDrifted(open, site, repair);
+  const spec = repair?.spec ?? session.intent.spec;
+  const plan = await checkUpdate(open, site, { ...task, intent: { ...task.intent, spec } }, claims);
   await claims.reserveUpdate(plan, run);
   let events: OperationEvents;
   try {
     await ensureNamespace(open, plan);
-    if (!beginsFirst) await begin();
+    if (!beginsFirst && !repair) await begin();
     await checkRefresh(open, site);
     await claims.spare(site, run);
-    events = await cli.operate(projectDir, "up", session.intent.spec, run);
+    events = await cli.operate(projectDir, "up", spec, run);
   } catch (error) {
     const stateLeft = await readState();
     await claims.settleOn(stateLeft);
@@ -88,7 +97,7 @@ async function update(open: OpenRun, site: Site, task: Task, claims: ClaimGuard)
     baseline: baselineOf(session),
   });
   claims.checkShared(run);
-  return { masked: events.outputs, revealed };
+  return { outputs: { masked: events.outputs, revealed }, refusals: repair?.refusals };
 }
 
 /** Equal for two intents that differ only by commits which leave the watched paths alone. */

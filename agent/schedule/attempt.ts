@@ -95,8 +95,9 @@ export class Attempt {
       const { intent } = this.#assignment;
       const { repairing: repair } = record;
       const appliedFingerprint = repair ? undefined : fingerprintToMatch(record, Date.now());
-      const { outputs, fingerprint } = await runner.up({ ...this.#taskFor(work.binding), appliedFingerprint, repair });
-      if (repair && record.drift) record.drift = afterRepair(record.drift, repair, Date.now());
+      const task = { ...this.#taskFor(work.binding), appliedFingerprint, repair };
+      const { outputs, fingerprint, refusals } = await runner.up(task);
+      if (repair && record.drift) record.drift = afterRepair(record.drift, repair, Date.now(), refusals);
       if (record.repairing === repair) record.repairing = undefined;
       record.accepted = undefined;
       if (outputs) record.result = await this.#storeOutputs(outputs);

@@ -44,7 +44,7 @@ export interface StackRecord {
   ended?: "destroy" | "orphan";
   health?: HealthMemory;
   drift?: DriftMemory;
-  /** The URNs whose repair was asked for or has begun. Each update is a repair until one succeeds. */
+  /** The URNs whose repair was asked for or has begun. Each update is a repair until one succeeds. See `urnsToRepair`. */
   repairing?: string[];
   report?: Report;
 }
@@ -101,14 +101,20 @@ export function isSameRequest(a: Assignment, b: Assignment): boolean {
 
 export function takeAssignment(record: StackRecord, assignment: Assignment): void {
   const request = personsRequest(assignment);
-  if (assignment.digest !== record.assignment.digest) record.accepted = undefined;
+  if (assignment.digest !== record.assignment.digest) {
+    record.accepted = undefined;
+    record.repairing &&= [];
+  }
+  // A repair that has written to the state must be finished. One that failed before that can be called off.
+  const isCalledOff = record.assignment.drift?.mode === "repair" && assignment.drift?.mode !== "repair";
+  if (isCalledOff && record.failure && record.applied) record.repairing = undefined;
   if (request !== undefined && request !== personsRequest(record.assignment)) {
     // Only the answer to a stall counts, so that nobody consents to what they have not been shown.
     const reason = record.failure?.reason;
     if (reason === "StateMissing") record.mayHaveRun = undefined;
     if (reason === "PendingOperations" && request.startsWith(DROP_PENDING_REQUEST)) markCreatesChecked(record);
     if (request.startsWith(ACCEPT_REQUEST)) record.accepted = record.failure?.objection ?? record.accepted;
-    if (asksForRepair(request, assignment)) record.repairing = urnsToRepair(record, true);
+    if (asksForRepair(request, assignment)) record.repairing = urnsToRepair({ ...record, assignment }, true);
   }
   if (!isSameRequest(record.assignment, assignment)) record.failure = record.proposal = undefined;
   if (assignment.deployed) record.history = { ...record.history, deployed: true };

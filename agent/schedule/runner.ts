@@ -49,6 +49,8 @@ export interface UpResult {
   outputs?: Outputs;
   /** Given if the spec skips commits that change nothing: the same for every commit that needs no run after this one. */
   fingerprint?: string;
+  /** Of a repair. By URN, what it would have destroyed, and has therefore left as it is. */
+  refusals?: Record<string, string>;
 }
 
 export interface Outputs {
@@ -84,7 +86,7 @@ export interface Task extends Target, Pick<Assignment, "uid" | "id" | "serial" |
   appliedFingerprint?: string;
   /** The `objection` of a stall that a person has overruled. */
   accepted?: string;
-  /** The URNs that have drifted. The update refreshes them, and takes their fields back from other managers. */
+  /** If given, the update takes fields back from other managers. It first refreshes these URNs, which have drifted. */
   repair?: string[];
   setProject(project: NonNullable<Report["project"]>): void;
   /** Ends the checks: from here on the attempt is a run, with an id and a log. */

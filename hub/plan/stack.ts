@@ -191,10 +191,15 @@ export function assignmentOf({
     binding,
     deployed,
     checks: slots.rollout?.checks,
-    // One that waits to be destroyed is not repaired.
-    drift: drift && lifecycle === "deleting" ? ({ mode: "off" } as const) : drift,
+    drift: drift && driftPolicyFor(lifecycle, drift),
   };
   return { uid, id, tag: digestOf({ id, ...terms }).slice(0, 16), intent, ...terms };
+}
+
+/** Only an active stack is repaired: whoever takes a retired one apart by hand must not see it come back. */
+function driftPolicyFor(lifecycle: Stack["lifecycle"], policy: DriftPolicy): DriftPolicy {
+  if (lifecycle === "deleting") return { mode: "off" };
+  return lifecycle !== "active" && policy.mode === "repair" ? { ...policy, mode: "report" } : policy;
 }
 
 /** The only way to a goal other than `up` (invariant 1). A stack that no agent knows of simply goes. */

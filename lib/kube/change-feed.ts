@@ -1,6 +1,6 @@
 import { addAbortListener } from "node:events";
 import { messageOf } from "../model/errors.ts";
-import { digestOf, type JsonObject } from "../model/json.ts";
+import { digestOf, valueAt, type JsonObject } from "../model/json.ts";
 import type { ObjectRef } from "../model/object-changes.ts";
 import { backoffMs, pause } from "../platform/backoff.ts";
 import { KubeError, resourcePath, type KubeClient } from "./client.ts";
@@ -12,6 +12,8 @@ const SHORTEST_WATCH_MS = 1000;
 const RETRY = { firstMs: 250, maxMs: 5000 };
 /** Each refusal is a line in the cluster's audit log. */
 const RETRY_REFUSED = { firstMs: 1000, maxMs: 60_000 };
+/** A watch that has lasted this long has worked, however it ends: proxies cut idle connections. */
+const STEADY_MS = 10_000;
 /** Fewer failures in a row are a blip, and nobody is told. */
 const FAILURES_TO_TELL = 5;
 
@@ -58,15 +60,19 @@ export class ChangeFeed {
   async run(signal: AbortSignal): Promise<void> {
     for (let failures = 1; !signal.aborted; failures++) {
       let isRefused: boolean;
+      const watch = { sinceMs: Infinity };
       try {
         const path = resourcePath(this.#kind.apiVersion, (await servedKind(this.#kube, this.#kind, signal)).plural);
         const options = { signal, accept: metadataOnly("PartialObjectMetadataList") };
         const list = await this.#kube.request<{ metadata: Metadata }>("GET", `${path}?limit=1`, options);
         for (let version = list.metadata.resourceVersion; ; failures = 1) {
-          [version] = await Promise.all([this.#watch(path, version, signal), pause(SHORTEST_WATCH_MS, signal)]);
+          const lines = await this.#open(path, version, signal);
+          watch.sinceMs = Date.now();
+          [version] = await Promise.all([this.#relay(lines, version), pause(SHORTEST_WATCH_MS, signal)]);
         }
       } catch (error) {
         isRefused = isRefusal(error);
+        if (Date.now() - watch.sinceMs >= STEADY_MS) failures = 1;
         if (isRefused || failures >= FAILURES_TO_TELL) this.#announce({ problem: messageOf(error) });
         else if (this.#standing === "watching") this.#standing = "starting";
       }
@@ -74,11 +80,14 @@ export class ChangeFeed {
     }
   }
 
-  /** Gives the version to resume from. */
-  async #watch(path: string, from: string, signal: AbortSignal): Promise<string> {
+  #open(path: string, from: string, signal: AbortSignal): Promise<AsyncIterable<string>> {
     const query = `watch=true&allowWatchBookmarks=true&timeoutSeconds=${WATCH_SECONDS}&resourceVersion=${from}`;
     const options = { signal, accept: metadataOnly("PartialObjectMetadata"), timeoutMs: (WATCH_SECONDS + 30) * 1000 };
-    const lines = await this.#kube.stream(`${path}?${query}`, options);
+    return this.#kube.stream(`${path}?${query}`, options);
+  }
+
+  /** Gives the version to resume from. */
+  async #relay(lines: AsyncIterable<string>, from: string): Promise<string> {
     if (this.#standing !== "watching") this.#announce("watching");
     let version = from;
     for await (const line of lines) {
@@ -134,7 +143,12 @@ function metadataOnly(kind: string): string {
   return `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
 }
 
-/** Where a kind counts generations, this stays the same through changes of status. */
+/**
+ * Where a kind counts generations, this stays the same through changes of status. Some never count past 1, as a
+ * PriorityClass, and for those the managers' entries tell.
+ */
 function markOf({ resourceVersion, managedFields, ...rest }: Metadata): string {
-  return rest.generation ? digestOf(rest) : resourceVersion;
+  const entries = Array.isArray(managedFields) ? managedFields : [];
+  const writes = entries.filter((entry) => valueAt(entry, ["subresource"]) !== "status");
+  return rest.generation ? digestOf([rest, writes]) : resourceVersion;
 }

@@ -63,3 +63,22 @@ it("shows drift, and repairs it at the applied revision while a newer one is hel
     [["shop/acme/eu", 1]],
   );
 });
+
+it("reports a retired stack's drift, and does not repair it", async (test) => {
+  const fleet = await TestFleet.start(test, redis.url);
+  const objects = (fleet.objects = new SimulatedObjects());
+  await fleet.join("eu1", "eu");
+  const shop = (customers: string[]) => pinnedSet("shop", {}, { customers, drift: { mode: "repair" } });
+  await fleet.deploy(customer("acme", ["eu"]), customer("globex", ["eu"]), shop(["acme", "globex"]));
+  await fleet.deploy(shop(["globex"]));
+  fleet.world.takeRuns();
+
+  fleet.world.hold("shop/globex/eu");
+  for (const name of ["shop.acme.eu", "shop.globex.eu"]) objects.paint(name, "red");
+  await eventually(async () => {
+    const shown = (await fleet.stacks()).map(({ phase, drift }) => [phase, drift?.count, drift?.repair]);
+    assert.deepEqual(shown.flat(), ["Retired", 1, undefined, "Running", 1, "running"]);
+  });
+  await assertDerivedDataIsExact(fleet.main.hub.store);
+  assert.ok(fleet.world.runs.every(({ id }) => id === "shop/globex/eu"));
+});

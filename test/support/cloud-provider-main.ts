@@ -1,7 +1,7 @@
 // A program: `pulumi-resource-cloud`, a real provider plugin that STANDS IN FOR AWS. Like that one, it is configured with
 // a region, and replaces its resources when the region changes. A bucket is the file CLOUD_FOLDER/REGION/NAME.
 import { randomUUID } from "node:crypto";
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
 import { promisify } from "node:util";
@@ -33,9 +33,17 @@ const replaceOn = (...fields: string[]) =>
     return new provider.DiffResponse().setReplacesList(changed).setChanges(changed.length > 0 ? DIFF_SOME : DIFF_NONE);
   });
 
+const text = { type: "string" };
+const schema = {
+  name: "cloud",
+  config: { variables: { region: text } },
+  resources: { "cloud:index:Bucket": { inputProperties: { name: text, note: text }, properties: { name: text } } },
+};
+
 const server = new Server();
 server.addService(providerService.ResourceProviderService, {
   getPluginInfo: unary(() => new plugin.PluginInfo().setVersion("1.0.0")),
+  getSchema: unary(() => new provider.GetSchemaResponse().setSchema(JSON.stringify(schema))),
   checkConfig: check,
   diffConfig: replaceOn("region"),
   configure: unary((request: provider.ConfigureRequest) => {
@@ -50,6 +58,13 @@ server.addService(providerService.ResourceProviderService, {
     mkdirSync(path.dirname(file), { recursive: true });
     writeFileSync(file, JSON.stringify({ id, note: read(request.getProperties()).note }));
     return new provider.CreateResponse().setId(id).setProperties(request.getProperties());
+  }),
+  read: unary((request: provider.ReadRequest) => {
+    const file = fileOf(request.getProperties());
+    if (!existsSync(file)) return new provider.ReadResponse();
+    const { note } = JSON.parse(readFileSync(file, "utf8")) as { note?: string };
+    const live = Struct.fromJavaScript({ ...read(request.getProperties()), ...(note !== undefined && { note }) });
+    return new provider.ReadResponse().setId(request.getId()).setProperties(live);
   }),
   delete: unary((request: provider.DeleteRequest) => {
     rmSync(fileOf(request.getProperties()));

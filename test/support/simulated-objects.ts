@@ -25,6 +25,8 @@ export class SimulatedObjects implements LiveObjects, DriftRunner {
   others: StateResource[] = [];
   /** Stands for the refresh preview. */
   previewDrift: DriftRunner["previewDrift"] = () => Promise.resolve([]);
+  /** Why nothing can be watched. As from a server, that is told a turn later. */
+  refusal: string | undefined;
   statesRead = 0;
   readonly #edited = new Map<string, JsonObject>();
   readonly #followers = new Set<{ name: string; listener: ChangeListener }>();
@@ -54,7 +56,8 @@ export class SimulatedObjects implements LiveObjects, DriftRunner {
     const follower = { name, listener };
     this.#followers.add(follower);
     addAbortListener(signal, () => this.#followers.delete(follower));
-    listener();
+    if (this.refusal === undefined) listener();
+    else setImmediate(listener, this.refusal);
   }
 
   read({ name }: ObjectRef): Promise<JsonObject> {

@@ -96,6 +96,11 @@ describe("an object's drift", () => {
     ]);
   });
 
+  it("is not in what a webhook has made of the write", async () => {
+    const outputs = widget({ ...stored, size: "2", ports: [] }, { "pulumi-kubernetes": FIELDS });
+    assert.deepEqual(await found({ ...owner, outputs }, outputs), []);
+  });
+
   it("leaves out ignoreChanges, also within a list", async () => {
     const ignoring = { ...owner, ignoreChanges: ["spec.ports[*].name", "spec.args[1]", 'spec["size"]'] };
     const live = { size: "1", args: ["a", "c"], ports: [{ ...port, name: "web" }] };

@@ -7,9 +7,12 @@ import {
   checkWaitMs,
   driftOf,
   repairWaitMs,
+  urnsToRepair,
   withFindings,
   type DriftMemory,
 } from "../../agent/drift/memory.ts";
+import { refusalsAmong } from "../../agent/drift/repair.ts";
+import { takeAssignment, type StackRecord } from "../../agent/schedule/record.ts";
 import { StackFailure } from "../../agent/schedule/runner.ts";
 import { driftPolicyIn } from "../../lib/model/drift.ts";
 import type { Assignment } from "../../lib/model/intent.ts";
@@ -72,6 +75,28 @@ describe("the watch", { concurrency: true }, () => {
   });
 });
 
+describe("mode: repair", { concurrency: true }, () => {
+  async function repairing(t: TestContext) {
+    const started = await start(t);
+    await started.stack.deploy();
+    started.objects.paint("acme", "red");
+    await started.counts(1);
+    started.agent.holdOperations();
+    return started;
+  }
+
+  it("has an update to another intent only take fields back, and then repairs what is left with no back-off", async (t) => {
+    const { agent, stack } = await repairing(t);
+    stack.assignment.drift = { mode: "repair" };
+    await stack.change({ spec: { refresh: true } });
+    const update = await agent.operation(2);
+    assert.deepEqual(update.task.repair, []);
+    update.succeed();
+    await soon(() => assert.equal(stack.report!.drift?.repair, "pending"));
+    assert.deepEqual((await agent.operation(3)).task.repair, ["urn:acme"]);
+  });
+});
+
 describe("the scheduled check", { concurrency: true }, () => {
   it("finds, fails and clears with no run, and leaves watched objects to the watch", async (t) => {
     const { agent, objects, stack, counts } = await start(t);
@@ -87,6 +112,33 @@ describe("the scheduled check", { concurrency: true }, () => {
     objects.previewDrift = () => Promise.resolve([]);
     await counts(0);
     assert.deepEqual([stack.report!.drift!.error, agent.operations.length], [undefined, 1]);
+  });
+
+  it("keeps its findings through a restart, while it is not known yet that a kind cannot be watched", async (t) => {
+    const { agent, objects, stack, counts } = await start(t);
+    objects.refusal = "forbidden";
+    objects.previewDrift = () => Promise.resolve([{ urn: "urn:acme", object: "acme", change: "changed" }]);
+    await stack.deploy();
+    await stack.send({ drift: { interval: "1ms" } });
+    await counts(1);
+    await stack.send({ drift: { interval: "1h" } });
+    objects.refusal = "still forbidden";
+    await agent.restart();
+    await soon(() => assert.match(stack.report!.drift?.unwatched ?? "", /still forbidden/));
+    assert.equal(stack.report!.drift!.count, 1);
+  });
+
+  it("takes a Job that Kubernetes has removed for no drift", async (t) => {
+    const { objects, stack, counts } = await start(t);
+    const job = { apiVersion: "batch/v1", kind: "Job", metadata: { name: "j" }, spec: { ttlSecondsAfterFinished: 0 } };
+    objects.others = [{ urn: "job", type: "kubernetes:batch/v1:Job", custom: true, outputs: job }, BUCKET];
+    objects.refusal = "forbidden";
+    const findings = ["bucket", "job"].map((urn) => ({ urn, object: urn, change: "deleted" }));
+    objects.previewDrift = () => Promise.resolve(findings);
+    await stack.deploy();
+    await stack.send({ drift: { interval: "1ms" } });
+    await counts(1);
+    assert.equal(stack.report!.drift!.findings[0]!.object, "bucket");
   });
 
   it("is ended by the stack's run, and does not begin while runs are queued", async (t) => {
@@ -143,6 +195,35 @@ describe("a repair", () => {
   it("waits twice as long each time that it is undone, up to an hour", () => {
     const waits = waitsFor(...Array.from({ length: 12 }, (): [string, number] => ["a", 0]));
     assert.deepEqual(waits, [1, 10, 20, 40, 80, 160, 320, 640, 1280, 2560, 3600, 3600]);
+  });
+
+  it("is refused for what would be replaced or have a dependent replaced, until a person asks again", () => {
+    const type = "aws:x:Y";
+    const urnOf = (name: string) => `urn:pulumi:dev::app::${type}::${name}`;
+    const state = Object.entries({ net: [], subnet: ["net"], db: ["subnet"], dns: ["db"] }).map(([name, needs]) => {
+      return { urn: urnOf(name), type, custom: true, dependencies: needs.map(urnOf) };
+    });
+    const urns = ["net", "dns"].map(urnOf);
+    const loss = { op: "replace", urn: urnOf("db"), type, old: state[2] };
+    const refusals = refusalsAmong(urns, [loss], state, (text) => text);
+    assert.deepEqual(refusals, { [urnOf("net")]: "replace aws:x:Y db" });
+
+    const found = urns.map((urn) => ({ urn, by: "check", object: urn, change: "deleted" }) as const);
+    const after = afterRepair({ findings: withFindings([], () => true, found, 0) }, urns, 0, refusals);
+    const drift = { ...after, findings: withFindings(after.findings, () => true, found.slice(0, 1), 9) };
+    const record = { assignment, drift, applied: { digest: assignment.digest } };
+    assert.deepEqual([repairWaitMs(record, 9), urnsToRepair(record)], [undefined, undefined]);
+    assert.match(driftOf(record, "Ready")!.repairMessage!, /^A repair would replace aws:x:Y db, so none is made/);
+    assert.deepEqual(urnsToRepair(record, true), [urnOf("net")]);
+  });
+
+  it("that keeps failing is called off by mode: report, unless it has written to the state", () => {
+    const left = (applied: object | undefined) => {
+      const record = { assignment, history: {}, failure: {}, applied, repairing: ["u"] } as StackRecord;
+      takeAssignment(record, { ...assignment, drift: { mode: "report" } });
+      return record.repairing;
+    };
+    assert.deepEqual([left({}), left(undefined)], [undefined, ["u"]]);
   });
 
   it("starts afresh after a quiet time, and does not wait for a field's first drift", () => {
