@@ -187,7 +187,11 @@ describe("one cluster", { concurrency: 3 }, () => {
     const resources = {
       label: {
         type: "stackfleet:index:ObjectPatch",
-        properties: { target: { apiVersion: "v1", kind: "Pod", name: "sick" }, patch: { metadata: { labels } }, timeout: "1s" },
+        properties: {
+          target: { apiVersion: "v1", kind: "Pod", name: "sick" },
+          patch: { metadata: { labels } },
+          timeout: "1s",
+        },
       },
       dependent: {
         type: "stackfleet:index:ObjectApply",
@@ -197,8 +201,14 @@ describe("one cluster", { concurrency: 3 }, () => {
     };
     const stack = new AssignedStack(agent, "sick", yamlProgram("sick", resources));
     await stack.bind();
-    await assert.rejects(outputsOf(stack), /Pod default\/sick is not ready after 1s: container main .* ImagePullBackOff/);
-    assert.deepEqual([valueAt(await objectAt(pod!), ["metadata", "labels"]), await objectAt(dependent!)], [labels, undefined]);
+    await assert.rejects(
+      outputsOf(stack),
+      /Pod default\/sick is not ready after 1s: container main .* ImagePullBackOff/,
+    );
+    assert.deepEqual(
+      [valueAt(await objectAt(pod!), ["metadata", "labels"]), await objectAt(dependent!)],
+      [labels, undefined],
+    );
     await stack.aim("destroy");
     await stack.reaches("Deleted");
     assert.deepEqual(await objectAt(pod!), original);
@@ -219,7 +229,10 @@ describe("one cluster", { concurrency: 3 }, () => {
       patch: held("ObjectPatch", { target: { ...type, name: "theirs" }, patch: { data } }),
       apply: held("ObjectApply", { manifest: { ...type, metadata: { name: "ours" }, data } }),
     };
-    const own = await new TestAgent(path.join(folder, "killed"), { kubeconfig: cluster.kubeconfig, hasSimulatedKeys: true }).start();
+    const own = await new TestAgent(path.join(folder, "killed"), {
+      kubeconfig: cluster.kubeconfig,
+      hasSimulatedKeys: true,
+    }).start();
     t.after(() => own.stop());
     const stack = new AssignedStack(own, "killed", yamlProgram("held", resources));
     await stack.bind();

@@ -123,7 +123,12 @@ export function readinessCases(kube: KubeClient): void {
     const job = await create("batch/v1", "Job", "crash", { spec });
     await failsAtOnce(job, /it has not completed.\n.*ImagePullBackOff/);
     const pods = await kube.request<JsonObject>("GET", "/api/v1/namespaces/default/pods?labelSelector=app=crash");
-    const pod = { ...job, apiVersion: "v1", kind: "Pod", name: valueAt(pods, ["items", 0, "metadata", "name"]) as string };
+    const pod = {
+      ...job,
+      apiVersion: "v1",
+      kind: "Pod",
+      name: valueAt(pods, ["items", 0, "metadata", "name"]) as string,
+    };
     // SIMULATED: what a kubelet reports of a container that fails.
     const state = { terminated: { exitCode: 3, reason: "Error", message: "what it printed" } };
     await setStatus(pod, { phase: "Failed", containerStatuses: [{ name: "main", image: "job:broken", state }] });

@@ -104,7 +104,10 @@ describe("the interrupted create of a patch", () => {
   function adopted(name: string, ...others: StateResource[]) {
     const inputs = { target: { ...target, namespace: undefined, name } };
     const pending = { urn: patch.urn, type: patch.type, provider: `${provider.urn}::id`, inputs };
-    const deployment = { resources: [provider, ...others], pending_operations: [{ type: "creating", resource: pending }] };
+    const deployment = {
+      resources: [provider, ...others],
+      pending_operations: [{ type: "creating", resource: pending }],
+    };
     const { resources, unknown } = planSettlement(deployment, false);
     assert.deepEqual(unknown, []);
     return resources.filter(isUnread).map((it) => ({ id: it.id, isSpare: isSpare(it) }));
