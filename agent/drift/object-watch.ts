@@ -53,7 +53,7 @@ export class ObjectWatch {
   /** Resolves once `problems` is known, or the signal aborts. */
   start(): Promise<void> {
     const { cluster, patches, signal } = this.#options;
-    const known = Promise.withResolvers<void>();
+    const known: PromiseWithResolvers<void> = Promise.withResolvers();
     addAbortListener(signal, () => known.resolve());
     const tell = (): void => {
       if (this.#tellCoverage()) known.resolve();

@@ -303,7 +303,8 @@ describe("drift", { concurrency: true }, () => {
         bench.kubectl(`patch priorityclass urgent --field-manager=${name} -p {"description":"${name}"}`),
       );
     }
-    assert.match((await tells(() => ((link.isUp = false), cut())))!, /./);
+    link.isUp = false;
+    assert.equal(typeof (await tells(cut)), "string");
     link.isUp = true;
     await soon(() => assert.equal(told.at(-1), undefined));
     assert.equal(await tells(() => bench.kubectl("delete priorityclass urgent")), undefined);
