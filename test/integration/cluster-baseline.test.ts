@@ -171,7 +171,10 @@ describe("one cluster", { concurrency: 3 }, () => {
       await upgradeGrafana("grafana/grafana:12.3.0");
       await assertChanged("local");
       await run(executables.pulumi, ["destroy", "--yes", "--skip-preview"], cwd);
-      assert.deepEqual(await objects(), JSON.parse(JSON.stringify(original).replace(":12.2.0", ":12.3.0")));
+      const upgraded = original.map(
+        (it) => it && (JSON.parse(JSON.stringify(it).replace(":12.2.0", ":12.3.0")) as object),
+      );
+      assert.deepEqual(await objects(), upgraded);
     });
   });
 

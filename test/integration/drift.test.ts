@@ -155,7 +155,7 @@ describe("drift", { concurrency: true }, () => {
         ),
         "utf8",
       );
-      assert.deepEqual(findingsIn((JSON.parse(record) as StackRecord).report!.drift!), [
+      assert.deepEqual(findingsIn((JSON.parse(record) as { record: StackRecord }).record.report!.drift!), [
         "ConfigMap shop/settings: data.colour was changed by dana",
         "Deployment shop/dns: spec.template.spec.containers[name=dns].image was changed by kubectl-set",
         "Secret shop/login: data.password was changed by kubectl-patch",
@@ -207,7 +207,8 @@ describe("drift", { concurrency: true }, () => {
     const driftKubeconfig = path.join(bench.dir, "narrow.kubeconfig");
     await writeFile(driftKubeconfig, stringify(config));
     const env = { CLOUD_FOLDER: path.join(bench.dir, "cloud") };
-    const runs = await startRunBench(() => ({ kubeconfig: bench.cluster.kubeconfig, driftKubeconfig, env }));
+    const options = { kubeconfig: bench.cluster.kubeconfig, driftKubeconfig, env, passEnv: Object.keys(env) };
+    const runs = await startRunBench(() => ({ ...options, hasSimulatedKeys: true }));
     t.after(runs.stop);
     const plugin = path.join(runs.folder, "bin/pulumi-resource-cloud");
     await writeFile(plugin, launcherOf("test/support/cloud-provider-main"), { mode: 0o755 });

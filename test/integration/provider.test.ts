@@ -878,6 +878,25 @@ describe("the provider", { concurrency: true }, () => {
     assert.match(resource.said, /are not restored: spec\.template\.spec\.containers\[name=web\]\.image\.$/m);
   });
 
+  it("has a schema from which Pulumi makes an SDK", async () => {
+    const { folders } = await ensureTools(["pulumi", "pulumi-python"]);
+    const cwd = path.join(folder, "generated");
+    await mkdir(cwd);
+    const plugin = path.join(cwd, "pulumi-resource-stackfleet");
+    await writeFile(plugin, launcherOf("provider/main"), { mode: 0o755 });
+    const env = { ...inheritedVariables(), ...pulumiVariables({}), PATH: pathWith(folders), HOME: cwd };
+    const args = ["package", "gen-sdk", plugin, "--language", "python"];
+    await execa("pulumi", args, {
+      cwd,
+      env: { ...env, PULUMI_BACKEND_URL: `file://${cwd}` },
+      extendEnv: false,
+      timeout: 120_000,
+    });
+    const source = (name: string) => readFile(path.join(cwd, "sdk/python/pulumi_stackfleet", name), "utf8");
+    assert.match(await source("object_patch.py"), /class ObjectPatch\([^]*target_timeout/);
+    assert.match(await source("object_apply.py"), /class ObjectApply\([^]*def created/);
+  });
+
   it("works under plain Pulumi, from YAML", async () => {
     const { folders } = await ensureTools(["pulumi", "pulumi-yaml"]);
     const [bin, project] = [path.join(folder, "bin"), path.join(folder, "project")];
@@ -908,7 +927,8 @@ describe("the provider", { concurrency: true }, () => {
       },
       settings: patchOf({
         target: settings.target,
-        patch: { data: { a: "ours", b: null } },
+        // Pulumi YAML drops an object's nulls before the engine sees them.
+        patch: "data: { a: ours, b: null }",
         waitFor: ["jsonpath={.data.a}"],
       }),
       login: patchOf({
