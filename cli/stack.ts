@@ -3,13 +3,13 @@ import { StringDecoder } from "node:string_decoder";
 import type { Command } from "commander";
 import type { JsonObject } from "../lib/model/json.ts";
 import type { Chunk } from "../proto/gen/stackfleet/v1/fleet.ts";
+import { runView } from "../proto/views/objects.ts";
 import { AGENT_CALL_TIMEOUT_MS, withHub } from "./client/hub.ts";
 import { examples, idArgument, outputOption, type GlobalFlags } from "./flags.ts";
 import { columnLines, RUN_COLUMNS } from "./output/columns.ts";
 import { isDataFormat, printableJson, printData, type DataFormat, type Format } from "./output/data.ts";
 import { formatTable, heading } from "./output/table.ts";
 import { printable, printNote, writeData, writeLines } from "./output/terminal.ts";
-import { runView } from "./output/views.ts";
 
 interface OutputsFlags extends GlobalFlags {
   showSecrets?: boolean;

@@ -7,10 +7,10 @@ import {
   type Scope,
   type Stack,
 } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { stacksIn } from "../../proto/views/status.ts";
 import { describeNamespace } from "../output/namespaces.ts";
 import { describeRegion, describeStack } from "../output/progress.ts";
 import { describeRollout, titleOf } from "../output/rollouts.ts";
-import { stacksIn } from "../output/summary.ts";
 import type { Hub } from "./hub.ts";
 
 const MAX_LISTED = 20;

@@ -1,9 +1,9 @@
 // How `get` fetches and shows each kind of object.
+import { clusterView, customerView, rolloutView, setView, stackView } from "../../proto/views/objects.ts";
 import { FILTERS, stackFilterOf } from "../filters.ts";
 import { CLUSTER_COLUMNS, CUSTOMER_COLUMNS, SET_COLUMNS, STACK_COLUMNS } from "../output/columns.ts";
 import { ROLLOUT_COLUMNS } from "../output/rollout-columns.ts";
 import { withoutCountdowns } from "../output/rollouts.ts";
-import { clusterView, customerView, rolloutView, setView, stackView } from "../output/views.ts";
 import { listing } from "./listing.ts";
 
 export const LISTINGS = {

@@ -1,11 +1,11 @@
 import { FleetError } from "../../lib/model/errors.ts";
 import type { JsonObject } from "../../lib/model/json.ts";
+import { sortedBy } from "../../lib/model/order.ts";
 import { FILTERS, type FilterFlags } from "../filters.ts";
 import type { GlobalFlags } from "../flags.ts";
 import { columnLines, type Column } from "../output/columns.ts";
 import { isDataFormat, printData, printEvent, type Format } from "../output/data.ts";
 import { printNote, writeLines } from "../output/terminal.ts";
-import { sortedBy } from "../output/views.ts";
 import { withHub, type Hub } from "./hub.ts";
 import { watch } from "./watch.ts";
 

@@ -1,8 +1,8 @@
+import { rolloutView } from "../../proto/views/objects.ts";
 import type { GlobalFlags, WaitFlags } from "../flags.ts";
 import { printData, type DataFormat } from "../output/data.ts";
 import { describeRollout } from "../output/rollouts.ts";
 import { writeLines } from "../output/terminal.ts";
-import { rolloutView } from "../output/views.ts";
 import { actor } from "./actor.ts";
 import { awaitRollout } from "./await-rollout.ts";
 import { withHub } from "./hub.ts";

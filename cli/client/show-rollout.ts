@@ -1,4 +1,5 @@
 import type { Rollout } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { rolloutView } from "../../proto/views/objects.ts";
 import type { GlobalFlags, WaitFlags } from "../flags.ts";
 import { columnLines } from "../output/columns.ts";
 import { isDataFormat, printData, type Format } from "../output/data.ts";
@@ -6,7 +7,6 @@ import type { ProgressDisplay } from "../output/progress.ts";
 import { HISTORY_COLUMNS } from "../output/rollout-columns.ts";
 import { rolloutStatusLines, titleOf, withoutCountdowns } from "../output/rollouts.ts";
 import { isTerminal, printNote, writeLines } from "../output/terminal.ts";
-import { rolloutView } from "../output/views.ts";
 import { awaitRollout, type Outcome, type RolloutWaitOptions } from "./await-rollout.ts";
 import { withHub, type Hub } from "./hub.ts";
 import { createWatcher, watchWith, type Watcher } from "./watch.ts";

@@ -1,10 +1,10 @@
 // The tables of `get` and `history`.
 import { formatDuration } from "../../lib/model/duration.ts";
+import { sortedByKey } from "../../lib/model/order.ts";
 import type * as wire from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Run } from "../../proto/gen/stackfleet/v1/link.ts";
 import { driftCell, driftDetails } from "./drift.ts";
 import { brief, formatTable, heading, stateCell, type Cell } from "./table.ts";
-import { sorted } from "./views.ts";
 
 /** A column that is `rare` shows only if some row has a value for it. */
 export type Column<T> = [title: string, cell: (item: T) => Cell, only?: "wide" | "rare"];
@@ -109,7 +109,7 @@ function clusterStatus({ connected, cordoned }: wire.Cluster): Cell {
 
 function pairs(map: Record<string, string>): string | undefined {
   return (
-    Object.entries(sorted(map))
+    Object.entries(sortedByKey(map))
       .map(([key, value]) => `${key}=${value}`)
       .join(",") || undefined
   );

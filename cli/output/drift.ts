@@ -1,22 +1,7 @@
 import { describeDrift } from "../../lib/model/drift.ts";
-import type { JsonObject } from "../../lib/model/json.ts";
 import type { Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Drift } from "../../proto/gen/stackfleet/v1/link.ts";
 import { brief, formatTable, type Cell } from "./table.ts";
-
-export function driftView(drift: Drift): JsonObject {
-  return {
-    count: drift.count,
-    findings: drift.findings.map(({ object, field, change, manager, since }) => {
-      return { object, field: field ?? null, change, manager: manager ?? null, since };
-    }),
-    repair: drift.repair ?? null,
-    repairMessage: drift.repairMessage ?? null,
-    unwatched: drift.unwatched ?? null,
-    checkedAt: drift.checkedAt ?? null,
-    error: drift.error ?? null,
-  };
-}
 
 export function driftCell(drift: Drift | undefined): Cell {
   if (drift?.count) return { text: drift.repair ? `drifted (repair ${drift.repair})` : "drifted", colour: "yellow" };

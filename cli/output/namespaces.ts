@@ -1,11 +1,8 @@
 // The namespaces of deleted customers, in `status` and in a wait.
+import { sortedBy } from "../../lib/model/order.ts";
 import type { NamespaceRemoval } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { namespaceName } from "../../proto/views/status.ts";
 import { brief, stateCell, type Cell } from "./table.ts";
-import { sortedBy } from "./views.ts";
-
-export function namespaceName({ namespace, cluster, customer }: NamespaceRemoval): string {
-  return `namespace/${namespace} of customer/${customer} on ${cluster}`;
-}
 
 export function describeNamespace(removal: NamespaceRemoval): string {
   return `${namespaceName(removal)} is ${removal.state}: ${brief(removal.message, Infinity)}`;

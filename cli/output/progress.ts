@@ -1,11 +1,12 @@
 import { formatDuration } from "../../lib/model/duration.ts";
 import { PHASES } from "../../lib/model/report.ts";
 import type { Progress, RegionCounts, Rollout, Stack } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { stacksIn } from "../../proto/views/status.ts";
 import { ago } from "./columns.ts";
 import { LiveBlock } from "./live-block.ts";
 import { describeNamespace, namespaceRows } from "./namespaces.ts";
 import { describeRollout, rolloutLines, sentenceOf, titleOf } from "./rollouts.ts";
-import { attentionRows, regionLines, stacksIn } from "./summary.ts";
+import { attentionRows, regionLines } from "./summary.ts";
 import { brief, formatTable, paragraphs } from "./table.ts";
 import { isTerminal, paint } from "./terminal.ts";
 

@@ -1,10 +1,10 @@
 // A rollout and its waves, as people see them.
 import { formatDuration } from "../../lib/model/duration.ts";
+import { sortedBy } from "../../lib/model/order.ts";
 import type { Rollout, RolloutEvent, Wave } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ago, shortCommit, sum } from "./columns.ts";
 import { brief, formatTable, paragraphs, stateCell, type Cell } from "./table.ts";
 import { paint } from "./terminal.ts";
-import { sortedBy } from "./views.ts";
 
 const BAR_WIDTH = 20;
 const MAX_SENTENCE_LENGTH = 1000;

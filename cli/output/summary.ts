@@ -1,19 +1,16 @@
 // The parts of the fleet's summary, which `status` and a wait's progress share.
+import { sortedBy } from "../../lib/model/order.ts";
 import { PHASES } from "../../lib/model/report.ts";
 import type { Freeze, RegionCounts, Stack, Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { stacksIn } from "../../proto/views/status.ts";
 import { ago, sum } from "./columns.ts";
 import { driftLines } from "./drift.ts";
 import { namespaceRows } from "./namespaces.ts";
 import { rolloutLines } from "./rollouts.ts";
 import { brief, formatTable, heading, paragraphs, stateCell, type Cell } from "./table.ts";
 import { paint } from "./terminal.ts";
-import { sortedBy } from "./views.ts";
 
 const NEEDY_PHASES = ["Stalled", "Retrying", "Unknown", "Retired", "Deleting"];
-
-export function stacksIn({ phases }: RegionCounts): number {
-  return sum(Object.values(phases));
-}
 
 /** A phase that no stack is in gets a column only if `isWide`. */
 export function regionLines(stream: NodeJS.WriteStream, regions: RegionCounts[], isWide: boolean): string[] {

@@ -10,11 +10,11 @@ import { createProgressDisplay } from "../../cli/output/progress.ts";
 import { statusLines } from "../../cli/output/summary.ts";
 import { formatTable, stateCell } from "../../cli/output/table.ts";
 import { printable } from "../../cli/output/terminal.ts";
-import { stackView } from "../../cli/output/views.ts";
 import { printableLines } from "../../cli/stack.ts";
 import { valueAt } from "../../lib/model/json.ts";
 import { Progress, Stack, Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { Run } from "../../proto/gen/stackfleet/v1/link.ts";
+import { stackView } from "../../proto/views/objects.ts";
 
 const CONTROLS = "a\u001b[2Jb\u009b1A\u0007\u202ec\rd";
 

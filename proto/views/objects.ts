@@ -1,10 +1,12 @@
-// The JSON that scripts read. Every field is always there, and an absent value is null.
+// The JSON that scripts read, from the CLI and over HTTP. Every field is always there, and an absent value is null.
 import type { JsonObject } from "../../lib/model/json.ts";
-import type * as wire from "../../proto/gen/stackfleet/v1/fleet.ts";
-import type { Run } from "../../proto/gen/stackfleet/v1/link.ts";
-import { driftView } from "./drift.ts";
+import { sortedByKey } from "../../lib/model/order.ts";
+import type { Phase } from "../../lib/model/report.ts";
+import type { ClusterView, CustomerView, RolloutView, RunView, SetView, StackView } from "../../lib/model/views/objects.ts";
+import type * as wire from "../gen/stackfleet/v1/fleet.ts";
+import type { Drift, Run } from "../gen/stackfleet/v1/link.ts";
 
-export function stackView(stack: wire.Stack): JsonObject {
+export function stackView(stack: wire.Stack): StackView {
   return {
     id: stack.id,
     uid: stack.uid,
@@ -13,9 +15,11 @@ export function stackView(stack: wire.Stack): JsonObject {
     region: stack.region,
     cluster: stack.cluster ?? null,
     pulumiStack: stack.pulumiStack ?? null,
-    phase: stack.phase,
+    phase: stack.phase as Phase,
     reason: stack.reason ?? null,
     message: stack.message ?? null,
+    since: stack.since ?? null,
+    connected: stack.connected ?? null,
     desiredRevision: stack.desiredRevision ?? null,
     appliedRevision: stack.appliedRevision ?? null,
     queuedRevision: stack.queuedRevision ?? null,
@@ -33,7 +37,21 @@ export function stackView(stack: wire.Stack): JsonObject {
   };
 }
 
-export function runView(run: Run): JsonObject {
+function driftView(drift: Drift): StackView["drift"] {
+  return {
+    count: drift.count,
+    findings: drift.findings.map(({ object, field, change, manager, since }) => {
+      return { object, field: field ?? null, change, manager: manager ?? null, since };
+    }),
+    repair: drift.repair ?? null,
+    repairMessage: drift.repairMessage ?? null,
+    unwatched: drift.unwatched ?? null,
+    checkedAt: drift.checkedAt ?? null,
+    error: drift.error ?? null,
+  };
+}
+
+export function runView(run: Run): RunView {
   return {
     id: run.id,
     operation: run.operation,
@@ -47,10 +65,10 @@ export function runView(run: Run): JsonObject {
   };
 }
 
-export function setView(set: wire.Set): JsonObject {
+export function setView(set: wire.Set): SetView {
   return {
     name: set.name,
-    labels: sorted(set.labels),
+    labels: sortedByKey(set.labels),
     per: set.per,
     revision: set.revision ?? null,
     commit: set.commit ?? null,
@@ -61,16 +79,16 @@ export function setView(set: wire.Set): JsonObject {
   };
 }
 
-export function customerView({ name, labels, regions, homeRegion, configJson, clusters }: wire.Customer): JsonObject {
+export function customerView({ name, labels, regions, homeRegion, configJson, clusters }: wire.Customer): CustomerView {
   const config = JSON.parse(configJson) as JsonObject;
-  return { name, labels: sorted(labels), regions, homeRegion, config, clusters: sorted(clusters) };
+  return { name, labels: sortedByKey(labels), regions, homeRegion, config, clusters: sortedByKey(clusters) };
 }
 
-export function clusterView(cluster: wire.Cluster): JsonObject {
+export function clusterView(cluster: wire.Cluster): ClusterView {
   return {
     name: cluster.name,
     region: cluster.region,
-    labels: sorted(cluster.labels),
+    labels: sortedByKey(cluster.labels),
     cordoned: cluster.cordoned,
     connected: cluster.connected,
     lastSeenAt: cluster.lastSeenAt ?? null,
@@ -81,7 +99,7 @@ export function clusterView(cluster: wire.Cluster): JsonObject {
   };
 }
 
-export function rolloutView(rollout: wire.Rollout): JsonObject {
+export function rolloutView(rollout: wire.Rollout): RolloutView {
   return {
     set: rollout.set,
     id: rollout.id,
@@ -106,13 +124,4 @@ export function rolloutView(rollout: wire.Rollout): JsonObject {
     startedAt: rollout.startedAt,
     finishedAt: rollout.finishedAt ?? null,
   };
-}
-
-export function sorted<T>(map: Record<string, T>): Record<string, T> {
-  return Object.fromEntries(sortedBy(Object.entries(map), ([key]) => key));
-}
-
-/** By code unit, so that the order is the same in every locale. */
-export function sortedBy<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
-  return items.toSorted((a, b) => Number(keyOf(a) > keyOf(b)) - Number(keyOf(a) < keyOf(b)));
 }
