@@ -5,6 +5,7 @@ import { parseLabelSelector } from "../lib/model/selector.ts";
 import { suggestion } from "../lib/model/suggest.ts";
 import type { StackFilter } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { listReader, readName } from "./flags.ts";
+import { readCounter } from "./rollout-flags.ts";
 
 export interface FilterFlags {
   set?: string[];
@@ -13,10 +14,24 @@ export interface FilterFlags {
   cluster?: string[];
   phase?: string[];
   drifted?: boolean;
+  revision?: number[];
+  commit?: string[];
+  cause?: string[];
   selector?: string;
 }
 
-export const FILTERS = ["set", "customer", "region", "cluster", "phase", "drifted", "selector"] as const;
+export const FILTERS = [
+  "set",
+  "customer",
+  "region",
+  "cluster",
+  "phase",
+  "drifted",
+  "revision",
+  "commit",
+  "cause",
+  "selector",
+] as const;
 
 export function addFilters(command: Command, { byPhase }: { byPhase: boolean }): Command {
   const options = filterOptions("set", "customer", "region", "cluster");
@@ -26,6 +41,13 @@ export function addFilters(command: Command, { byPhase }: { byPhase: boolean }):
       0,
       new Option("--phase <phase>", PHASES.join(", ")).argParser(listReader(readPhase)),
       new Option("--drifted", "only stacks that were changed outside Pulumi"),
+      new Option("--revision <number>", "only stacks that have applied this revision").argParser(
+        listReader(readCounter),
+      ),
+      new Option("--commit <hash>", "only stacks that have applied this commit, or one that begins so").argParser(
+        listReader(readCommit),
+      ),
+      new Option("--cause <id>", "only stacks with this cause, as status names it").argParser(listReader(readCause)),
     );
   for (const option of options) command.addOption(option.helpGroup("Filters:"));
   return command;
@@ -54,6 +76,9 @@ export function stackFilterOf(flags: FilterFlags, ids: string[] = []): StackFilt
     regions: region,
     clusters: cluster,
     phases: phase,
+    revisions: flags.revision ?? [],
+    commits: flags.commit ?? [],
+    causes: flags.cause ?? [],
     selector,
     ...(drifted && { drifted }),
   };
@@ -68,6 +93,16 @@ function readPhase(text: string): string {
   const phase = PHASES.find((known) => known.toLowerCase() === text.toLowerCase());
   if (phase === undefined) throw new InvalidArgumentError(suggestion(text, PHASES));
   return phase;
+}
+
+function readCommit(text: string): string {
+  if (text.length < 4) throw new InvalidArgumentError("Give at least the first 4 characters of the commit.");
+  return text;
+}
+
+function readCause(text: string): string {
+  if (/^[a-z]+(-[0-9a-f]{8})?$/.test(text)) return text;
+  throw new InvalidArgumentError('A cause looks like "stalled-1a2b3c4d". "stackfleet status" names them.');
 }
 
 /** Several selectors must all hold. */

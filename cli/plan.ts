@@ -12,7 +12,7 @@ import { printWarning, writeLines } from "./output/terminal.ts";
 const INCOMPLETE = 1;
 const DIFFERENCES_FOUND = 6;
 
-interface PlanFlags extends GlobalFlags, InputFlags, Omit<FilterFlags, "cluster"> {
+interface PlanFlags extends GlobalFlags, InputFlags, Pick<FilterFlags, "set" | "customer" | "region" | "selector"> {
   preview?: boolean;
   exitCode?: boolean;
   output?: Format;
@@ -26,7 +26,7 @@ export function registerPlan(program: Command): void {
     .option("--preview", "also run Pulumi's preview on the agents")
     .option("--exit-code", `exit with ${DIFFERENCES_FOUND} if apply would change anything`)
     .addOption(outputOption("json", "yaml", "wide"));
-  // Here --cluster is apply's.
+  // Here --cluster and --commit are apply's.
   for (const option of filterOptions("set", "customer", "region"))
     command.addOption(
       option.implies({ preview: true }).helpGroup("Which stacks to preview (default: all that change):"),
@@ -44,14 +44,14 @@ export function registerPlan(program: Command): void {
 }
 
 async function showPlan(flags: PlanFlags): Promise<void> {
-  const { context, preview, exitCode, output } = flags;
+  const { context, preview, exitCode, output, set, customer, region, selector } = flags;
   const [{ readValidManifests }, { readPlan }, { formatPlan, planData }] = await Promise.all([
     import("./client/submit.ts"),
     import("./client/read-plan.ts"),
     import("./output/plan.ts"),
   ]);
   const manifests = await readValidManifests(flags);
-  const filters: FilterFlags = { ...flags, cluster: undefined };
+  const filters: FilterFlags = { set, customer, region, selector };
   const filter = preview ? stackFilterOf(filters) : undefined;
   const plan = await withHub(context, (hub) => readPlan(hub, manifests, flags, filter));
   const gaps = gapsIn(plan);

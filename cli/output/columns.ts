@@ -32,6 +32,8 @@ export const STACK_COLUMNS: Column<wire.Stack>[] = [
   ["HEALTH", ({ health }) => health && stateCell(health), "rare"],
   ["DRIFT", ({ drift }) => driftCell(drift), "rare"],
   ["LAST RUN", ({ lastRun }) => ago(lastRun?.finishedAt ?? lastRun?.startedAt)],
+  ["CONNECTION", connectionOf],
+  ["SINCE", ({ since }) => ago(since)],
   ["REASON", ({ reason }) => reason],
   ["ACCESS", ({ readOnly }) => (readOnly ? "read-only" : undefined), "rare"],
   ["REGION", ({ region }) => region, "wide"],
@@ -102,6 +104,15 @@ function revisionOf({ appliedRevision, desiredRevision, queuedRevision }: wire.S
   return next === undefined || next === appliedRevision ? appliedRevision : `${appliedRevision ?? "none"}->${next}`;
 }
 
+/** What is known of a silent cluster's stack is as old as its last report. */
+function connectionOf({ connected, reportedAt }: wire.Stack): Cell {
+  if (connected !== false) return connected && "Connected";
+  return {
+    text: `Silent, ${reportedAt === undefined ? "no report" : `reported ${age(reportedAt)} ago`}`,
+    colour: "red",
+  };
+}
+
 function clusterStatus({ connected, cordoned }: wire.Cluster): Cell {
   const text = (connected ? "Connected" : "Disconnected") + (cordoned ? ",Cordoned" : "");
   return { text, colour: connected ? "green" : "red" };
@@ -119,9 +130,12 @@ export function sum(counts: number[]): number {
   return counts.reduce((total, count) => total + count, 0);
 }
 
-export function ago(time: string | undefined): string | undefined {
-  if (time === undefined) return undefined;
-  const ms = Date.now() - Date.parse(time);
+export function age(time: string): string {
+  const ms = Math.max(0, Date.now() - Date.parse(time));
   const days = Math.floor(ms / 86_400_000);
-  return `${days >= 2 ? `${days}d` : formatDuration(ms)} ago`;
+  return days >= 2 ? `${days}d` : formatDuration(ms);
+}
+
+export function ago(time: string | undefined): string | undefined {
+  return time === undefined ? undefined : `${age(time)} ago`;
 }

@@ -3,14 +3,13 @@ import { sortedBy } from "../../lib/model/order.ts";
 import { PHASES } from "../../lib/model/report.ts";
 import type { Freeze, RegionCounts, Stack, Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { stacksIn } from "../../proto/views/status.ts";
-import { ago, sum } from "./columns.ts";
+import { causeLines, versionLines } from "./causes.ts";
+import { ago } from "./columns.ts";
 import { driftLines } from "./drift.ts";
 import { namespaceRows } from "./namespaces.ts";
 import { rolloutLines } from "./rollouts.ts";
 import { brief, formatTable, heading, paragraphs, stateCell, type Cell } from "./table.ts";
 import { paint } from "./terminal.ts";
-
-const NEEDY_PHASES = ["Stalled", "Retrying", "Unknown", "Retired", "Deleting"];
 
 /** A phase that no stack is in gets a column only if `isWide`. */
 export function regionLines(stream: NodeJS.WriteStream, regions: RegionCounts[], isWide: boolean): string[] {
@@ -41,6 +40,7 @@ export function statusLines(stream: NodeJS.WriteStream, status: Status, isWide: 
   return paragraphs(
     status.freeze ? [paint(stream, "yellow", describeFreeze(status.freeze))] : [],
     status.regions.length > 0 ? regionLines(stream, status.regions, isWide) : ["No stacks."],
+    titled("Versions", versionLines(stream, status, isWide)),
     titled("Rollouts", rolloutLines(stream, status.rollouts)),
     titled("Drift", drift),
     attention.length + drift.length > 0 ? titled("Needs attention", attention) : ["Nothing needs attention."],
@@ -53,8 +53,6 @@ function describeFreeze({ by, at, reason }: Freeze): string {
 }
 
 function attentionLines(stream: NodeJS.WriteStream, status: Status, maxLength: number | undefined): string[] {
-  const needy = sum(status.regions.flatMap(({ phases }) => NEEDY_PHASES.map((phase) => phases[phase] ?? 0)));
-  const unlisted = needy - status.attention.filter(({ phase }) => NEEDY_PHASES.includes(phase)).length;
   const others = [
     ...sortedBy(status.silentClusters, ({ name }) => name).map(({ name, lastSeenAt }): Cell[] => [
       `cluster/${name}`,
@@ -68,9 +66,5 @@ function attentionLines(stream: NodeJS.WriteStream, status: Status, maxLength: n
     ]),
     ...namespaceRows(status.namespaces, maxLength),
   ];
-  return [
-    ...formatTable(stream, others),
-    ...formatTable(stream, attentionRows(status.attention, maxLength)),
-    ...(unlisted > 0 ? [`and ${unlisted} more: see "stackfleet get stacks --phase ${NEEDY_PHASES.join(",")}"`] : []),
-  ];
+  return [...formatTable(stream, others), ...causeLines(stream, status, maxLength)];
 }

@@ -6,22 +6,14 @@ import { isAtGate, verdictOf } from "../rollout/verdict.ts";
 import { progress, sets } from "../store/collections.ts";
 import { currentGeneration, isPlanned, settledRename } from "../store/fleet-changes.ts";
 import { readSituationOf, type SetSituation } from "../store/situation.ts";
-import { tallyOf, type Tally } from "../store/stacks.ts";
+import { tallyOf, total, type Tally } from "../store/tallies.ts";
 import type { Store } from "../store/store.ts";
 import { namespaceRemovals } from "./removal-namespaces.ts";
 import { underPresentNames } from "./renamed-scope.ts";
 import { describeFailure } from "../explain/blockers.ts";
 import { outlookOf } from "./set-outlook.ts";
 import { StackQuery } from "./stack-query.ts";
-import {
-  attentionViews,
-  findConcerns,
-  findUnknown,
-  isUpToDate,
-  MAX_ATTENTION,
-  regionCounts,
-  total,
-} from "./stack-views.ts";
+import { attentionViews, findConcerns, findUnknown, isUpToDate, MAX_ATTENTION, regionCounts } from "./stack-views.ts";
 
 /** What a part of a scope adds to the answer. */
 interface Finding {

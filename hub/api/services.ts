@@ -12,7 +12,7 @@ import { stacks } from "../store/stacks.ts";
 import { serveAgent } from "../sync/session.ts";
 import { apply } from "./apply.ts";
 import { deleteObjects } from "./delete.ts";
-import { listClusters, listCustomers, listRollouts, listSets, listStacks, statusOf } from "./listings.ts";
+import { listClusters, listCustomers, listRollouts, listSets, listStacks } from "./listings.ts";
 import { pin, unpin } from "./pins.ts";
 import { plan } from "./plan.ts";
 import { progressOf } from "./progress.ts";
@@ -30,6 +30,7 @@ import {
 import { getRollout, getRolloutHistory } from "./rollout-views.ts";
 import { deleteSecret, setSecret } from "./secrets.ts";
 import { cancelRun, exportState, getHistory, getOutputs, readLogs, unlock } from "./stack-details.ts";
+import { statusOf } from "./status.ts";
 
 export function fleetService(hub: Hub): FleetServiceImplementation {
   const { store } = hub;

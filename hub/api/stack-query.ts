@@ -1,47 +1,63 @@
 import { FleetError } from "../../lib/model/errors.ts";
+import { sortedBy } from "../../lib/model/order.ts";
 import { PHASES, type Phase } from "../../lib/model/report.ts";
 import { matchesLabels, parseLabelSelector } from "../../lib/model/selector.ts";
 import { suggestion } from "../../lib/model/suggest.ts";
 import type { StackFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { SILENT_CAUSE, sinceMsOf } from "../plan/cause.ts";
 import { ownerOfId } from "../plan/ids.ts";
 import type { Stack } from "../plan/stack.ts";
-import { clusters, connections, customers, progress, sets } from "../store/collections.ts";
+import { clusters, connections, customers, sets } from "../store/collections.ts";
 import { settledFleet } from "../store/fleet-changes.ts";
-import { readTallies, stacks, tallyOf, type Tally } from "../store/stacks.ts";
-import { pagesOf, type Range, type Store } from "../store/store.ts";
+import { stacks } from "../store/stacks.ts";
+import type { Store } from "../store/store.ts";
+import { readTallies, tallyOf, valueIn, type Tally } from "../store/tallies.ts";
 import type { Stored } from "../store/transaction.ts";
 import { isConnected } from "../sync/connections.ts";
 import { renameHints } from "./references.ts";
+import { placeOfId, placesOf, type Counted, type Place } from "./stack-ranges.ts";
 
-const RANGES_AT_ONCE = 200;
+const STACKS_AT_ONCE = 500;
+
+interface Link {
+  isConnected: boolean;
+  lastSeenAt: string;
+}
 
 /** Answers questions about stacks from the indexes and counters, for one request. */
 export class StackQuery {
   readonly #store: Store;
-  readonly #connected: ReadonlySet<string>;
+  readonly #links: ReadonlyMap<string, Link>;
 
   static async open(store: Store): Promise<StackQuery> {
     // A rename that is under way is finished first, so that no stack shows under a former id.
     const [records, now] = await Promise.all([store.values(connections), store.now(), settledFleet(store)]);
-    return new StackQuery(
-      store,
-      new Set([...records].filter(([, record]) => isConnected(record, now)).map(([name]) => name)),
+    const links = [...records].map(
+      ([name, record]) => [name, { isConnected: isConnected(record, now), lastSeenAt: record.lastSeenAt }] as const,
     );
+    return new StackQuery(store, new Map(links));
   }
 
-  private constructor(store: Store, connected: ReadonlySet<string>) {
+  private constructor(store: Store, links: ReadonlyMap<string, Link>) {
     this.#store = store;
-    this.#connected = connected;
+    this.#links = links;
   }
 
   isSilent(cluster: string | undefined): boolean {
-    return cluster !== undefined && !this.#connected.has(cluster);
+    return cluster !== undefined && !this.#links.get(cluster)?.isConnected;
   }
 
   /** With `Unknown` for the phases that rest on reports. A delete or a retirement stays visible (invariant 2). */
   seen(tally: Tally): Tally {
     const isKnown = !this.isSilent(tally.cluster) || tally.phase === "Deleting" || tally.phase === "Retired";
-    return isKnown ? tally : { ...tally, phase: "Unknown" };
+    return isKnown ? tally : { ...tally, phase: "Unknown", cause: SILENT_CAUSE };
+  }
+
+  /** When it came into the phase in which it is seen or, if it is failing, when that began. */
+  sinceOf(stack: Stack): string | undefined {
+    if (this.seen(tallyOf(stack)).phase === "Unknown") return this.#links.get(stack.cluster ?? "")?.lastSeenAt;
+    const sinceMs = sinceMsOf(stack);
+    return sinceMs === undefined ? undefined : new Date(sinceMs).toISOString();
   }
 
   /** Whether the counters can answer for this filter, at a cost that does not grow with the number of stacks. */
@@ -49,16 +65,19 @@ export class StackQuery {
     return ids.length === 0 && customers.length === 0 && selector === undefined;
   }
 
+  async allTallies(): Promise<Tally[]> {
+    return (await readTallies(this.#store)).map((tally) => this.seen(tally));
+  }
+
   async tallies(filter: StackFilter): Promise<Tally[]> {
-    if (StackQuery.isCounted(filter))
-      return (await readTallies(this.#store)).map((tally) => this.seen(tally)).filter(tallyMatcher(filter));
+    if (StackQuery.isCounted(filter)) return (await this.allTallies()).filter(tallyMatcher(filter));
     const tallies: Tally[] = [];
     for await (const page of this.pages(filter)) tallies.push(...page.map(({ value }) => this.seen(tallyOf(value))));
     return tallies;
   }
 
-  /** The stacks that match, each once, a page at a time. `within` names an index range that holds all that are wanted. */
-  async *pages(filter: StackFilter, within?: [index: string, ranges: Range[]]): AsyncGenerator<Stored<Stack>[]> {
+  /** The stacks that match, each once, a page at a time. `within` must hold all that are wanted. */
+  async *pages(filter: StackFilter, within?: Place[]): AsyncGenerator<Stored<Stack>[]> {
     const [matchesTally, matchesId, matchesCustomer] = [
       tallyMatcher(filter),
       oneOf(filter.ids),
@@ -66,7 +85,7 @@ export class StackQuery {
     ];
     const matchLabels = await this.#labelMatcher(filter.selector);
     const given = new Set<string>();
-    for await (const page of this.#candidates(...(within ?? (await this.#narrowest(filter))))) {
+    for await (const page of within ? this.#read(within) : this.#candidates(filter)) {
       const matching = page.filter(
         ({ key, value }) =>
           value.lifecycle !== "orphaned" &&
@@ -91,7 +110,8 @@ export class StackQuery {
 
   /** The stack with this id. While an earlier one is being deleted, that one, since it is the one that runs. */
   async one(id: string): Promise<Stack> {
-    const found = (await this.#store.find(stacks, "subject", subjectRange(id))).map(({ value }) => value);
+    const { index, range } = placeOfId(id);
+    const found = (await this.#store.find(stacks, index, range)).map(({ value }) => value);
     const named = found.filter((stack) => stack.id === id);
     const stack =
       named.find(({ lifecycle }) => lifecycle === "deleting") ??
@@ -110,35 +130,66 @@ export class StackQuery {
     throw new FleetError("not-found", `There is no stack ${id}.${renamed} ${hint}`);
   }
 
-  async #narrowest(filter: StackFilter): Promise<[index: string, ranges: Range[]]> {
-    const inSets = (head: string): Range[] =>
-      filter.sets.length > 0 ? filter.sets.map((set) => ({ is: `${head}/${set}` })) : [{ prefix: `${head}/` }];
-    if (filter.ids.length > 0) return ["subject", filter.ids.map(subjectRange)];
-    if (filter.customers.length > 0) {
-      const names = filter.sets.length > 0 ? filter.sets : await this.#store.keys(progress);
-      return ["subject", names.flatMap((set) => filter.customers.map((customer) => ({ is: `${set}/${customer}` })))];
-    }
-    if (filter.drifted) return ["drift", inSets("drifted")];
-    if (filter.clusters.length > 0) return ["cluster", filter.clusters.flatMap(inSets)];
-    if (filter.phases.length > 0 && !filter.phases.includes("Unknown")) return ["phase", filter.phases.flatMap(inSets)];
-    if (filter.phases.length > 0 || filter.regions.length > 0) {
-      const tallies = await this.tallies({ ...filter, selector: undefined });
-      return [
-        "cluster",
-        [...new Set(tallies.map(({ cluster = "", set }) => `${cluster}/${set}`))].map((is) => ({ is })),
-      ];
-    }
-    return ["subject", filter.sets.length > 0 ? filter.sets.map((set) => ({ prefix: `${set}/` })) : [{ prefix: "" }]];
+  /** The first few of the stacks that match and have this cause, by how long they have had it. */
+  async longestWith(cause: string, filter: StackFilter, limit: number): Promise<Stack[]> {
+    const narrowed = { ...filter, causes: [cause] };
+    const places = StackQuery.isCounted(filter) ? await this.#longestPlaces(narrowed, limit) : undefined;
+    let found = (await Array.fromAsync(this.pages(narrowed, places))).flat();
+    // The first in each range may all fail another filter.
+    if (found.length === 0) for await (found of this.pages(narrowed)) if (found.length > 0) break;
+    const values = found.map(({ value }) => value);
+    return sortedBy(values, (stack) => `${this.sinceOf(stack) ?? ""} ${stack.id}`).slice(0, limit);
   }
 
-  async *#candidates(index: string, ranges: Range[]): AsyncGenerator<Stored<Stack>[]> {
-    if (index === "subject" && ranges.every((range) => "is" in range)) {
-      // Each holds a handful of stacks, so many are read in one round trip.
-      for (const page of pagesOf(ranges, RANGES_AT_ONCE))
-        yield (await Promise.all(page.map((range) => this.#store.find(stacks, index, range)))).flat();
-    } else {
-      for (const range of ranges) yield* this.#store.pages(stacks, index, range);
+  /** The `limit` ranges whose first stacks have had their cause longest. It reads one index entry for each tally. */
+  async #longestPlaces(filter: StackFilter, limit: number): Promise<Place[]> {
+    const wanted = (await this.#counted(filter)).filter(({ isWanted }) => isWanted);
+    const dated = await Promise.all(
+      wanted.map(async ({ stored, isUnknown }) => {
+        const index = isUnknown ? "phase" : "cause";
+        const prefix = valueIn(index, stored) ?? "";
+        const place = { index, range: { prefix }, size: limit, limit };
+        if (isUnknown) return { place, since: this.#links.get(stored.cluster ?? "")?.lastSeenAt };
+        const first = await this.#store.scan(stacks, index, place.range, 1).next();
+        return { place, since: first.done ? undefined : first.value[0]?.value.slice(prefix.length) };
+      }),
+    );
+    return sortedBy(dated, ({ since }) => since ?? "never")
+      .slice(0, limit)
+      .map(({ place }) => place);
+  }
+
+  async #counted(filter: StackFilter): Promise<Counted[]> {
+    const matches = tallyMatcher(filter);
+    return (await readTallies(this.#store)).map((stored) => {
+      const seen = this.seen(stored);
+      return { stored, isWanted: matches(seen), isUnknown: seen.phase === "Unknown" };
+    });
+  }
+
+  /** Stacks with no cluster come first, and then the rest are counted anew, so that none is missed as it is placed. */
+  async *#candidates(filter: StackFilter): AsyncGenerator<Stored<Stack>[]> {
+    const choose = (): Promise<Place[]> => placesOf(this.#store, filter, () => this.#counted(filter));
+    const places = await choose();
+    const unplaced = places.filter(({ isUnplaced }) => isUnplaced);
+    yield* this.#read(unplaced);
+    yield* this.#read(unplaced.length === 0 ? places : (await choose()).filter(({ isUnplaced }) => !isUnplaced));
+  }
+
+  /** Small ranges are read together, in one round trip. */
+  async *#read(places: Place[]): AsyncGenerator<Stored<Stack>[]> {
+    const read = async (batch: Place[]): Promise<Stored<Stack>[]> =>
+      (await Promise.all(batch.map(({ index, range, limit }) => this.#store.find(stacks, index, range, limit)))).flat();
+    let [batch, size]: [Place[], number] = [[], 0];
+    for (const place of places) {
+      if (batch.length > 0 && size + place.size > STACKS_AT_ONCE) {
+        yield await read(batch);
+        [batch, size] = [[], 0];
+      }
+      if (place.size > STACKS_AT_ONCE) yield* this.#store.pages(stacks, place.index, place.range);
+      else [batch, size] = [[...batch, place], size + place.size];
     }
+    if (batch.length > 0) yield await read(batch);
   }
 
   async #labelMatcher(text: string | undefined): Promise<(page: Stored<Stack>[]) => Promise<Stored<Stack>[]>> {
@@ -161,11 +212,6 @@ export class StackQuery {
   }
 }
 
-function subjectRange(id: string): Range {
-  const { set, subject } = ownerOfId(id);
-  return { is: `${set}/${subject}` };
-}
-
 function tallyMatcher(filter: StackFilter): (tally: Tally) => boolean {
   const unknown = filter.phases.find((phase) => !PHASES.includes(phase as Phase));
   if (unknown !== undefined)
@@ -176,11 +222,24 @@ function tallyMatcher(filter: StackFilter): (tally: Tally) => boolean {
     oneOf(filter.clusters),
     oneOf(filter.phases),
   ];
-  return ({ set, region, cluster, phase, isDrifted = false }) =>
-    inSets(set) && inRegions(region) && inClusters(cluster) && inPhases(phase) && (isDrifted || !filter.drifted);
+  const [onRevisions, ofCauses] = [oneOf(filter.revisions), oneOf(filter.causes)];
+  return ({ set, region, cluster, phase, isDrifted = false, revision, commit, cause }) =>
+    inSets(set) &&
+    inRegions(region) &&
+    inClusters(cluster) &&
+    inPhases(phase) &&
+    onRevisions(revision) &&
+    ofCauses(cause) &&
+    (isDrifted || !filter.drifted) &&
+    (filter.commits.length === 0 || filter.commits.some((start) => isCommit(commit ?? "", start)));
 }
 
-function oneOf(wanted: string[]): (value: string | undefined) => boolean {
-  const values = new Set<string | undefined>(wanted);
+/** Flux puts a branch and an algorithm before the hash. */
+function isCommit(commit: string, start: string): boolean {
+  return commit.startsWith(start) || commit.slice(commit.lastIndexOf(":") + 1).startsWith(start.toLowerCase());
+}
+
+function oneOf<T>(wanted: T[]): (value: T | undefined) => boolean {
+  const values = new Set<T | undefined>(wanted);
   return (value) => values.size === 0 || values.has(value);
 }

@@ -1,8 +1,7 @@
 import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { concernOf, conditionOf, CONCERNS, healthOf, queuedSlot, type Concern } from "../plan/condition.ts";
 import type { Stack } from "../plan/stack.ts";
-import { tallyOf, type Tally } from "../store/stacks.ts";
-import type { Range } from "../store/store.ts";
+import { tallyOf, total, type Tally } from "../store/tallies.ts";
 import type { StackQuery } from "./stack-query.ts";
 
 export const MAX_ATTENTION = 50;
@@ -28,15 +27,13 @@ export function stackView(query: StackQuery, stack: Stack): api.Stack {
     health: isUnheard ? undefined : healthOf(stack)?.state,
     drift: report?.drift,
     readOnly: stack.isObserved === true,
+    since: query.sinceOf(stack),
+    connected: cluster === undefined ? undefined : !query.isSilent(cluster),
   };
 }
 
 export function isUpToDate({ phase, isQueued }: Tally): boolean {
   return phase === "Ready" && !isQueued;
-}
-
-export function total(tallies: Tally[]): number {
-  return tallies.reduce((sum, { count }) => sum + count, 0);
 }
 
 export function regionCounts(tallies: Tally[]): api.RegionCounts[] {
@@ -66,18 +63,22 @@ export async function driftViews(query: StackQuery, filter: api.StackFilter): Pr
   return found.map((stack) => ({ ...stackView(query, stack), outputsJson: undefined }));
 }
 
-/** For an index whose values are a head, a slash and the set. */
+/** For an index whose values are a head, the set and more, with a slash after each. */
 async function findFirst(
   query: StackQuery,
   filter: api.StackFilter,
   [index, heads]: [string, readonly string[]],
   keep: (stack: Stack) => boolean = () => true,
 ): Promise<Stack[]> {
-  const ranges = heads.flatMap<Range>((head) =>
-    filter.sets.length > 0 ? filter.sets.map((set) => ({ is: `${head}/${set}` })) : { prefix: `${head}/` },
+  const places = heads.flatMap((head) =>
+    (filter.sets.length > 0 ? filter.sets.map((set) => `${head}/${set}/`) : [`${head}/`]).map((prefix) => ({
+      index,
+      range: { prefix },
+      size: Infinity,
+    })),
   );
   const found: Stack[] = [];
-  for await (const page of query.pages(filter, [index, ranges])) {
+  for await (const page of query.pages(filter, places)) {
     found.push(...page.map(({ value }) => value).filter(keep));
     if (found.length >= MAX_ATTENTION) break;
   }

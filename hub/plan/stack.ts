@@ -134,6 +134,9 @@ export interface Stack {
   appliedRevision?: number;
   report?: Omit<Report, "uid" | "passphrase">;
   reportedAt?: string;
+  /** The store keeps these two up, by its hub's clock. They are shown, and decide nothing. */
+  phaseSinceMs?: number;
+  failingSinceMs?: number;
   /** When the hub heard of its last successful run. */
   succeededAt?: string;
   /** Its outputs have changed, and its dependents have not been planned again yet. */

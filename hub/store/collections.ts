@@ -5,10 +5,11 @@ import type { Cluster, CustomerRecord, Deletion, Placement, Revision, SetRecord 
 import type { Renames } from "../plan/renames.ts";
 import type { Freeze } from "../rollout/standing.ts";
 import type { PastRollout, ReleaseState } from "../rollout/state.ts";
+import { labelIndexOf } from "./labels.ts";
 import type { Collection, Command } from "./transaction.ts";
 
 /** Goes up with any change that an older hub would misread. */
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 /** The key of the only document of `stamps`, of `fleet`, of `freezes` and of `lastRename`. */
 export const ONLY = "only";
@@ -56,7 +57,7 @@ export function sortable(number: number): string {
 
 export const customers: Collection<CustomerRecord> = {
   name: "customer",
-  indexes: ({ aliases }) => ({ alias: aliases }),
+  indexes: ({ aliases, labels }) => ({ alias: aliases, ...labelIndexOf(labels) }),
 };
 
 /** By customer. */

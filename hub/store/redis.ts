@@ -73,9 +73,10 @@ export async function claimStore(store: Store, caFingerprint: string): Promise<v
     const stamp = (await store.get(stamps, ONLY))?.value;
     if (!stamp) transaction.write(stamps, ONLY, undefined, { format: FORMAT, caFingerprint });
     else if (stamp.format !== FORMAT) {
+      const fix = stamp.format > FORMAT ? "Upgrade it." : "Use the hub that wrote it, or another --redis-prefix.";
       throw new FleetError(
         "invalid",
-        `The data in Redis has format ${stamp.format}, and this hub reads ${FORMAT}. Upgrade it.`,
+        `The data in Redis has format ${stamp.format}, and this hub reads ${FORMAT}. ${fix}`,
       );
     } else if (stamp.caFingerprint !== caFingerprint) {
       throw new FleetError(

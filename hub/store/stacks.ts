@@ -2,23 +2,21 @@
 import { stateKey, type Binding } from "../../lib/model/intent.ts";
 import { entryWeight, type InventoryEntry } from "../../lib/model/inventory.ts";
 import { digestOf } from "../../lib/model/json.ts";
-import type { Phase } from "../../lib/model/report.ts";
 import { fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import { blobOf } from "../../lib/model/source.ts";
-import { concernOf, conditionOf, isBlocked, isUnsettled } from "../plan/condition.ts";
+import { withTimesNoted } from "../plan/cause.ts";
+import { concernOf, isBlocked } from "../plan/condition.ts";
 import { assignmentOf, revisionsUsedBy, subjectOf, type Stack } from "../plan/stack.ts";
 import { clusterChannel, type ClusterEvent } from "./bus.ts";
 import { orphanOwners, revisionKey } from "./collections.ts";
 import { namespaceKeysOf } from "./namespaces.ts";
 import { noteOrphanNames } from "./orphan-names.ts";
 import { failureMarks, hasNewFailure, slotCountersOf, slotIndexesOf } from "./slots.ts";
-import type { Store } from "./store.ts";
+import { TALLIES, tallyField, tallyIndexesOf, tallyOf } from "./tallies.ts";
 import type { Collection, Stored, Transaction } from "./transaction.ts";
 
 /** Counter tables. */
 export const COUNTS = {
-  /** By `Tally`'s fields. */
-  phases: "phases",
   /** Stacks by cluster. */
   load: "load",
   /** The link's checksum, by cluster. */
@@ -46,10 +44,9 @@ export const stacks: Collection<Stack> = {
     return {
       ...forTheAgent,
       subject: `${set}/${subjectOf(stack)}`,
-      phase: `${conditionOf(stack).phase}/${set}`,
-      concern: concern && `${concern}/${set}`,
+      ...tallyIndexesOf(stack),
+      concern: concern && `${concern}/${set}/`,
       blocked: isBlocked(stack) ? set : undefined,
-      drift: isDrifted(stack) ? `drifted/${set}` : report?.drift?.error && `unchecked/${set}`,
       news: stack.hasNews && set,
       needs: stack.needs,
       secrets: [...new Set([...(stack.secrets ?? []), ...sent])].map((name) => `${name}/${set}`),
@@ -69,19 +66,10 @@ export const stacks: Collection<Stack> = {
     const entry = inventoryEntryOf(stack);
     const checksum = entry ? [[COUNTS.checksums, cluster ?? "", entryWeight(entry)] as const] : [];
     if (stack.lifecycle === "orphaned") return checksum;
-    const { region, phase, isQueued } = tallyOf(stack);
-    const alike = [
-      set,
-      region,
-      cluster ?? "",
-      phase,
-      isQueued ? "queued" : "",
-      ...(isDrifted(stack) ? ["drifted"] : []),
-    ];
     const used = revisionsUsedBy(stack);
     return [
       ...checksum,
-      [COUNTS.phases, alike.join("/"), 1],
+      [TALLIES, tallyField(tallyOf(stack)), 1],
       ...(cluster === undefined ? [] : [[COUNTS.load, cluster, 1] as const]),
       ...used.map((number) => [COUNTS.revisions, revisionKey(setBornAs, setBorn, number), 1] as const),
       ...slotCountersOf(stack),
@@ -100,57 +88,13 @@ export function inventoryEntryOf(stack: Stack): InventoryEntry | undefined {
     : { uid: stack.uid, assignmentTag, reportTag: stack.report?.tag ?? "" };
 }
 
-/** A number of stacks that are alike. */
-export interface Tally {
-  set: string;
-  region: string;
-  cluster?: string;
-  phase: Phase;
-  /** The hub has more to do for them, such as a change to release. */
-  isQueued: boolean;
-  isDrifted?: true;
-  count: number;
-}
-
-export function tallyOf(stack: Stack): Tally {
-  const { set, region, cluster } = stack;
-  return {
-    set,
-    region,
-    cluster,
-    phase: conditionOf(stack).phase,
-    isQueued: isUnsettled(stack),
-    ...(isDrifted(stack) && { isDrifted: true }),
-    count: 1,
-  };
-}
-
-function isDrifted({ report }: Stack): boolean {
-  return (report?.drift?.count ?? 0) > 0;
-}
-
-export async function readTallies(store: Store): Promise<Tally[]> {
-  return [...(await store.counters(COUNTS.phases))].map(([field, count]) => {
-    const [set = "", region = "", cluster, phase, queued, drifted] = field.split("/");
-    return {
-      set,
-      region,
-      cluster: cluster || undefined,
-      phase: phase as Phase,
-      isQueued: queued === "queued",
-      ...(drifted === "drifted" && { isDrifted: true }),
-      count,
-    };
-  });
-}
-
 /** Writes a stack if it has changed, and tells whichever hub has its cluster's connection. */
 export function writeStack(
   transaction: Transaction,
   before: Stored<Stack> | undefined,
   changed: Stack | undefined,
 ): void {
-  const after = changed && withNamespaceNoted(changed);
+  const after = changed && withTimesNoted(before?.value, withNamespaceNoted(changed), Date.now());
   const uid = before?.key ?? after?.uid;
   if (uid === undefined || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
   transaction.write(stacks, uid, before, after);

@@ -2,7 +2,14 @@
 import type { JsonObject } from "../../lib/model/json.ts";
 import { sortedByKey } from "../../lib/model/order.ts";
 import type { Phase } from "../../lib/model/report.ts";
-import type { ClusterView, CustomerView, RolloutView, RunView, SetView, StackView } from "../../lib/model/views/objects.ts";
+import type {
+  ClusterView,
+  CustomerView,
+  RolloutView,
+  RunView,
+  SetView,
+  StackView,
+} from "../../lib/model/views/objects.ts";
 import type * as wire from "../gen/stackfleet/v1/fleet.ts";
 import type { Drift, Run } from "../gen/stackfleet/v1/link.ts";
 

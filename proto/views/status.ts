@@ -23,7 +23,11 @@ export function statusView(status: Status): StatusView {
       since: cause.since ?? null,
     })),
     moreCauses: status.moreCauses,
-    versions: status.versions.map((count) => ({ ...count, revision: count.revision ?? null, commit: count.commit ?? null })),
+    versions: status.versions.map((count) => ({
+      ...count,
+      revision: count.revision ?? null,
+      commit: count.commit ?? null,
+    })),
     attention: sortedBy(attention, ({ id }) => id).map(stackView),
     drifted: status.drifted,
     drift: sortedBy(status.drift, ({ id }) => id).map(stackView),

@@ -71,8 +71,8 @@ describe("a rename", { concurrency: 4 }, () => {
     const second = [shop("shop2", from("shop")), customer("acme-inc", ["eu"], from("acme"))];
     assert.deepEqual(await actions(fleet, ...second), ["renamed from shop", "renamed from acme"]);
     const [stack] = await fleet.stacks();
-    const { id, set, customer: name, lastRun, reportedAt } = stack!;
-    assert.deepEqual(stack, { ...first, id, set, customer: name, lastRun, reportedAt });
+    const { id, set, customer: name, lastRun, reportedAt, since } = stack!;
+    assert.deepEqual(stack, { ...first, id, set, customer: name, lastRun, reportedAt, since });
     assert.deepEqual(fleet.world.takeRuns(), ["shop/acme/eu", "shop2/acme-inc/eu"]);
     assert.deepEqual(fleet.world.deployed.get(id)?.for, "shop2/acme-inc");
     assert.equal((await fleet.api.getHistory({ id })).runs.length, 2);

@@ -160,8 +160,8 @@ describe("a hub refuses", () => {
     await claimStore(store, "ours");
     await assert.rejects(claimStore(store, "theirs"), /another key file/);
     await store.transact(async (transaction) =>
-      transaction.write(stamps, ONLY, await store.get(stamps, ONLY), { format: 2, caFingerprint: "ours" }),
+      transaction.write(stamps, ONLY, await store.get(stamps, ONLY), { format: 99, caFingerprint: "ours" }),
     );
-    await assert.rejects(claimStore(store, "ours"), /has format 2/);
+    await assert.rejects(claimStore(store, "ours"), /has format 99/);
   });
 });

@@ -74,7 +74,7 @@ it("a stack's JSON has null for every absent value", () => {
   const lastRun = { id: "r", operation: "up", result: "running", startedAt: "t" };
   const view = stackView(Stack.create({ id: "base/us1", phase: "Running", lastRun }));
   const absent =
-    "customer cluster pulumiStack reason message desiredRevision appliedRevision pinnedRevision health commit outputs permalink reportedAt";
+    "customer cluster pulumiStack reason message desiredRevision appliedRevision pinnedRevision health commit outputs permalink reportedAt since connected";
   for (const field of absent.split(" ")) assert.equal(view[field], null, field);
   assert.deepEqual(view.lastRun, {
     ...lastRun,
@@ -99,7 +99,11 @@ it("a Stack object shows as read-only, in a column that is there only then", () 
   assert.match(columnLines(stream, STACK_COLUMNS, [ours!], false).join("\n"), /REASON\na.b\/c [- ]+Stalled[- ]+$/);
   assert.match(columnLines(stream, STACK_COLUMNS, [ours!, object!], false).join("\n"), /ACCESS\n.* -\n.* read-only$/);
   assert.match(
-    statusLines(stream, Status.create({ attention: [object!] }), false).join(),
+    statusLines(
+      stream,
+      Status.create({ attention: [object!], causes: [{ phase: "Stalled", stacks: 1, examples: ["a.b/c"] }] }),
+      false,
+    ).join(),
     /a.b\/c \(read-only\) +Stalled/,
   );
   assert.equal(stackView(object!).readOnly, true);
@@ -132,7 +136,14 @@ it("status gives counts, then rollouts, then what needs attention", () => {
     rollouts: [
       { set: "shop", revision: 2, state: "Paused", waves: [{ name: "eu", state: "Failed", total: 3, failed: 3 }] },
     ],
-    attention: [{ id: "shop/a/eu", phase: "Stalled", reason: "UpdateFailed", message: "boom\n  at x" }],
+    causes: [
+      {
+        ...{ id: "stalled-1a2b3c4d", phase: "Stalled", reason: "UpdateFailed", message: "boom\n  at x", stacks: 3 },
+        ...{ sets: ["shop"], regions: ["eu"], examples: ["shop/a/eu"] },
+        since: new Date(Date.now() - 3.5 * 86_400_000).toISOString(),
+      },
+    ],
+    moreCauses: 2,
     setsWithSourceErrors: [{ name: "db", sourceError: "No branch main." }],
   });
   assert.deepEqual(statusLines(fakeStream(false).stream, status, false), [
@@ -146,8 +157,9 @@ it("status gives counts, then rollouts, then what needs attention", () => {
     "",
     "Needs attention",
     "  set/db  Source error  No branch main.",
-    "  shop/a/eu  Stalled  UpdateFailed  boom at x",
-    '  and 2 more: see "stackfleet get stacks --phase Stalled,Retrying,Unknown,Retired,Deleting"',
+    "  shop/a/eu and 2 more  Stalled  UpdateFailed  for 3d  boom at x",
+    "    shop in eu: stackfleet get stacks --cause stalled-1a2b3c4d",
+    "  and 2 more causes: narrow it with --set, --region or --phase",
   ]);
 });
 

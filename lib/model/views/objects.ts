@@ -17,7 +17,9 @@ export type RunView = z.infer<typeof runViewSchema>;
 
 const driftViewSchema = z.object({
   count,
-  findings: z.array(z.object({ object: text, field: text.nullable(), change: text, manager: text.nullable(), since: time })),
+  findings: z.array(
+    z.object({ object: text, field: text.nullable(), change: text, manager: text.nullable(), since: time }),
+  ),
   repair: text.nullable(),
   repairMessage: text.nullable(),
   unwatched: text.nullable(),

@@ -20,7 +20,9 @@ export const statusViewSchema = z.object({
   rollouts: z.array(rolloutViewSchema),
   causes: z.array(causeViewSchema),
   moreCauses: count,
-  versions: z.array(z.object({ set: text, region: text, revision: count.nullable(), commit: text.nullable(), stacks: count })),
+  versions: z.array(
+    z.object({ set: text, region: text, revision: count.nullable(), commit: text.nullable(), stacks: count }),
+  ),
   attention: z.array(stackViewSchema),
   drifted: count,
   drift: z.array(stackViewSchema),

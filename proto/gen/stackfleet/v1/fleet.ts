@@ -242,7 +242,15 @@ export interface StackFilter {
     | string
     | undefined;
   /** If true, only those that have drifted. */
-  drifted?: boolean | undefined;
+  drifted?:
+    | boolean
+    | undefined;
+  /** The applied revision. */
+  revisions: number[];
+  /** The applied commit, or its beginning. */
+  commits: string[];
+  /** Each the id of a Cause. */
+  causes: string[];
 }
 
 export interface NameFilter {
@@ -267,6 +275,41 @@ export interface Status {
   drifted: number;
   /** The first few of those, and of the ones whose drift check fails. */
   drift: Stack[];
+  /** The gravest first, and then the largest. */
+  causes: Cause[];
+  /** Those that were left out. */
+  moreCauses: number;
+  versions: VersionCount[];
+}
+
+/** Stacks that need attention for one and the same reason. */
+export interface Cause {
+  id: string;
+  phase: string;
+  reason?:
+    | string
+    | undefined;
+  /** That of the first example. */
+  message?: string | undefined;
+  stacks: number;
+  sets: string[];
+  regions: string[];
+  /** When it began for the stack that has had it longest. */
+  since?:
+    | string
+    | undefined;
+  /** The ids of the first few. */
+  examples: string[];
+}
+
+/** How many of a set's stacks in a region have applied a revision. */
+export interface VersionCount {
+  set: string;
+  region: string;
+  /** Absent for those that have applied none. */
+  revision?: number | undefined;
+  commit?: string | undefined;
+  stacks: number;
 }
 
 export interface RegionCounts {
@@ -326,7 +369,15 @@ export interface Stack {
     | string
     | undefined;
   /** As its agent last reported it. */
-  drift?: Drift | undefined;
+  drift?:
+    | Drift
+    | undefined;
+  /** When it came into its phase, or for a failure when the failing began. */
+  since?:
+    | string
+    | undefined;
+  /** Whether its cluster's agent is connected. Absent if it has no cluster. */
+  connected?: boolean | undefined;
 }
 
 export interface CustomerPage {
@@ -2464,6 +2515,9 @@ function createBaseStackFilter(): StackFilter {
     phases: [],
     selector: undefined,
     drifted: undefined,
+    revisions: [],
+    commits: [],
+    causes: [],
   };
 }
 
@@ -2492,6 +2546,19 @@ export const StackFilter: MessageFns<StackFilter> = {
     }
     if (message.drifted !== undefined) {
       writer.uint32(64).bool(message.drifted);
+    }
+    if (message.revisions.length !== 0) {
+      writer.uint32(74).fork();
+      for (const v of message.revisions) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    for (const v of message.commits) {
+      writer.uint32(82).string(v!);
+    }
+    for (const v of message.causes) {
+      writer.uint32(90).string(v!);
     }
     return writer;
   },
@@ -2573,6 +2640,40 @@ export const StackFilter: MessageFns<StackFilter> = {
             message.drifted = reader.bool();
             continue;
           }
+          case 9: {
+            if (tag === 72) {
+              message.revisions.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 74) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.revisions.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.commits.push(reader.string());
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.causes.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2598,6 +2699,9 @@ export const StackFilter: MessageFns<StackFilter> = {
     message.phases = object.phases?.map((e) => e) || [];
     message.selector = object.selector ?? undefined;
     message.drifted = object.drifted ?? undefined;
+    message.revisions = object.revisions?.map((e) => e) || [];
+    message.commits = object.commits?.map((e) => e) || [];
+    message.causes = object.causes?.map((e) => e) || [];
     return message;
   },
 };
@@ -2680,6 +2784,9 @@ function createBaseStatus(): Status {
     freeze: undefined,
     drifted: 0,
     drift: [],
+    causes: [],
+    moreCauses: 0,
+    versions: [],
   };
 }
 
@@ -2711,6 +2818,15 @@ export const Status: MessageFns<Status> = {
     }
     for (const v of message.drift) {
       Stack.encode(v!, writer.uint32(74).fork()).join();
+    }
+    for (const v of message.causes) {
+      Cause.encode(v!, writer.uint32(82).fork()).join();
+    }
+    if (message.moreCauses !== 0) {
+      writer.uint32(88).uint32(message.moreCauses);
+    }
+    for (const v of message.versions) {
+      VersionCount.encode(v!, writer.uint32(98).fork()).join();
     }
     return writer;
   },
@@ -2800,6 +2916,30 @@ export const Status: MessageFns<Status> = {
             message.drift.push(Stack.decode(reader, reader.uint32()));
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.causes.push(Cause.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.moreCauses = reader.uint32();
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.versions.push(VersionCount.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2828,6 +2968,273 @@ export const Status: MessageFns<Status> = {
       : undefined;
     message.drifted = object.drifted ?? 0;
     message.drift = object.drift?.map((e) => Stack.fromPartial(e)) || [];
+    message.causes = object.causes?.map((e) => Cause.fromPartial(e)) || [];
+    message.moreCauses = object.moreCauses ?? 0;
+    message.versions = object.versions?.map((e) => VersionCount.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseCause(): Cause {
+  return {
+    id: "",
+    phase: "",
+    reason: undefined,
+    message: undefined,
+    stacks: 0,
+    sets: [],
+    regions: [],
+    since: undefined,
+    examples: [],
+  };
+}
+
+export const Cause: MessageFns<Cause> = {
+  encode(message: Cause, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.phase !== "") {
+      writer.uint32(18).string(message.phase);
+    }
+    if (message.reason !== undefined) {
+      writer.uint32(26).string(message.reason);
+    }
+    if (message.message !== undefined) {
+      writer.uint32(34).string(message.message);
+    }
+    if (message.stacks !== 0) {
+      writer.uint32(40).uint32(message.stacks);
+    }
+    for (const v of message.sets) {
+      writer.uint32(50).string(v!);
+    }
+    for (const v of message.regions) {
+      writer.uint32(58).string(v!);
+    }
+    if (message.since !== undefined) {
+      writer.uint32(66).string(message.since);
+    }
+    for (const v of message.examples) {
+      writer.uint32(74).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Cause {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCause();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.phase = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.reason = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.stacks = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.sets.push(reader.string());
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.regions.push(reader.string());
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.since = reader.string();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.examples.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Cause>): Cause {
+    return Cause.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Cause>): Cause {
+    const message = createBaseCause();
+    message.id = object.id ?? "";
+    message.phase = object.phase ?? "";
+    message.reason = object.reason ?? undefined;
+    message.message = object.message ?? undefined;
+    message.stacks = object.stacks ?? 0;
+    message.sets = object.sets?.map((e) => e) || [];
+    message.regions = object.regions?.map((e) => e) || [];
+    message.since = object.since ?? undefined;
+    message.examples = object.examples?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseVersionCount(): VersionCount {
+  return { set: "", region: "", revision: undefined, commit: undefined, stacks: 0 };
+}
+
+export const VersionCount: MessageFns<VersionCount> = {
+  encode(message: VersionCount, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.set !== "") {
+      writer.uint32(10).string(message.set);
+    }
+    if (message.region !== "") {
+      writer.uint32(18).string(message.region);
+    }
+    if (message.revision !== undefined) {
+      writer.uint32(24).uint32(message.revision);
+    }
+    if (message.commit !== undefined) {
+      writer.uint32(34).string(message.commit);
+    }
+    if (message.stacks !== 0) {
+      writer.uint32(40).uint32(message.stacks);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): VersionCount {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseVersionCount();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.set = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.region = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.revision = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.commit = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.stacks = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<VersionCount>): VersionCount {
+    return VersionCount.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<VersionCount>): VersionCount {
+    const message = createBaseVersionCount();
+    message.set = object.set ?? "";
+    message.region = object.region ?? "";
+    message.revision = object.revision ?? undefined;
+    message.commit = object.commit ?? undefined;
+    message.stacks = object.stacks ?? 0;
     return message;
   },
 };
@@ -3068,6 +3475,8 @@ function createBaseStack(): Stack {
     pinnedRevision: undefined,
     health: undefined,
     drift: undefined,
+    since: undefined,
+    connected: undefined,
   };
 }
 
@@ -3138,6 +3547,12 @@ export const Stack: MessageFns<Stack> = {
     }
     if (message.drift !== undefined) {
       Drift.encode(message.drift, writer.uint32(178).fork()).join();
+    }
+    if (message.since !== undefined) {
+      writer.uint32(186).string(message.since);
+    }
+    if (message.connected !== undefined) {
+      writer.uint32(192).bool(message.connected);
     }
     return writer;
   },
@@ -3331,6 +3746,22 @@ export const Stack: MessageFns<Stack> = {
             message.drift = Drift.decode(reader, reader.uint32());
             continue;
           }
+          case 23: {
+            if (tag !== 186) {
+              break;
+            }
+
+            message.since = reader.string();
+            continue;
+          }
+          case 24: {
+            if (tag !== 192) {
+              break;
+            }
+
+            message.connected = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3372,6 +3803,8 @@ export const Stack: MessageFns<Stack> = {
     message.pinnedRevision = object.pinnedRevision ?? undefined;
     message.health = object.health ?? undefined;
     message.drift = (object.drift !== undefined && object.drift !== null) ? Drift.fromPartial(object.drift) : undefined;
+    message.since = object.since ?? undefined;
+    message.connected = object.connected ?? undefined;
     return message;
   },
 };

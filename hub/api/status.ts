@@ -1,0 +1,97 @@
+// What `status` shows. It reads the counters, and a bounded number of stacks.
+import { sortedBy } from "../../lib/model/order.ts";
+import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { rankOfCause } from "../plan/cause.ts";
+import { freezes, ONLY } from "../store/collections.ts";
+import type { Store } from "../store/store.ts";
+import { total, type Tally } from "../store/tallies.ts";
+import { listClusters, listSets } from "./listings.ts";
+import { pendingRemovals } from "./removal-namespaces.ts";
+import { rolloutViews } from "./rollout-views.ts";
+import { StackQuery } from "./stack-query.ts";
+import { attentionViews, driftViews, regionCounts, stackView } from "./stack-views.ts";
+
+const MAX_CAUSES = 20;
+const EXAMPLES = 10;
+
+export async function statusOf(store: Store, filter: api.StackFilter): Promise<api.Status> {
+  const query = await StackQuery.open(store);
+  const [tallies, allSets, allClusters, freeze] = await Promise.all([
+    query.tallies(filter),
+    listSets(store, { names: filter.sets }),
+    listClusters(store, { names: filter.clusters }),
+    store.get(freezes, ONLY),
+  ]);
+  const groups = causeGroups(tallies);
+  const found = await Promise.all(
+    groups.slice(0, MAX_CAUSES).map(async ([id, alike]) => ({
+      id,
+      alike,
+      examples: await query.longestWith(id, filter, EXAMPLES),
+    })),
+  );
+  const rollouts = await rolloutViews(store, distinct(tallies.map(({ set }) => set)));
+  return {
+    regions: regionCounts(tallies),
+    versions: versionCounts(tallies),
+    rollouts: rollouts.filter(({ finishedAt, isOverBudget }) => finishedAt === undefined || isOverBudget),
+    freeze: freeze && {
+      by: freeze.value.by,
+      at: new Date(freeze.value.atMs).toISOString(),
+      reason: freeze.value.reason,
+    },
+    // One with no example has ended since the counters were read.
+    causes: found.flatMap(({ id, alike, examples }) =>
+      causeView(
+        id,
+        alike,
+        examples.map((stack) => stackView(query, stack)),
+      ),
+    ),
+    moreCauses: groups.length - found.length,
+    attention: attentionViews(
+      query,
+      found.flatMap(({ examples }) => examples),
+    ),
+    silentClusters: allClusters.filter(
+      ({ connected, region }) => !connected && (filter.regions.length === 0 || filter.regions.includes(region)),
+    ),
+    setsWithSourceErrors: allSets.filter(({ sourceError }) => sourceError !== undefined),
+    namespaces: await pendingRemovals(store, filter),
+    drifted: total(tallies.filter(({ isDrifted }) => isDrifted)),
+    drift: await driftViews(query, filter),
+  };
+}
+
+/** The gravest first, and then the largest. */
+function causeGroups(tallies: Tally[]): [cause: string, alike: Tally[]][] {
+  const groups = [...Map.groupBy(tallies, ({ cause }) => cause ?? "")].filter(([cause]) => cause !== "");
+  return sortedBy(groups, ([cause]) => cause).sort(
+    ([a, ofA], [b, ofB]) => rankOfCause(a) - rankOfCause(b) || total(ofB) - total(ofA),
+  );
+}
+
+function causeView(id: string, alike: Tally[], examples: api.Stack[]): api.Cause[] {
+  return examples.slice(0, 1).map(({ phase, reason, message, since }) => ({
+    ...{ id, phase, reason, message, since },
+    stacks: total(alike),
+    sets: distinct(alike.map(({ set }) => set)),
+    regions: distinct(alike.map(({ region }) => region)),
+    examples: examples.map((example) => example.id),
+  }));
+}
+
+/** By set and region, and then the newest revision first. */
+function versionCounts(tallies: Tally[]): api.VersionCount[] {
+  const counts = new Map<string, api.VersionCount>();
+  for (const { set, region, revision, commit, count } of tallies) {
+    const key = JSON.stringify([set, region, revision, commit]);
+    counts.set(key, { set, region, revision, commit, stacks: (counts.get(key)?.stacks ?? 0) + count });
+  }
+  const newestFirst = [...counts.values()].sort((a, b) => (b.revision ?? 0) - (a.revision ?? 0));
+  return sortedBy(newestFirst, ({ set, region }) => `${set} ${region}`);
+}
+
+function distinct(names: string[]): string[] {
+  return [...new Set(names)].sort();
+}
