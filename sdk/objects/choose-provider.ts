@@ -35,13 +35,22 @@ export function withProvider(
   const given = givenProviders(opts);
   const chosen = providerInForce(given, opts.parent ?? pulumi.runtime.getStackResource());
   checkClusterChoice(what, chosen);
-  if (!chosen) return { ...opts, provider: twinOfConfig(what) };
-  // Its children inherit what it was given, as they would from any resource.
-  const inheritance: pulumi.ComponentResourceOptions = { providers: given };
-  return { ...opts, ...inheritance, provider: packageOf(chosen) === PACKAGE ? chosen : twinOf(what, chosen) };
+  const { providers, ...rest } = opts as pulumi.ComponentResourceOptions;
+  const provider = !chosen ? twinOfConfig(what) : packageOf(chosen) === PACKAGE ? chosen : twinOf(what, chosen);
+  return { ...rest, provider, transformations: [handingDown(given), ...(opts.transformations ?? [])] };
 }
 
-/** Of two for one package, the later counts. Pulumi honours `providers` on any resource, whatever its types say. */
+/**
+ * Lets a resource's children inherit the providers that it was given, as they would from any other. A custom resource
+ * refuses `providers`, but not from a transformation. Its children inherit that too, so it acts only once.
+ */
+function handingDown(providers: pulumi.ProviderResource[]): pulumi.ResourceTransformation {
+  let owner: pulumi.Resource | undefined;
+  return ({ resource, props, opts }) =>
+    resource === (owner ??= resource) ? { props, opts: { ...opts, providers } } : undefined;
+}
+
+/** Of two for one package, the later counts. `providers` comes with the options of a component that passes its own on. */
 function givenProviders({ provider, providers = [] }: pulumi.ComponentResourceOptions): pulumi.ProviderResource[] {
   return [...Object.values(providers), provider].filter((given) => given !== undefined);
 }

@@ -260,7 +260,7 @@ describe("the watch on workloads", () => {
       else response.end(JSON.stringify(pathname.endsWith("/web") ? cluster.live : { items, metadata: {} }));
     });
     const kube = new KubeClient({ name: "test", cluster: { server: url, "insecure-skip-tls-verify": true }, user: {} });
-    const ownership = { ledger: { claimsOf: () => claims, isComplete: () => true }, survey: () => Promise.resolve() };
+    const ownership = { ledger: { writtenBy: () => claims, isComplete: () => true }, survey: () => Promise.resolve() };
     const log = createLogger("agent", "silent");
     return { cluster, asked, ...(await start(t, undefined, () => new ClusterWorkloads({ kube, ownership, log }))) };
   }
