@@ -7,6 +7,7 @@ import { createLogger, type Logger } from "../lib/platform/log.ts";
 import { startProbeServer } from "../lib/platform/probes.ts";
 import { ensureTools, pathWith } from "../lib/tools/tools.ts";
 import { lockDataDir } from "./data-lock.ts";
+import { diagnoseAgent } from "./diagnose.ts";
 import { ClusterObjects } from "./drift/cluster-objects.ts";
 import { DriftMonitor } from "./drift/monitor.ts";
 import { performDuties, type LeaseSettings } from "./duties.ts";
@@ -90,11 +91,12 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
       operator?.projectFile(digest) ??
       link?.download(digest, signal) ??
       Promise.reject(new Error("it has been changed or deleted."));
+    const env = { ...process.env, PATH: pathWith(tools.folders) };
     const runner = await PulumiRunner.open({
       dataDir,
       kubeconfig,
       clusterUid,
-      env: { ...process.env, PATH: pathWith(tools.folders) },
+      env,
       passEnv,
       referencesFor,
       cacheMib: options.cacheMib,
@@ -138,6 +140,7 @@ async function serve(options: AgentOptions, log: Logger, signal: AbortSignal): P
       uid: clusterUid,
       pinSource,
       removeNamespace: (name, signal) => removeNamespace(kube, name, () => findHindrance(occupants, name), signal),
+      diagnose: (signal) => diagnoseAgent(dataDir, env, signal),
     };
     const runLink = link && ((term: AbortSignal) => link.run(scheduler, cluster, term));
     await performDuties({ ...options, kube, scheduler, operator, runLink, onLeading, log }, signal);

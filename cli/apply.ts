@@ -1,5 +1,7 @@
 import type { Command } from "commander";
+import { FleetError } from "../lib/model/errors.ts";
 import { withHub } from "./client/hub.ts";
+import { selectorOption } from "./filters.ts";
 import {
   addInputFlags,
   examples,
@@ -11,7 +13,7 @@ import {
 } from "./flags.ts";
 import { describeApplied, nameOf, noteNotStarted } from "./output/applied.ts";
 import { printResult, type DataFormat } from "./output/data.ts";
-import { printWarning } from "./output/terminal.ts";
+import { printNote, printWarning } from "./output/terminal.ts";
 import { registerPlan } from "./plan.ts";
 
 interface ApplyFlags extends GlobalFlags, InputFlags, WaitFlags {
@@ -23,6 +25,7 @@ export function registerApply(program: Command): void {
     .command("apply")
     .description("Store customers, sets, Stacks and Programs, all or none, and roll out what changed.");
   addInputFlags(command)
+    .addOption(selectorOption())
     .option("--wait", "end when every stack that this touches is Ready, or one stalls")
     .addOption(timeoutOption().implies({ wait: true }))
     .addOption(outputOption("json", "yaml"))
@@ -30,6 +33,7 @@ export function registerApply(program: Command): void {
       "after",
       examples(
         "stackfleet apply -f fleet/ --wait",
+        "stackfleet apply -f fleet/ --prune -l repo=fleet",
         "stackfleet apply -f shop.yaml -f customers.yaml -o json",
         "stackfleet apply -f shop.yaml --commit shop=$(git rev-parse HEAD) --no-rollout",
         "kubectl get stacks,programs -n team -o yaml | stackfleet apply -f - --cluster eu1",
@@ -42,6 +46,8 @@ export function registerApply(program: Command): void {
 
 async function apply(flags: ApplyFlags): Promise<void> {
   const { context, wait, timeout, output } = flags;
+  if (flags.selector !== undefined && !flags.prune)
+    throw new FleetError("invalid", "-l only says what --prune may retire. Add --prune, or leave -l out.");
   const { readValidManifests, submit } = await import("./client/submit.ts");
   const manifests = await readValidManifests(flags);
   await withHub(context, async (hub) => {
@@ -49,6 +55,8 @@ async function apply(flags: ApplyFlags): Promise<void> {
     const revisions = applied.flatMap(({ set, revision }) => (revision === undefined ? [] : { set, revision }));
     await printResult(output, revisions, applied.map(describeApplied).join("\n"));
     noteNotStarted(applied);
+    if (applied.some(({ action }) => action === "retired"))
+      printNote('What is retired stays deployed. "stackfleet delete" removes it, and applying it again takes it back.');
     if (wait && scope) {
       const { awaitScope } = await import("./client/await-scope.ts");
       return awaitScope(hub.fleet, scope, { timeoutMs: timeout, origin: "change" });

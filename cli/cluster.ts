@@ -1,8 +1,20 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
 import { LABEL_KEY, LABEL_RULE, LABEL_VALUE } from "../lib/model/names.ts";
+import type { ClusterEdit } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { withHub } from "./client/hub.ts";
-import { examples, listReader, outputOption, readDurationMs, readName, type GlobalFlags } from "./flags.ts";
-import { printData, type DataFormat } from "./output/data.ts";
+import {
+  examples,
+  listReader,
+  outputOption,
+  readDurationMs,
+  readName,
+  timeoutOption,
+  type GlobalFlags,
+  type WaitFlags,
+} from "./flags.ts";
+import { printData, printResult, type DataFormat } from "./output/data.ts";
+import { countOf } from "./output/table.ts";
+import { addModeFlags, type RemovalFlags } from "./removal-flags.ts";
 import { printNote, writeData } from "./output/terminal.ts";
 
 interface TokenFlags extends GlobalFlags {
@@ -13,10 +25,16 @@ interface TokenFlags extends GlobalFlags {
   output?: DataFormat;
 }
 
+interface EditFlags extends GlobalFlags, WaitFlags {
+  output?: DataFormat;
+}
+
+/** With no value, the label is removed. */
+type LabelEdit = [key: string, value: string | undefined];
+
 export function registerCluster(program: Command): void {
-  program
-    .command("cluster")
-    .description("Add clusters to the fleet.")
+  const cluster = program.command("cluster").description("Add, label, cordon and delete clusters.");
+  cluster
     .command("token")
     .description("Print the command that runs a cluster's agent, with a join token that works once.")
     .argument("<name>", "the cluster's name", readName)
@@ -27,6 +45,44 @@ export function registerCluster(program: Command): void {
     .addOption(outputOption("json", "yaml"))
     .addHelpText("after", examples("stackfleet cluster token eu1 --region eu-west-1 --label tier=gold"))
     .action(createToken);
+
+  const editing = (verb: string, description: string, example: string): Command =>
+    cluster
+      .command(verb)
+      .description(description)
+      .argument("<cluster>", "the cluster's name", readName)
+      .option("--wait", "end when every stack that this touches is Ready, or one stalls")
+      .addOption(timeoutOption().implies({ wait: true }))
+      .addOption(outputOption("json", "yaml"))
+      .addHelpText("after", examples(`stackfleet cluster ${verb} ${example}`));
+  editing("cordon", "Place no new customer on a cluster, unless its manifest names it. Its stacks stay.", "eu1").action(
+    (name: string, flags: EditFlags) => editCluster({ name, cordoned: true }, "cordoned", flags),
+  );
+  editing("uncordon", "Let a cluster take new customers again.", "eu1").action((name: string, flags: EditFlags) =>
+    editCluster({ name, cordoned: false }, "uncordoned", flags),
+  );
+  editing("label", "Set and remove a cluster's labels. Its stacks follow, in waves.", "eu1 tier=gold legacy- --wait")
+    .argument("<labels...>", "KEY=VALUE sets a label, and KEY- removes one", listReader(readLabelEdit))
+    .action((name: string, edits: LabelEdit[], flags: EditFlags) => {
+      const last = [...new Map(edits)];
+      const setLabels = Object.fromEntries(last.flatMap(([key, value]) => (value === undefined ? [] : [[key, value]])));
+      const removeLabels = last.flatMap(([key, value]) => (value === undefined ? key : []));
+      return editCluster({ name, setLabels, removeLabels }, "labelled", flags);
+    });
+
+  addModeFlags(cluster.command("delete"))
+    .description("Remove a cluster that serves no customer, with its other stacks, and wait until it is gone.")
+    .argument("<cluster>", "the cluster's name", readName)
+    .addOption(new Option("--wait", "it always waits").hideHelp())
+    .addOption(timeoutOption())
+    .addOption(outputOption("json", "yaml"))
+    .addHelpText(
+      "after",
+      examples("stackfleet cluster delete eu1 --destroy", "stackfleet cluster delete lost --orphan"),
+    )
+    .action(async (name: string, flags: RemovalFlags) => {
+      await (await import("./client/delete-cluster.ts")).deleteCluster(name, flags);
+    });
 }
 
 async function createToken(cluster: string, flags: TokenFlags): Promise<void> {
@@ -39,6 +95,26 @@ async function createToken(cluster: string, flags: TokenFlags): Promise<void> {
   if (output) return printData(output, { token, expiresAt, command });
   printNote(`Run this where cluster ${cluster} can be reached. The token works once, until ${expiresAt}.`);
   await writeData(`${command}\n`);
+}
+
+async function editCluster(edit: Partial<ClusterEdit>, outcome: string, flags: EditFlags): Promise<void> {
+  const { context, yes, wait, timeout, output } = flags;
+  const { callConfirmed } = await import("./client/confirmed.ts");
+  await withHub(context, async ({ fleet }) => {
+    const { action, retired, scope } = await callConfirmed(yes, (confirmed, options) =>
+      fleet.editCluster({ ...edit, confirmed }, options),
+    );
+    const more = retired > 0 ? `, which retires ${countOf(retired, "stack")}` : "";
+    const line = `cluster/${edit.name ?? ""} ${action === "changed" ? outcome : action}${more}`;
+    await printResult(output, { name: edit.name, action, retired }, line);
+    if (!wait || !scope) return;
+    const { awaitScope } = await import("./client/await-scope.ts");
+    await awaitScope(fleet, scope, { timeoutMs: timeout, origin: "change" });
+  });
+}
+
+function readLabelEdit(text: string): LabelEdit {
+  return text.endsWith("-") && LABEL_KEY.test(text.slice(0, -1)) ? [text.slice(0, -1), undefined] : readLabel(text);
 }
 
 function readLabel(text: string): [key: string, value: string] {

@@ -1,6 +1,5 @@
-import { Option, type Command } from "commander";
+import type { Command } from "commander";
 import type { CallOptions } from "nice-grpc";
-import { FleetError } from "../lib/model/errors.ts";
 import type { Removal } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { withHub, type Hub } from "./client/hub.ts";
 import type { Target } from "./client/targets.ts";
@@ -12,19 +11,11 @@ import {
   namespaceOption,
   outputOption,
   timeoutOption,
-  type GlobalFlags,
   type ObjectFlags,
-  type WaitFlags,
 } from "./flags.ts";
-import { printResult, type DataFormat } from "./output/data.ts";
+import { printResult } from "./output/data.ts";
 import { countOf } from "./output/table.ts";
-import { confirm } from "./output/terminal.ts";
-
-interface RemovalFlags extends GlobalFlags, WaitFlags {
-  destroy?: boolean;
-  orphan?: boolean;
-  output?: DataFormat;
-}
+import { addModeFlags, confirmedMode, type RemovalFlags } from "./removal-flags.ts";
 
 export function registerDelete(program: Command): void {
   const remove = program
@@ -64,11 +55,7 @@ export function registerDelete(program: Command): void {
 }
 
 function addRemovalFlags(command: Command): Command {
-  return command
-    .addOption(
-      new Option("--destroy", "destroy the stacks' resources, whatever destroyOnFinalize says").conflicts("orphan"),
-    )
-    .option("--orphan", "leave the resources where they are; also gives up a destroy that cannot finish")
+  return addModeFlags(command)
     .option("--wait", "end when the stacks are gone, or a destroy stalls")
     .addOption(timeoutOption().implies({ wait: true }))
     .addOption(outputOption("json", "yaml"));
@@ -102,14 +89,12 @@ async function deleteObjects(
 
 async function removeStacks(
   what: string,
-  { context, yes, destroy, orphan, wait, timeout, output }: RemovalFlags,
+  flags: RemovalFlags,
   request: (hub: Hub, terms: { mode?: string; confirmed?: number }, options: CallOptions) => Promise<Removal>,
 ): Promise<void> {
+  const { context, yes, wait, timeout, output } = flags;
   await withHub(context, async (hub) => {
-    const question = destroy ? `Destroy ${what}?` : `Remove ${what}, destroying those with destroyOnFinalize?`;
-    if (!orphan && !yes && !(await confirm(question)))
-      throw new FleetError("failed", "Not confirmed. Nothing was changed.");
-    const mode = destroy ? "destroy" : orphan ? "orphan" : undefined;
+    const mode = await confirmedMode(what, flags);
     const { callConfirmed } = await import("./client/confirmed.ts");
     const { destroyed, orphaned, namespaces, scope } = await callConfirmed(yes, (confirmed, options) =>
       request(hub, { mode, confirmed }, options),

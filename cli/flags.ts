@@ -31,6 +31,8 @@ export interface InputFlags extends ObjectFlags {
   filename: string[];
   commit?: CommitFlag[];
   rollout: boolean;
+  prune?: boolean;
+  selector?: string;
 }
 
 export function addInputFlags(command: Command): Command {
@@ -39,7 +41,8 @@ export function addInputFlags(command: Command): Command {
     .addOption(clusterOption())
     .addOption(namespaceOption())
     .option("--commit <set=sha>", "take this commit instead of the set's branch; repeatable", listReader(readCommit))
-    .option("--no-rollout", 'have new revisions wait for "rollout start"');
+    .option("--no-rollout", 'have new revisions wait for "rollout start"')
+    .option("--prune", "retire the sets and customers that match -l and are not in the files");
 }
 
 function readCommit(text: string): CommitFlag {

@@ -4,7 +4,7 @@ import type { GetFlags } from "./client/listing.ts";
 import { addFilters } from "./filters.ts";
 import { examples, outputOption, watchOption } from "./flags.ts";
 
-const KINDS = ["stacks", "sets", "customers", "clusters", "rollouts"] as const;
+export const KINDS = ["stacks", "sets", "customers", "clusters", "rollouts"] as const;
 type Kind = (typeof KINDS)[number];
 
 export function registerGet(program: Command): void {

@@ -35,9 +35,11 @@ export function registerLab(program: Command): void {
     .addHelpText("after", examples("stackfleet lab up --cluster us1=us-east-1 eu1=eu-west-1 --label eu1:tier=gold"))
     .action(up);
 
-  subcommand("down", "Stop all of the lab, and keep its data.").action(({ dir }: DirFlag) =>
-    interruptibly(async (signal) => (await import("../lab/main.ts")).down({ dir, signal, report: printNote })),
-  );
+  subcommand("down", "Stop all of the lab, and keep its data.")
+    .addHelpText("after", examples("stackfleet lab down"))
+    .action(({ dir }: DirFlag) =>
+      interruptibly(async (signal) => (await import("../lab/main.ts")).down({ dir, signal, report: printNote })),
+    );
 
   subcommand("env", "Print the shell exports that point stackfleet at the lab, and put its tools on PATH.")
     .addHelpText("after", examples('eval "$(stackfleet lab env)"'))
@@ -53,6 +55,7 @@ export function registerLab(program: Command): void {
   for (const verb of ["kill", "start"] as const) {
     subcommand(verb, onePart[verb])
       .argument("<part>", PARTS)
+      .addHelpText("after", examples(`stackfleet lab ${verb} agent/eu1`))
       .action((part: string, { dir }: DirFlag) =>
         interruptibly(async (signal) =>
           (await import("../lab/main.ts"))[verb](part, { dir, signal, report: printNote }),

@@ -12,7 +12,7 @@ import { printWarning, writeLines } from "./output/terminal.ts";
 const INCOMPLETE = 1;
 const DIFFERENCES_FOUND = 6;
 
-interface PlanFlags extends GlobalFlags, InputFlags, Pick<FilterFlags, "set" | "customer" | "region" | "selector"> {
+interface PlanFlags extends GlobalFlags, InputFlags, Pick<FilterFlags, "set" | "customer" | "region"> {
   preview?: boolean;
   exitCode?: boolean;
   output?: Format;
@@ -26,11 +26,9 @@ export function registerPlan(program: Command): void {
     .option("--preview", "also run Pulumi's preview on the agents")
     .option("--exit-code", `exit with ${DIFFERENCES_FOUND} if apply would change anything`)
     .addOption(outputOption("json", "yaml", "wide"));
-  // Here --cluster and --commit are apply's.
+  // Here --cluster and --commit are apply's, and so is -l with --prune.
   for (const option of filterOptions("set", "customer", "region"))
-    command.addOption(
-      option.implies({ preview: true }).helpGroup("Which stacks to preview (default: all that change):"),
-    );
+    command.addOption(option.helpGroup("Which stacks to preview (default: all that change):"));
   command
     .addHelpText(
       "after",
@@ -44,15 +42,16 @@ export function registerPlan(program: Command): void {
 }
 
 async function showPlan(flags: PlanFlags): Promise<void> {
-  const { context, preview, exitCode, output, set, customer, region, selector } = flags;
+  const { context, preview, exitCode, output, set, customer, region, selector, prune } = flags;
   const [{ readValidManifests }, { readPlan }, { formatPlan, planData }] = await Promise.all([
     import("./client/submit.ts"),
     import("./client/read-plan.ts"),
     import("./output/plan.ts"),
   ]);
   const manifests = await readValidManifests(flags);
-  const filters: FilterFlags = { set, customer, region, selector };
-  const filter = preview ? stackFilterOf(filters) : undefined;
+  const filters: FilterFlags = { set, customer, region, selector: prune ? undefined : selector };
+  const isFiltered = FILTERS.some((name) => filters[name]);
+  const filter = preview || isFiltered ? stackFilterOf(filters) : undefined;
   const plan = await withHub(context, (hub) => readPlan(hub, manifests, flags, filter));
   const gaps = gapsIn(plan);
   // Before the output, whose reader may leave early.
@@ -60,7 +59,7 @@ async function showPlan(flags: PlanFlags): Promise<void> {
   else if (exitCode && plan.objects.some(({ action }) => action !== "unchanged")) process.exitCode = DIFFERENCES_FOUND;
   await (isDataFormat(output) ? printData(output, planData(plan)) : writeLines(formatPlan(plan, output === "wide")));
   noteNotStarted(plan.objects);
-  if (FILTERS.some((name) => filters[name]) && plan.stacks.length > 0 && plan.previews.length === 0)
+  if (isFiltered && plan.stacks.length > 0 && plan.previews.length === 0)
     printWarning("Nothing was previewed, since no stack that would run matches the filters.");
   if (gaps.length > 0) throw new FleetError("failed", gaps.join("\n"));
 }

@@ -3,11 +3,13 @@ import { StringDecoder } from "node:string_decoder";
 import type { Command } from "commander";
 import type { JsonObject } from "../lib/model/json.ts";
 import type { Chunk } from "../proto/gen/stackfleet/v1/fleet.ts";
+import { descriptionView } from "../proto/views/description.ts";
 import { runView } from "../proto/views/objects.ts";
 import { AGENT_CALL_TIMEOUT_MS, withHub } from "./client/hub.ts";
 import { examples, idArgument, outputOption, type GlobalFlags } from "./flags.ts";
 import { columnLines, RUN_COLUMNS } from "./output/columns.ts";
 import { isDataFormat, printableJson, printData, type DataFormat, type Format } from "./output/data.ts";
+import { descriptionLines } from "./output/description.ts";
 import { formatTable, heading } from "./output/table.ts";
 import { printable, printNote, writeData, writeLines } from "./output/terminal.ts";
 
@@ -17,6 +19,16 @@ interface OutputsFlags extends GlobalFlags {
 }
 
 export function registerStack(program: Command): void {
+  program
+    .command("describe")
+    .description(
+      "Show a stack in depth: its config and where that came from, its resources, its runs, and what to do next.",
+    )
+    .addArgument(idArgument())
+    .addOption(outputOption("json", "yaml", "wide"))
+    .addHelpText("after", examples("stackfleet describe shop/acme/eu-west-1"))
+    .action(printDescription);
+
   program
     .command("logs")
     .description("Print the log of a stack's latest run, from its agent.")
@@ -69,6 +81,12 @@ export async function* printableLines(chunks: AsyncIterable<Chunk>): AsyncGenera
   }
   unfinished += decoder.end();
   if (unfinished !== "") yield `${printable(unfinished)}\n`;
+}
+
+async function printDescription(id: string, { context, output }: GlobalFlags & { output?: Format }): Promise<void> {
+  const description = await withHub(context, ({ fleet }) => fleet.describe({ id }));
+  if (isDataFormat(output)) return printData(output, descriptionView(description));
+  await writeLines(descriptionLines(process.stdout, description, output === "wide"));
 }
 
 async function printOutputs(id: string, { context, showSecrets, output }: OutputsFlags): Promise<void> {

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { version } from "../lib/platform/installation.ts";
-import { outputOption } from "./flags.ts";
+import { examples, outputOption } from "./flags.ts";
 import { printData, type DataFormat } from "./output/data.ts";
 import { writeLines } from "./output/terminal.ts";
 
@@ -10,5 +10,6 @@ export function registerVersion(program: Command): void {
     .command("version")
     .description("Print this command's version.")
     .addOption(outputOption("json", "yaml"))
+    .addHelpText("after", examples("stackfleet version -o json"))
     .action(({ output }: { output?: DataFormat }) => (output ? printData(output, { version }) : writeLines([version])));
 }

@@ -44,3 +44,6 @@ export function* batches<T>(items: Iterable<T>, bytesOf: (item: T) => number): G
   }
   if (batch.length > 0) yield batch;
 }
+
+/** Names the caller, for the audit log. It is binary, since a name may hold any letter. */
+export const ACTOR_METADATA = "stackfleet-actor-bin";

@@ -3,6 +3,7 @@ import type { Intent } from "../../lib/model/intent.ts";
 import type { Source } from "../../lib/model/source.ts";
 import type { Call, CallReply } from "../../proto/gen/stackfleet/v1/link.ts";
 import type { LinkedCluster, LinkedStacks } from "./linked-stacks.ts";
+import { resourcesIn } from "./resource-list.ts";
 
 const MAX_REPLY_BYTES = 256 * 1024;
 
@@ -64,6 +65,12 @@ export class CallServer {
         return;
       case "exportState":
         yield await stacks.exportState(request.value.uid, signal);
+        return;
+      case "resources":
+        yield Buffer.from(JSON.stringify(resourcesIn(await stacks.exportState(request.value.uid, signal))));
+        return;
+      case "diagnose":
+        yield Buffer.from(JSON.stringify(await this.#cluster.diagnose(signal)));
         return;
       case "preview": {
         const intent = JSON.parse(request.value.intentJson) as Intent;

@@ -1,3 +1,4 @@
+import type { Check } from "../../lib/model/diagnosis.ts";
 import type { Assignment, Intent } from "../../lib/model/intent.ts";
 import type { InventoryEntry } from "../../lib/model/inventory.ts";
 import type { NamespaceOutcome } from "../../lib/model/namespace-outcome.ts";
@@ -44,4 +45,5 @@ export interface LinkedCluster {
   uid: string;
   pinSource: PinSource;
   removeNamespace: RemoveNamespace;
+  diagnose: (signal: AbortSignal) => Promise<Check[]>;
 }

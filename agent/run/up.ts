@@ -1,5 +1,5 @@
 import { digestOf } from "../../lib/model/json.ts";
-import { commitOf, type PinnedSource } from "../../lib/model/source.ts";
+import { describeSource } from "../../lib/model/source.ts";
 import { checkAdoptable, isAdopting } from "../checks/adoption.ts";
 import { baselineOf, checkUpdate, foresee } from "../checks/preview.ts";
 import { overridingConflicts, planRepair, refreshDrifted, repairingInPlace } from "../drift/repair.ts";
@@ -127,10 +127,4 @@ async function noteIneffective({ session, cli, run }: OpenRun): Promise<void> {
   if (spec.expectNoRefreshChanges && !refreshesFirst(spec)) {
     run.log("warning: expectNoRefreshChanges has no effect without refresh.\n");
   }
-}
-
-function describeSource(source: PinnedSource): string {
-  if (source.kind === "local") return source.dir;
-  if ("digest" in source) return `${source.kind} ${source.digest}`;
-  return `${source.kind === "git" ? source.url : `${source.ref.kind} ${source.ref.name}`} at ${commitOf(source) ?? ""}`;
 }

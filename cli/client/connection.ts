@@ -13,7 +13,8 @@ import { clientConfigPath, readHubContext, type HubContext } from "../../lib/pla
 import { fromClientError } from "../../proto/errors.ts";
 import { BlobsDefinition, type BlobsClient } from "../../proto/gen/stackfleet/v1/blobs.ts";
 import { FleetDefinition, type FleetClient } from "../../proto/gen/stackfleet/v1/fleet.ts";
-import { CLIENT_OPTIONS } from "../../proto/transport.ts";
+import { ACTOR_METADATA, CLIENT_OPTIONS } from "../../proto/transport.ts";
+import { actor } from "./actor.ts";
 
 const CONNECT_TIMEOUT_MS = 8000;
 const CALL_TIMEOUT_MS = 60_000;
@@ -72,7 +73,7 @@ function guardCalls(context: HubContext, channel: Channel): ClientMiddleware<Dea
     try {
       return yield* call.next(call.request, {
         ...options,
-        metadata: Metadata({ authorization: `Bearer ${context.token.trim()}` }),
+        metadata: Metadata({ authorization: `Bearer ${context.token.trim()}`, [ACTOR_METADATA]: Buffer.from(actor()) }),
         signal: signal ? AbortSignal.any([signal, expiry.signal]) : expiry.signal,
       });
     } catch (thrown) {

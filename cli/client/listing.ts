@@ -7,6 +7,7 @@ import { columnLines, type Column } from "../output/columns.ts";
 import { isDataFormat, printData, printEvent, type Format } from "../output/data.ts";
 import { printNote, writeLines } from "../output/terminal.ts";
 import { withHub, type Hub } from "./hub.ts";
+import { absencesOf, warnOfUnknownNames } from "./names.ts";
 import { watch } from "./watch.ts";
 
 export interface GetFlags extends GlobalFlags, FilterFlags {
@@ -36,16 +37,16 @@ export function listing<T>(kind: Kind<T>): (name: string | undefined, flags: Get
       throw new FleetError("invalid", `--${unfit} does not apply to ${kind.noun}s. Their filters: ${fitting}.`);
     }
     await withHub(flags.context, async (hub) => {
+      await warnOfUnknownNames(hub, flags);
       const read = async (): Promise<T[]> =>
         sortedBy(await kind.fetch(hub, name === undefined ? [] : [name], flags), kind.nameOf);
       if (flags.watch) return printChanges(kind, watch(read), flags.output);
       const items = await read();
       const matching = filters.length > 0 ? " that match the filters" : "";
       if (name !== undefined && items.length === 0) {
-        throw new FleetError(
-          "not-found",
-          `"${name}" is not among the ${kind.noun}s${matching}. See "stackfleet get ${kind.noun}s".`,
-        );
+        const [absence] = await absencesOf(hub, kind.noun === "rollout" ? "set" : kind.noun, [name]);
+        const otherwise = `"${name}" is not among the ${kind.noun}s${matching}. See "stackfleet get ${kind.noun}s".`;
+        throw new FleetError("not-found", absence ?? otherwise);
       }
       if (isDataFormat(flags.output)) return printData(flags.output, items.map(kind.view));
       if (items.length === 0) printNote(`There are no ${kind.noun}s${matching}.`);

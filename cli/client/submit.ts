@@ -1,5 +1,6 @@
 // Sends manifests to the hub.
 import { Readable } from "node:stream";
+import { FleetError } from "../../lib/model/errors.ts";
 import { uploadBlob } from "../../proto/blob-transfer.ts";
 import type { ApplyRequest, ApplyResponse, Document, Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { batches } from "../../proto/transport.ts";
@@ -17,6 +18,8 @@ const MAX_SPELLING_WARNINGS = 10;
 
 /** The manifests that the files hold, if nothing is wrong with them that can be told here. */
 export async function readValidManifests(flags: GlobalFlags & InputFlags): Promise<LoadedManifest[]> {
+  if (flags.prune && !flags.selector?.trim())
+    throw new FleetError("invalid", "--prune needs -l, with the labels of the objects that these files stand for.");
   const { manifests, mistakes, warnings } = await readManifests(flags.filename, flags, true);
   if (mistakes.length > 0) throw refusal([...mistakes, ...(await hubsMistakes(manifests, flags))]);
   formatMistakes(warnings).slice(0, MAX_SPELLING_WARNINGS).forEach(printWarning);
@@ -57,7 +60,7 @@ export async function submit(
 export async function prepareRequests(
   blobs: Hub["blobs"],
   manifests: LoadedManifest[],
-  { cluster, rollout }: InputFlags,
+  { cluster, rollout, prune, selector }: InputFlags,
 ): Promise<ApplyRequest[]> {
   const digests = new Map<Buffer, string>();
   for (const archive of new Set(manifests.flatMap(({ archives }) => [...archives.values()]))) {
@@ -68,7 +71,7 @@ export async function prepareRequests(
     manifestJson: JSON.stringify(manifest),
     archives: Object.fromEntries([...archives].map(([dir, archive]) => [dir, digests.get(archive) ?? ""])),
   }));
-  return inParts({ documents, dryRun: false, noRollout: !rollout, cluster });
+  return inParts({ documents, dryRun: false, noRollout: !rollout, cluster, prune: prune ? selector : undefined });
 }
 
 /** Prints its warnings, and throws if it has problems. */

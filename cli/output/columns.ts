@@ -1,4 +1,4 @@
-// The tables of `get` and `history`.
+// The tables of `get`, `history` and `audit`.
 import { formatDuration } from "../../lib/model/duration.ts";
 import { sortedByKey } from "../../lib/model/order.ts";
 import type * as wire from "../../proto/gen/stackfleet/v1/fleet.ts";
@@ -49,6 +49,7 @@ export const SET_COLUMNS: Column<wire.Set>[] = [
   ["REVISION", ({ revision }) => revision],
   ["UP TO DATE", ({ upToDate, stacks }) => `${upToDate}/${stacks}`],
   ["COMMIT", ({ commit }) => commit && shortCommit(commit)],
+  ["STATUS", retiredCell, "rare"],
   ["LABELS", ({ labels }) => pairs(labels), "wide"],
   ["SOURCE ERROR", ({ sourceError }) => sourceError && { text: brief(sourceError, 200), colour: "red" }],
 ];
@@ -57,6 +58,7 @@ export const CUSTOMER_COLUMNS: Column<wire.Customer>[] = [
   ["NAME", ({ name }) => name],
   ["REGIONS", ({ regions }) => regions.join(",")],
   ["HOME", ({ homeRegion }) => homeRegion],
+  ["STATUS", retiredCell, "rare"],
   ["LABELS", ({ labels }) => pairs(labels)],
   ["FIXED CLUSTERS", ({ clusters }) => pairs(clusters), "wide"],
 ];
@@ -86,6 +88,15 @@ export const RUN_COLUMNS: Column<Run>[] = [
   ["PERMALINK", ({ permalink }) => permalink, "wide"],
 ];
 
+export const AUDIT_COLUMNS: Column<wire.AuditEntry>[] = [
+  ["TIME", ({ at }) => at.replace(/\.\d+Z$/, "Z")],
+  ["ACTOR", ({ actor }) => actor],
+  ["ACTION", ({ action }) => action],
+  ["OBJECT", ({ objects }) => objects[0]],
+  ["OUTCOME", ({ isAttempt }) => (isAttempt ? { text: "unknown", colour: "yellow" } : undefined), "rare"],
+  ["DETAIL", ({ detail }) => detail],
+];
+
 function describeChanges({ changes }: Run): Cell {
   const kinds = ["create", "update", "replace", "delete"] as const;
   return (
@@ -99,7 +110,7 @@ export function shortCommit(commit: string): string {
 }
 
 /** `2`, or `1->2` on the way from one to the next. */
-function revisionOf({ appliedRevision, desiredRevision, queuedRevision }: wire.Stack): Cell {
+export function revisionOf({ appliedRevision, desiredRevision, queuedRevision }: wire.Stack): Cell {
   const next = queuedRevision ?? desiredRevision;
   return next === undefined || next === appliedRevision ? appliedRevision : `${appliedRevision ?? "none"}->${next}`;
 }
@@ -113,8 +124,12 @@ function connectionOf({ connected, reportedAt }: wire.Stack): Cell {
   };
 }
 
-function clusterStatus({ connected, cordoned }: wire.Cluster): Cell {
-  const text = (connected ? "Connected" : "Disconnected") + (cordoned ? ",Cordoned" : "");
+function retiredCell({ retired }: { retired: boolean }): Cell {
+  return retired ? stateCell("Retired") : undefined;
+}
+
+function clusterStatus({ connected, cordoned, deleting }: wire.Cluster): Cell {
+  const text = (connected ? "Connected" : "Disconnected") + (deleting ? ",Deleting" : cordoned ? ",Cordoned" : "");
   return { text, colour: connected ? "green" : "red" };
 }
 

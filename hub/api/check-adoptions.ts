@@ -78,7 +78,7 @@ function plannedStacks(
 ): Promise<Planned[]> {
   return Promise.all(
     sets.flatMap((set) =>
-      targetsOf(set.name, set.spec, { customer }).map(async (target) => {
+      targetsOf(set, { customer }).map(async (target) => {
         const existing = await readStack(target.id);
         return { set, target, existing, entry: adoptionFor(set, target, undefined) };
       }),

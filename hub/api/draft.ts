@@ -13,10 +13,11 @@ import { clusters, customers, programs, sets } from "../store/collections.ts";
 import type { FleetChange } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
 import type { Collection } from "../store/transaction.ts";
+import { retireAbsentees } from "./absentees.ts";
 import { checkEdits, edit, type Edit } from "./check-edits.ts";
 import { problem, readDocuments, type Wanted } from "./documents.ts";
 import { orderRenames, resolveRenames, type Renaming } from "./renames.ts";
-import { writeRecord, writeSetEdit, type WrittenSet } from "./write-edits.ts";
+import { writeRecord, writeRetiredSet, writeSetEdit, type WrittenSet } from "./write-edits.ts";
 
 const MAX_PROBLEMS = 1000;
 
@@ -39,7 +40,7 @@ export type Draft = Omit<ApplyResponse, "scope"> & { outcome?: Outcome };
 /** The function that it gives may be called again, with a later change. */
 export async function openDrafter(
   hub: Hub,
-  { documents, dryRun, cluster, noRollout }: ApplyRequest,
+  { documents, dryRun, cluster, noRollout, prune }: ApplyRequest,
   signal: AbortSignal,
 ): Promise<(change: FleetChange) => Promise<Draft>> {
   const { store, sealer } = hub;
@@ -56,7 +57,12 @@ export async function openDrafter(
         born: born(before),
         deployedAs: before?.deployedAs,
       })),
-      editsOf(store, sets, wanted.sets, (set, before) => ({ ...before, ...set, born: born(before) })),
+      editsOf(store, sets, wanted.sets, (set, before) => ({
+        ...before,
+        ...set,
+        born: born(before),
+        isRetired: undefined,
+      })),
       editsOf(store, programs, wanted.programs, ({ name }) => ({ name, digest: newPrograms.get(name) ?? "" })),
     ]);
     const renaming = await resolveRenames(store, change.generation, sentSets, sentCustomers, signal);
@@ -69,7 +75,9 @@ export async function openDrafter(
     if (problems.length > 0 || dryRun) return { problems, warnings, applied: [] };
 
     await orderRenames(store, change, renaming);
-    const allSetEdits = [...setEdits, ...(await followersOf(store, programEdits, setEdits, documents.length))];
+    const absent = await retireAbsentees(store, { prune, cluster }, renaming);
+    const followers = await followersOf(store, programEdits, [...setEdits, ...absent.setEdits], documents.length);
+    const allSetEdits = [...setEdits, ...followers];
     // A listing serves a second attempt only if no poll has stored a later commit in between.
     const versions = allSetEdits.map(({ before, former }) => before?.version ?? former?.revision?.number).join();
     const newCustomers = new Map(customerEdits.map(({ after }) => [after.name, after]));
@@ -91,8 +99,13 @@ export async function openDrafter(
         return set;
       }),
     );
+    for (const each of absent.customerEdits)
+      applied.push({ ...writeRecord(change, customers, "Customer", each), action: "retired" });
+    const retired = absent.setEdits.map((each) => writeRetiredSet(change, each));
+    applied.push(...retired.map((set) => set.applied));
     const isChange = applied.some(({ action }) => action !== "unchanged");
-    const outcome = isChange ? await outcomeOf(store, change.generation, written, renaming) : undefined;
+    const edits = { ...renaming, customerEdits: [...customerEdits, ...absent.customerEdits] };
+    const outcome = isChange ? await outcomeOf(store, change.generation, [...written, ...retired], edits) : undefined;
     return { problems, warnings, applied, outcome };
   };
 }
@@ -167,6 +180,6 @@ async function followersOf(
     (await store.keys(sets)).filter((name) => !sent.has(name)),
   );
   return [...others.values()]
-    .filter(({ value }) => programLookUps(value).some((keys) => keys.some((key) => ids.has(key))))
+    .filter(({ value }) => !value.isRetired && programLookUps(value).some((keys) => keys.some((key) => ids.has(key))))
     .map((before, index) => edit(documents + index, before, before.value));
 }

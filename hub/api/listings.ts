@@ -31,7 +31,11 @@ export async function* listCustomers(store: Store, filter: api.NameFilter): Asyn
   const names = label && filter.names.length === 0 ? await keysWithLabel(store, customers, label) : filter.names;
   if (label && names.length === 0) return;
   for await (const page of named(store, customers, { ...filter, names })) {
-    const views = page.map(({ config, born, ...rest }) => ({ ...rest, configJson: JSON.stringify(config) }));
+    const views = page.map(({ config, isRetired = false, ...rest }) => ({
+      ...rest,
+      retired: isRetired,
+      configJson: JSON.stringify(config),
+    }));
     for (const batch of batches(views, (view) => VIEW_BYTES + view.configJson.length)) yield { customers: batch };
   }
 }
@@ -46,6 +50,7 @@ export async function listSets(store: Store, filter: api.NameFilter): Promise<ap
       const own = bySet.get(name) ?? [];
       return {
         ...{ name, labels, sourceError, per: spec.per, specJson: maskSealed(JSON.stringify({ ...spec, aliases })) },
+        retired: set.isRetired === true,
         revision: revision?.number,
         commit: revision && commitOfRevision(revision),
         stacks: total(own),
@@ -58,11 +63,12 @@ export async function listSets(store: Store, filter: api.NameFilter): Promise<ap
 export async function listClusters(store: Store, filter: api.NameFilter): Promise<api.Cluster[]> {
   const records = await allNamed(store, clusters, filter);
   const [links, load, now] = await Promise.all([store.values(connections), store.counters(COUNTS.load), store.now()]);
-  return records.map(({ certificateSerial, ...cluster }) => {
+  return records.map(({ certificateSerial, isLeaving = false, ...cluster }) => {
     const link = links.get(cluster.name);
     const { lastSeenAt, agentVersion, unknownStacks = 0 } = link ?? {};
     return {
       ...cluster,
+      deleting: isLeaving,
       lastSeenAt,
       agentVersion,
       unknownStacks,

@@ -1,12 +1,10 @@
-import { FleetError } from "../../lib/model/errors.ts";
-import { suggestion } from "../../lib/model/suggest.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import { ownerOfId } from "../plan/ids.ts";
 import { sets } from "../store/collections.ts";
 import { currentGeneration, isPlannedTo } from "../store/fleet-changes.ts";
 import { readSituationOf, type SetSituation } from "../store/situation.ts";
 import type { Store } from "../store/store.ts";
-import { renameHints } from "./references.ts";
+import { noSuch } from "./names.ts";
 
 const PLAN_POLL_MS = 25;
 
@@ -18,10 +16,7 @@ export async function readPlannedSet(store: Store, given: string, signal: AbortS
   for (;;) {
     const situation = await readSituationOf(store, name);
     if (situation && isPlannedTo(situation.state, generation)) return situation;
-    if (!(await store.get(sets, name))) {
-      const hint = (await renameHints(store, [name], [])).trim() || suggestion(name, await store.keys(sets));
-      throw new FleetError("not-found", `There is no set ${given}. ${hint}`);
-    }
+    if (!(await store.get(sets, name))) throw await noSuch(store, name === given ? "set" : "stack", given);
     await pause(PLAN_POLL_MS, signal);
     signal.throwIfAborted();
   }

@@ -45,10 +45,10 @@ function differs<T>(partOf: (record: T) => unknown, earlier: T | undefined, now:
   return earlier !== undefined && digestOf(partOf(earlier)) !== digestOf(partOf(now));
 }
 
-function whatSelects({ name, aliases, labels, regions, homeRegion }: CustomerRecord): unknown {
-  return { name, aliases, labels, regions, homeRegion };
+function whatSelects({ name, aliases, labels, regions, homeRegion, isRetired }: CustomerRecord): unknown {
+  return { name, aliases, labels, regions, homeRegion, isRetired };
 }
 
-function selectorsOf({ spec: { customers, clusters, regions } }: SetRecord): unknown {
-  return { customers, clusters, regions };
+function selectorsOf({ spec: { customers, clusters, regions }, isRetired }: SetRecord): unknown {
+  return { customers, clusters, regions, isRetired };
 }

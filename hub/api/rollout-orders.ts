@@ -5,6 +5,7 @@ import { FleetError } from "../../lib/model/errors.ts";
 import { matchesRegion } from "../../lib/model/selector.ts";
 import { suggestion } from "../../lib/model/suggest.ts";
 import type { FreezeRequest, Rollout, RolloutOrder } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { MAX_ACTOR_LENGTH } from "../auth/callers.ts";
 import type { Hub } from "../hub.ts";
 import { startOf, type Revision, type SetRecord } from "../plan/inputs.ts";
 import { requeueFailed, setAside } from "../plan/release.ts";
@@ -33,7 +34,6 @@ import { renameHints } from "./references.ts";
 import { advanced, getRollout } from "./rollout-views.ts";
 
 const STACKS_PER_BATCH = 250;
-const MAX_ACTOR_LENGTH = 200;
 
 type Decide = (situation: SetSituation, order: Order) => Obeyed | Promise<Obeyed>;
 

@@ -1,47 +1,40 @@
 // The gRPC services, as thin as they can be: each method names the function that does its work.
+import type { CallContext } from "nice-grpc";
 import { FleetError } from "../../lib/model/errors.ts";
 import type { BlobsServiceImplementation } from "../../proto/gen/stackfleet/v1/blobs.ts";
 import type { EnrolmentServiceImplementation } from "../../proto/gen/stackfleet/v1/enrolment.ts";
-import type { ApplyRequest, FleetServiceImplementation } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { ApplyRequest, Done, FleetServiceImplementation } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { LinkServiceImplementation } from "../../proto/gen/stackfleet/v1/link.ts";
-import { callingCluster } from "../auth/callers.ts";
-import { createJoinToken, enrol } from "../auth/enrolment.ts";
+import { actorOf, callingCluster } from "../auth/callers.ts";
+import { enrol } from "../auth/enrolment.ts";
 import type { Hub } from "../hub.ts";
 import { isLent } from "../store/lent-archives.ts";
 import { stacks } from "../store/stacks.ts";
 import { serveAgent } from "../sync/session.ts";
-import { apply } from "./apply.ts";
-import { deleteObjects } from "./delete.ts";
+import { readAudit } from "./audit.ts";
+import { describeStack } from "./describe.ts";
+import { diagnose } from "./diagnose.ts";
 import { listClusters, listCustomers, listRollouts, listSets, listStacks } from "./listings.ts";
-import { pin, unpin } from "./pins.ts";
+import { findNames } from "./names.ts";
+import { Operations } from "./operations.ts";
 import { plan } from "./plan.ts";
 import { progressOf } from "./progress.ts";
-import { prune } from "./prune.ts";
-import { reconcile } from "./reconcile.ts";
-import {
-  abortRollout,
-  approveRollout,
-  pauseRollout,
-  resumeRollout,
-  setFreeze,
-  startRollout,
-  undoRollout,
-} from "./rollout-orders.ts";
 import { getRollout, getRolloutHistory } from "./rollout-views.ts";
-import { deleteSecret, setSecret } from "./secrets.ts";
-import { cancelRun, exportState, getHistory, getOutputs, readLogs, unlock } from "./stack-details.ts";
+import { getHistory, readLogs } from "./stack-details.ts";
 import { statusOf } from "./status.ts";
 
 export function fleetService(hub: Hub): FleetServiceImplementation {
   const { store } = hub;
+  const by = (context: CallContext, actor?: string): Operations =>
+    new Operations(hub, actorOf(context, actor), context.signal);
   return {
-    apply: async (stream, { signal }) => apply(hub, joinApplies(await readWhole(stream, signal)), signal),
+    apply: async (stream, context) => by(context).apply(joinApplies(await readWhole(stream, context.signal))),
     async *plan(stream, { signal }) {
       const requests = await readWhole(stream, signal);
       yield* plan(hub, joinApplies(requests.flatMap((request) => request.apply ?? [])), requests[0]?.preview, signal);
     },
-    delete: (request, { signal }) => deleteObjects(hub, request, signal),
-    prune: (request, { signal }) => prune(hub, request, signal),
+    delete: (request, context) => by(context).delete(request),
+    prune: (request, context) => by(context).prune(request),
     getProgress: (scope) => progressOf(store, scope),
     getStatus: (filter) => statusOf(store, filter),
     listStacks: (filter) => listStacks(store, filter),
@@ -51,26 +44,37 @@ export function fleetService(hub: Hub): FleetServiceImplementation {
     listRollouts: async (filter) => ({ rollouts: await listRollouts(store, filter) }),
     getRollout: (request, { signal }) => getRollout(store, request, signal),
     getRolloutHistory: (request, { signal }) => getRolloutHistory(store, request, signal),
-    startRollout: (request, { signal }) => startRollout(hub, request, signal),
-    pauseRollout: (request, { signal }) => pauseRollout(hub, request, signal),
-    resumeRollout: (request, { signal }) => resumeRollout(hub, request, signal),
-    approveRollout: (request, { signal }) => approveRollout(hub, request, signal),
-    abortRollout: (request, { signal }) => abortRollout(hub, request, signal),
-    undoRollout: (request, { signal }) => undoRollout(hub, request, signal),
-    pin: (request, { signal }) => pin(hub, request, signal),
-    unpin: (request, { signal }) => unpin(hub, request, signal),
-    setFreeze: (request) => setFreeze(hub, request).then(() => ({})),
-    getOutputs: (request) => getOutputs(hub, request),
+    startRollout: (order, context) => by(context, order.actor).orderRollout("start", order),
+    pauseRollout: (order, context) => by(context, order.actor).orderRollout("pause", order),
+    resumeRollout: (order, context) => by(context, order.actor).orderRollout("resume", order),
+    approveRollout: (order, context) => by(context, order.actor).orderRollout("approve", order),
+    abortRollout: (order, context) => by(context, order.actor).orderRollout("abort", order),
+    undoRollout: (order, context) => by(context, order.actor).orderRollout("undo", order),
+    pin: (request, context) => by(context).pin("pin", request),
+    unpin: (request, context) => by(context).pin("unpin", request),
+    setFreeze: (request, context) => done(by(context, request.actor).setFreeze(request)),
+    describe: (request, { signal }) => describeStack(hub, request, signal),
+    getOutputs: (request, context) => by(context).getOutputs(request),
     readLogs: (request, { signal }) => readLogs(hub, request, signal),
     getHistory: (request, { signal }) => getHistory(hub, request, signal),
-    exportState: (request, { signal }) => exportState(hub, request, signal),
-    reconcile: (request) => reconcile(hub, request),
-    cancel: (request, { signal }) => cancelRun(hub, request, signal).then(() => ({})),
-    unlock: (request, { signal }) => unlock(hub, request, signal),
-    setSecret: (request) => setSecret(hub, request),
-    deleteSecret: (request) => deleteSecret(hub, request).then(() => ({})),
-    createJoinToken: (request) => createJoinToken(hub, request),
+    exportState: (request, context) => by(context).exportState(request),
+    reconcile: (request, context) => by(context).reconcile(request),
+    cancel: (request, context) => done(by(context).cancel(request)),
+    unlock: (request, context) => by(context).unlock(request),
+    setSecret: (request, context) => by(context).setSecret(request),
+    deleteSecret: (request, context) => done(by(context).deleteSecret(request)),
+    createJoinToken: (request, context) => by(context).createJoinToken(request),
+    editCluster: (request, context) => by(context).editCluster(request),
+    deleteCluster: (request, context) => by(context).deleteCluster(request),
+    listAudit: (filter) => readAudit(store, filter),
+    findNames: (request) => findNames(store, request),
+    diagnose: (_request, { signal }) => diagnose(hub, signal),
   };
+}
+
+async function done(work: Promise<void>): Promise<Done> {
+  await work;
+  return {};
 }
 
 async function readWhole<T>(stream: AsyncIterable<T>, signal: AbortSignal): Promise<T[]> {

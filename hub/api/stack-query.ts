@@ -5,7 +5,6 @@ import { matchesLabels, parseLabelSelector } from "../../lib/model/selector.ts";
 import { suggestion } from "../../lib/model/suggest.ts";
 import type { StackFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { SILENT_CAUSE, sinceMsOf } from "../plan/cause.ts";
-import { ownerOfId } from "../plan/ids.ts";
 import type { Stack } from "../plan/stack.ts";
 import { clusters, connections, customers, sets } from "../store/collections.ts";
 import { settledFleet } from "../store/fleet-changes.ts";
@@ -14,7 +13,7 @@ import type { Store } from "../store/store.ts";
 import { readTallies, tallyOf, valueIn, type Tally } from "../store/tallies.ts";
 import type { Stored } from "../store/transaction.ts";
 import { isConnected } from "../sync/connections.ts";
-import { renameHints } from "./references.ts";
+import { noSuch } from "./names.ts";
 import { placeOfId, placesOf, type Counted, type Place } from "./stack-ranges.ts";
 
 const STACKS_AT_ONCE = 500;
@@ -118,16 +117,7 @@ export class StackQuery {
       named.find(({ isObserved }) => !isObserved) ??
       named[0];
     if (stack) return stack;
-    const { set, subject } = ownerOfId(id);
-    const renamed = await renameHints(this.#store, [set], [subject]);
-    const hint =
-      found.length > 0
-        ? suggestion(
-            id,
-            found.map((other) => other.id),
-          )
-        : '"stackfleet get stacks" lists them.';
-    throw new FleetError("not-found", `There is no stack ${id}.${renamed} ${hint}`);
+    throw await noSuch(this.#store, "stack", id);
   }
 
   /** The first few of the stacks that match and have this cause, by how long they have had it. */

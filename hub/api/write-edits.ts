@@ -4,7 +4,7 @@ import type { Pinner } from "../jobs/pinner.ts";
 import { writeSet } from "../jobs/sources.ts";
 import { clusterOfSet, displayName } from "../plan/ids.ts";
 import { contentDigest, type Revision, type SetRecord } from "../plan/inputs.ts";
-import { progress } from "../store/collections.ts";
+import { progress, sets } from "../store/collections.ts";
 import type { FleetChange } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
 import { readNewestRevision } from "../store/subjects.ts";
@@ -49,9 +49,7 @@ export async function writeSetEdit(
   const notStarted =
     digest === undefined ? undefined : whyNotStarted(stored, digest, state?.setBorn === after.born ? state : undefined);
   const applied = {
-    kind: clusterOfSet(after.name) === undefined ? "StackSet" : "Stack",
-    name: displayName(after.name),
-    set: after.name,
+    ...identityOf(after),
     action: actionOf(before, stored !== before?.value, replaces),
     revision: stored.revision?.generation === change.generation ? stored.revision.number : undefined,
     sourceError: stored.sourceError,
@@ -64,6 +62,17 @@ export async function writeSetEdit(
       ? undefined
       : { set, setBorn, number: applied.revision, namespace, spec, pins: pinning.pins };
   return { applied, earlier: former ?? before?.value, stored, revision };
+}
+
+/** It makes no revision, so it needs no source, which may well be gone. */
+export function writeRetiredSet({ transaction, note }: FleetChange, { before, after }: Edit<SetRecord>): WrittenSet {
+  transaction.write(sets, after.name, before, after);
+  note("set", after.name);
+  return { applied: { ...identityOf(after), action: "retired" }, earlier: before?.value, stored: after };
+}
+
+function identityOf({ name }: SetRecord): Pick<Applied, "kind" | "name" | "set"> {
+  return { kind: clusterOfSet(name) === undefined ? "StackSet" : "Stack", name: displayName(name), set: name };
 }
 
 function actionOf(before: object | undefined, isChanged: boolean, replaces: string[] = []): string {

@@ -3,11 +3,13 @@ import { hash, timingSafeEqual } from "node:crypto";
 import { ServerInterceptingCall, type ServerInterceptor } from "@grpc/grpc-js";
 import type { CallContext, ServerMiddleware } from "nice-grpc";
 import { FleetError } from "../../lib/model/errors.ts";
+import { ACTOR_METADATA } from "../../proto/transport.ts";
 import { clusters } from "../store/collections.ts";
 import type { Store } from "../store/store.ts";
 
 const CLUSTER_KEY = "stackfleet-peer-cluster";
 const SERIAL_KEY = "stackfleet-peer-serial";
+export const MAX_ACTOR_LENGTH = 200;
 
 export function requireToken(adminToken: string): ServerMiddleware {
   const expected = hash("sha256", `Bearer ${adminToken}`, "buffer");
@@ -17,6 +19,12 @@ export function requireToken(adminToken: string): ServerMiddleware {
     }
     return yield* call.next(call.request, context);
   };
+}
+
+/** The name that a caller gives itself, in the request or else for all of its calls. Nothing verifies it. */
+export function actorOf({ metadata }: CallContext, inRequest = ""): string {
+  const name = inRequest.trim() || Buffer.from(metadata.get(ACTOR_METADATA) ?? []).toString();
+  return name.trim().slice(0, MAX_ACTOR_LENGTH) || "unnamed";
 }
 
 /** Hands the verified certificate to the handlers, which see only metadata. It overwrites whatever the caller sent. */

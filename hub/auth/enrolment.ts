@@ -54,9 +54,11 @@ export async function enrol(hub: Hub, { secret, certificateRequest }: EnrolReque
     const { serialNumber, validToDate } = new X509Certificate(certificate);
     transaction.write(joinTokens, token.key, token, { ...token.value, spent: { keyDigest, certificate } });
     transaction.write(clusters, cluster.name, before, {
+      ...before?.value,
       ...cluster,
-      // A token made only to replace an agent must not strip the labels that the cluster's stacks are selected by.
+      // A token made only to replace an agent must not strip the labels that its stacks are selected by, or a cordon.
       labels: { ...before?.value.labels, ...cluster.labels },
+      cordoned: cluster.cordoned || before?.value.cordoned === true,
       certificateSerial: serialNumber,
       certificateExpiresAt: validToDate.toISOString(),
     });

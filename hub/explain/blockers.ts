@@ -171,7 +171,7 @@ async function stackClause(inquiry: Inquiry, stack: Stack): Promise<string> {
   const closedUntilMs = slots.find((slot) => slot.closedUntilMs)?.closedUntilMs;
   if (closedUntilMs !== undefined)
     return `${stack.id} is outside its windows until ${new Date(closedUntilMs).toISOString()}`;
-  const awaited = slots.find(({ refusal }) => refusal?.awaited)?.refusal?.awaited;
+  const awaited = slots.find(({ refusal }) => refusal?.reason === "AwaitingDependency")?.refusal?.awaited;
   const upstream =
     awaited === undefined || inquiry.depth >= MAX_DEPTH ? undefined : await readLiveStack(inquiry.store, awaited);
   if (upstream)

@@ -59,7 +59,7 @@ export function sitesOf(
   { name, customer, placement, stacks }: ForeseenSubject,
   placer: Placer,
 ): Site[] {
-  return targetsOf(set.name, set.spec, { customer, cluster: placer.cluster(name) }).flatMap((target) => {
+  return targetsOf(set, { customer, cluster: placer.cluster(name) }).flatMap((target) => {
     const existing = stacks.find(({ id, lifecycle }) => id === target.id && lifecycle !== "deleting");
     const place = placer.place(target, set.spec.clusters, placement, existing);
     if (!place) return [];

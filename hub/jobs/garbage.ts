@@ -1,5 +1,6 @@
 import type { Hub } from "../hub.ts";
 import { completedRevisions } from "../rollout/completions.ts";
+import { auditLog } from "../store/audit.ts";
 import { BLOB_GRACE_MS } from "../store/blob-store.ts";
 import {
   changes,
@@ -21,6 +22,8 @@ import type { Collection } from "../store/transaction.ts";
 const REVISIONS_KEPT = 10;
 const REMOVALS_PER_BATCH = 250;
 const ABANDONED_AFTER_MS = 3_600_000;
+/** A year, and the time to review it. */
+const AUDIT_KEPT_MS = 400 * 86_400_000;
 
 /** Removes what nothing can need any more. */
 export async function collectGarbage({ store, blobs }: Pick<Hub, "store" | "blobs">, now: Date): Promise<void> {
@@ -40,6 +43,7 @@ export async function collectGarbage({ store, blobs }: Pick<Hub, "store" | "blob
     "age",
     ({ stagedAt }) => now.getTime() - Date.parse(stagedAt) > ABANDONED_AFTER_MS,
   );
+  await removeWhile(store, auditLog, "age", ({ atMs }) => now.getTime() - atMs > AUDIT_KEPT_MS);
   await collectFromSets(store);
   await blobs.collect(new Date(now.getTime() - BLOB_GRACE_MS));
 }

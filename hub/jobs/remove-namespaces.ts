@@ -4,7 +4,7 @@ import { digestOf } from "../../lib/model/json.ts";
 import { heldBy, heldByOrphan, type Lingering, type NamespaceOutcome } from "../../lib/model/namespace-outcome.ts";
 import { backoffMs, pause } from "../../lib/platform/backoff.ts";
 import type { Hub } from "../hub.ts";
-import { connections, customers } from "../store/collections.ts";
+import { clusters, connections, customers } from "../store/collections.ts";
 import { isPlanned } from "../store/fleet-changes.ts";
 import {
   awaitingAgent,
@@ -122,6 +122,7 @@ async function hindranceTo(store: Store, customer: string, named: NamedNamespace
 
 async function askAgent(pass: Pass, { cluster, namespace: name }: NamedNamespace): Promise<NamespaceOutcome> {
   const { store, bus } = pass.hub;
+  if (!(await store.get(clusters, cluster))) return { state: "Kept", message: `Cluster ${cluster} has been deleted.` };
   const connection = (await store.get(connections, cluster))?.value;
   if (!isConnected(connection, await store.now()))
     return { state: "Deleting", message: `The agent of cluster ${cluster} is not connected.` };

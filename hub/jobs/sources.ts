@@ -45,7 +45,8 @@ export function writeSet(
 }
 
 /** What a set's polls look at: each repository whose branch it follows, or else the set by itself. */
-export function pollTargetsOf({ name, spec, sourceError }: SetRecord): string[] {
+export function pollTargetsOf({ name, spec, sourceError, isRetired }: SetRecord): string[] {
+  if (isRetired) return [];
   const polled = sourcesOf(spec).filter((source) => isMoving(source) || sourceError !== undefined);
   return [...new Set(polled.map((source) => (source.kind === "git" ? repositoryOf(source.url) : `set ${name}`)))];
 }

@@ -133,7 +133,7 @@ function waiting(awaited: string, detail = ""): Cause {
 }
 
 function stalled(id: string, fault: string): Cause {
-  return { reason: "DependencyStalled", message: `It depends on ${id}, which ${fault}` };
+  return { reason: "DependencyStalled", message: `It depends on ${id}, which ${fault}`, awaited: id };
 }
 
 function hasStalled(cause: string): string {

@@ -10,6 +10,13 @@ export interface Cluster {
   labels: Labels;
   /** Takes no new customers. */
   cordoned: boolean;
+  /** Its delete has begun, so nothing selects it. */
+  isLeaving?: true;
+}
+
+export interface Retirable {
+  /** `apply --prune` has left it out, so it asks for no stack. The record stays, for the stacks to be taken up again. */
+  isRetired?: true;
 }
 
 /** What a set or a customer keeps of its former names. */
@@ -21,7 +28,7 @@ export interface Aliased {
   formerNames?: string[];
 }
 
-export interface CustomerRecord extends Customer, Aliased {
+export interface CustomerRecord extends Customer, Aliased, Retirable {
   /** The name that it had when it was first renamed with stacks. Its namespaces go on being named by that. */
   deployedAs?: string;
   /** The generation that created it, which tells it from an earlier customer of the same name. */
@@ -41,7 +48,7 @@ export interface Dependency {
 export type StoredSpec = Omit<SetSpec, "dependsOn" | "aliases"> & { dependsOn?: Dependency[] };
 
 /** A StackSet or, under the name `namespace.name@cluster`, a `pulumi.com` Stack. */
-export interface SetRecord extends Aliased {
+export interface SetRecord extends Aliased, Retirable {
   labels: Labels;
   namespace?: string;
   /** As last applied. It is ahead of the newest revision while `sourceError` says that it cannot be pinned. */

@@ -33,7 +33,7 @@ export class Placer {
     if (!customer) return { cluster: target.cluster };
     const current = this.cluster(existing?.cluster);
     if (current && existing?.released) {
-      return selects(selector, current)
+      return selects(selector, current) && !current.isLeaving
         ? { cluster: current, obstacle: movedAway(current, customer, region) }
         : undefined;
     }
@@ -86,6 +86,7 @@ export class Placer {
 }
 
 function unfitness(cluster: Cluster, customer: Customer, selector: Selector | undefined): string | undefined {
+  if (cluster.isLeaving) return "is being deleted";
   const owner = cluster.labels[DEDICATED_LABEL];
   if (owner !== undefined && !namesOf(customer).includes(owner)) return `is dedicated to ${owner}`;
   return selects(selector, cluster) ? undefined : "is not selected by the set";

@@ -63,15 +63,14 @@ export function planSubject(context: PlanContext, subject: Subject): SubjectPlan
     subject,
   );
   if (set && spec && !isDeleted) {
-    for (const target of targetsOf(set.name, spec, {
-      customer: subject.customer,
-      cluster: placer.cluster(subject.name),
-    })) {
+    const described = { customer: subject.customer, cluster: placer.cluster(subject.name) };
+    for (const target of targetsOf({ ...set, spec }, described)) {
       const existing = unclaimed.get(target.id);
       const place = placer.place(target, spec.clusters, placement, existing);
       if (!place) continue;
       unclaimed.delete(target.id);
-      if (target.customer && place.cluster && own(placement, target.region) === undefined && !place.obstacle) {
+      // The cluster that the customer had may have been deleted.
+      if (target.customer && place.cluster && !placer.cluster(own(placement, target.region)) && !place.obstacle) {
         placement[target.region] = place.cluster.name;
       }
       const obstacle = place.obstacle ?? awaitedPredecessor(target, leaving);

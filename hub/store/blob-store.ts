@@ -15,12 +15,12 @@ export const BLOB_GRACE_MS = 3_600_000;
 export class BlobStore {
   readonly #store: Store;
   readonly #sealer: Sealer;
-  readonly #quotaBytes: number;
+  readonly quotaBytes: number;
 
   constructor(store: Store, sealer: Sealer, quotaBytes: number) {
     this.#store = store;
     this.#sealer = sealer;
-    this.#quotaBytes = quotaBytes;
+    this.quotaBytes = quotaBytes;
   }
 
   /** Whether the blob exists. If it does, its grace period starts again. */
@@ -116,10 +116,10 @@ export class BlobStore {
   async #checkRoom(bytes: number, storedBytes: number): Promise<void> {
     const mib = (amount: number): number => Math.round(amount / 2 ** 20);
     if (bytes > MAX_BLOB_BYTES) throw new FleetError("invalid", `A blob may hold at most ${mib(MAX_BLOB_BYTES)} MiB.`);
-    if (Number(await this.#store.counter(...BLOB_BYTES)) + storedBytes <= this.#quotaBytes) return;
+    if (Number(await this.#store.counter(...BLOB_BYTES)) + storedBytes <= this.quotaBytes) return;
     throw new FleetError(
       "failed",
-      `The hub's ${mib(this.#quotaBytes)} MiB for archives and outputs are used up. Raise --blob-quota-mib, or take the program from Git.`,
+      `The hub's ${mib(this.quotaBytes)} MiB for archives and outputs are used up. Raise --blob-quota-mib, or take the program from Git.`,
     );
   }
 }

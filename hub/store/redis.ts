@@ -2,9 +2,9 @@ import { Redis } from "ioredis";
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import { FORMAT, ONLY, stamps } from "./collections.ts";
+import { checkSettings } from "./redis-checks.ts";
 import type { Store } from "./store.ts";
 
-const OLDEST_VERSION = "6.2";
 const COMMAND_TIMEOUT_MS = 15_000;
 const LOADING_TIMEOUT_MS = 120_000;
 
@@ -27,7 +27,7 @@ export async function connectRedis(url: string, log: Logger): Promise<RedisClien
   try {
     const giveUp = setTimeout(() => commands.disconnect(), LOADING_TIMEOUT_MS);
     await commands.connect().finally(() => clearTimeout(giveUp));
-    checkSettings(await commands.info(), place);
+    refuseIfUnfit(await commands.info(), place);
   } catch (error) {
     commands.disconnect();
     if (error instanceof FleetError) throw error;
@@ -49,20 +49,8 @@ export async function connectRedis(url: string, log: Logger): Promise<RedisClien
   };
 }
 
-// INFO and not CONFIG GET, which hosted services turn off.
-function checkSettings(info: string, place: string): void {
-  const setting = (name: string): string => new RegExp(`^${name}:(.*?)\\r?$`, "m").exec(info)?.[1] ?? "unknown";
-  const faults: string[] = [];
-  if (setting("redis_version").localeCompare(OLDEST_VERSION, "en", { numeric: true }) < 0) {
-    faults.push(`Its version is ${setting("redis_version")}: upgrade to ${OLDEST_VERSION} or later.`);
-  }
-  if (setting("aof_enabled") !== "1")
-    faults.push('It has no append-only file, so a restart would lose data: set "appendonly yes".');
-  if (setting("maxmemory_policy") !== "noeviction") {
-    faults.push(
-      `Its policy ${setting("maxmemory_policy")} drops data when memory is short: set "maxmemory-policy noeviction".`,
-    );
-  }
+function refuseIfUnfit(info: string, place: string): void {
+  const faults = checkSettings(info).flatMap(({ verdict, message }) => (verdict === "fail" ? message : []));
   if (faults.length > 0)
     throw new FleetError("invalid", `The Redis at ${place} cannot hold a fleet. ${faults.join(" ")}`);
 }

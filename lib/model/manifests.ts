@@ -48,14 +48,14 @@ const setSpec = fields({
   aliases: aliasesSchema.optional(),
 });
 
-const customerManifest = fields({
+export const customerManifest = fields({
   apiVersion: z.literal(API_VERSION),
   kind: z.literal("Customer"),
   metadata: fields(metadataShape),
   spec: customerSpec,
 });
 
-const setManifest = fields({
+export const setManifest = fields({
   apiVersion: z.literal(API_VERSION),
   kind: z.literal("StackSet"),
   metadata: fields({ ...metadataShape, namespace: dnsLabel.optional() }),

@@ -94,6 +94,13 @@ export function fillPlaceholders(value: Json, values: PlaceholderValues): { valu
   return { value: filled, problems };
 }
 
+/** The placeholders that a value holds, and for each whether this stack gets its default. */
+export function placeholdersIn(value: Json, values: PlaceholderValues): { name: string; isDefault: boolean }[] {
+  const tokens: string[] = [];
+  mapText(value, [], [], (text) => (tokens.push(...text.split(TOKEN).filter((part) => part.startsWith("${"))), text));
+  return tokens.map(parse).map(({ name }) => ({ name, isDefault: (lookUp(name, values) ?? null) === null }));
+}
+
 function parse(token: string): Placeholder {
   const [name = "", ...rest] = token.slice(2, -1).split(":-");
   return { name: name.trim(), fallback: rest.length > 0 ? rest.join(":-") : undefined };

@@ -154,3 +154,9 @@ export function evidentPin(source: Source): string | undefined {
 export function isMoving(source: Source): boolean {
   return source.kind === "flux" || (source.kind === "git" && source.follows);
 }
+
+export function describeSource(source: PinnedSource): string {
+  if (source.kind === "local") return source.dir;
+  if ("digest" in source) return `${source.kind} ${source.digest}`;
+  return `${source.kind === "git" ? source.url : `${source.ref.kind} ${source.ref.name}`} at ${commitOf(source) ?? ""}`;
+}

@@ -3,6 +3,7 @@ import type { JsonObject } from "../../lib/model/json.ts";
 import { sortedByKey } from "../../lib/model/order.ts";
 import type { Phase } from "../../lib/model/report.ts";
 import type {
+  AuditView,
   ClusterView,
   CustomerView,
   RolloutView,
@@ -83,12 +84,14 @@ export function setView(set: wire.Set): SetView {
     stacks: set.stacks,
     upToDate: set.upToDate,
     spec: JSON.parse(set.specJson) as JsonObject,
+    retired: set.retired,
   };
 }
 
-export function customerView({ name, labels, regions, homeRegion, configJson, clusters }: wire.Customer): CustomerView {
+export function customerView(customer: wire.Customer): CustomerView {
+  const { name, labels, regions, homeRegion, configJson, clusters, retired } = customer;
   const config = JSON.parse(configJson) as JsonObject;
-  return { name, labels: sortedByKey(labels), regions, homeRegion, config, clusters: sortedByKey(clusters) };
+  return { name, labels: sortedByKey(labels), regions, homeRegion, config, clusters: sortedByKey(clusters), retired };
 }
 
 export function clusterView(cluster: wire.Cluster): ClusterView {
@@ -97,6 +100,7 @@ export function clusterView(cluster: wire.Cluster): ClusterView {
     region: cluster.region,
     labels: sortedByKey(cluster.labels),
     cordoned: cluster.cordoned,
+    deleting: cluster.deleting,
     connected: cluster.connected,
     lastSeenAt: cluster.lastSeenAt ?? null,
     agentVersion: cluster.agentVersion ?? null,
@@ -131,4 +135,9 @@ export function rolloutView(rollout: wire.Rollout): RolloutView {
     startedAt: rollout.startedAt,
     finishedAt: rollout.finishedAt ?? null,
   };
+}
+
+export function auditView({ at, actor, action, objects, detail, isAttempt }: wire.AuditEntry): AuditView {
+  const outcome = isAttempt ? "unknown" : "done";
+  return { at, actor, action, object: objects[0] ?? null, detail: detail ?? null, outcome };
 }

@@ -77,7 +77,11 @@ async function joinRealAgent(fleet: TestFleet, name: string, region: string, { k
   const stopping = new AbortController();
   const link = (await HubLink.open({ dataDir: agent.dataDir, joinToken: token, log }, stopping.signal))!;
   const unused = () => assert.fail("The story has no look-up and deletes no customer.");
-  const linked = link.run(agent.stacks, { uid: name, pinSource: unused, removeNamespace: unused }, stopping.signal);
+  const linked = link.run(
+    agent.stacks,
+    { uid: name, pinSource: unused, removeNamespace: unused, diagnose: unused },
+    stopping.signal,
+  );
   return () => (stopping.abort(), Promise.all([linked, agent.stop()]));
 }
 

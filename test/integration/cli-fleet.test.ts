@@ -75,7 +75,15 @@ it("get and status show what was applied", async (t) => {
   ]);
   assert.match(table.stdout, /^ID +CLUSTER +PHASE .*\nshow\/show\/us +- +Waiting .*NoCluster$/);
   assert.deepEqual(parse(customers.stdout), [
-    { name: "show", labels: { team: "show" }, regions: ["eu", "us"], homeRegion: "us", config: {}, clusters: {} },
+    {
+      name: "show",
+      labels: { team: "show" },
+      regions: ["eu", "us"],
+      homeRegion: "us",
+      config: {},
+      clusters: {},
+      retired: false,
+    },
   ]);
   assert.deepEqual(sets, [{ ...sets[0], name: "show", revision: 1, stacks: 2, upToDate: 0, sourceError: null }]);
   assert.deepEqual(clusters, []);
@@ -161,6 +169,40 @@ it("cluster token prints a command that holds the token in a variable", async ()
   assert.match(parseJoinToken(token).address, /^127\.0\.0\.1:\d+$/);
   assert.equal(command, `STACKFLEET_JOIN_TOKEN=${token} stackfleet agent`);
   assert.match((await hub.stackfleet(args)).stdout, /^STACKFLEET_JOIN_TOKEN=\S+ stackfleet agent$/);
+});
+
+it("init writes what apply takes, --prune retires what is gone from it, and audit says who did both", async (t) => {
+  const cwd = folderWith(t, { "extra.yaml": customerYaml("extra, labels: { repo: mine }", "regions: [us]") });
+  const options = { cwd, env: { STACKFLEET_ACTOR: "Zoë" } };
+  const run = (line: string) => hub.stackfleet(line.split(" "), options);
+  assertExit(await run("init new --name starter"), 0, /stackfleet apply -f '?new\/fleet/);
+  assertExit(await run("init new"), 2, /would overwrite new\/fleet\/customers.yaml/);
+  assertExit(await run("apply -f new -f extra.yaml"), 0);
+  assertExit(await run("apply -f new --prune"), 2, /--prune needs -l/);
+  assert.match((await run("plan -f new --prune -l repo=mine")).stdout, /customer\/extra retired/);
+  assert.match((await run("apply -f new --prune -l repo=mine")).stdout, /^customer\/extra retired$/m);
+  assert.match(
+    (await run("audit --customer extra")).stdout,
+    /^TIME.*\n\S+ +Zoë +apply +customer\/extra +retired\n\S+ +Zoë +apply +customer\/extra +created$/,
+  );
+  assert.match((await run("describe starter/acme/us-east-1")).stdout, /^Phase +Waiting \(NoCluster\)[^]*^Next\n/m);
+  assertExit(await run("status --set startre"), 0, /^warning: There is no set startre. Did you mean "starter"/);
+  assertExit(await run("delete set/starter --orphan --wait"), 0);
+});
+
+it("doctor passes a sound hub, and bash completes its names", async (t) => {
+  const checks = await hub.json(["doctor"]);
+  assert.deepEqual([...new Set(checks.map(({ subject }) => subject))], ["cli", "redis", "hub"]);
+  await hub.json(["apply", "-f", fleetFolder(t, "tabbed")]);
+  const script = `stackfleet() { "$NODE" "$MAIN" "$@"; }; source <(stackfleet completion bash)
+    COMP_LINE="stackfleet status --set=tab"; COMP_POINT=\${#COMP_LINE}; _stackfleet; echo "\${COMPREPLY[@]}"`;
+  const env = {
+    NODE: process.execPath,
+    MAIN: entryPoint("cli/main"),
+    STACKFLEET_CONFIG: hub.configFile,
+    STACKFLEET_CONTEXT: "",
+  };
+  assert.equal((await execa("bash", ["-c", script], { env })).stdout, "tabbed");
 });
 
 it("a reader that has gone is no error, ends a watch, and does not cut a wait short", async (t) => {

@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import path from "node:path";
 import type { TestContext } from "node:test";
 import { ChannelCredentials, createChannel, createClient, Metadata } from "nice-grpc";
+import { diagnoseAgent } from "../../agent/diagnose.ts";
 import { HubLink } from "../../agent/link/hub-link.ts";
 import { Scheduler } from "../../agent/schedule/scheduler.ts";
 import type { Hub } from "../../hub/hub.ts";
@@ -54,6 +55,8 @@ export class TestFleet {
   readonly workloads = new SimulatedWorkloads();
   /** Agents that start once this is set watch it for drift. */
   objects: SimulatedObjects | undefined;
+  /** Where the agents look for their tools. */
+  agentEnv: NodeJS.ProcessEnv = {};
   readonly agents = new Map<string, TestAgent>();
   readonly dir: string;
   /** The hub that the methods below talk to. */
@@ -162,6 +165,7 @@ export class TestFleet {
         uid: clusterUid,
         pinSource: (source, namespace) => this.world.pin(name, source, namespace),
         removeNamespace: (namespace) => Promise.resolve(this.namespaces.remove(name, namespace)),
+        diagnose: (signal) => diagnoseAgent(dataDir, this.agentEnv, signal),
       },
       stopping.signal,
     );

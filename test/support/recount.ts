@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { auditLog } from "../../hub/store/audit.ts";
 import * as collections from "../../hub/store/collections.ts";
 import { customerNamespaces, orphans } from "../../hub/store/namespaces.ts";
 import { stacks } from "../../hub/store/stacks.ts";
@@ -7,6 +8,7 @@ import { Transaction, type Collection } from "../../hub/store/transaction.ts";
 
 const ALL = [
   stacks,
+  auditLog,
   customerNamespaces,
   orphans,
   ...Object.values(collections).filter((item) => typeof item === "object" && "name" in item),

@@ -22,6 +22,9 @@ export class SimulatedWorld {
   readonly deployed = new Map<string, JsonObject>();
   readonly #holds = new Map<string, PromiseWithResolvers<void>>();
 
+  /** What every stack's exported state holds. */
+  state: object = {};
+
   /** The previews that have begun, and the ids of those that have not ended. */
   readonly previews: { id: string; intent: Intent }[] = [];
   readonly previewing = new Set<string>();
@@ -100,7 +103,8 @@ export class SimulatedWorld {
         const nameOf = (key: string) => `${key}-${intent.customer}-1${digestOf(id).slice(0, 5)}`;
         return { changes: keys.map((key) => ({ op: "update", kind: "ConfigMap", name: nameOf(key), properties: [] })) };
       },
-      exportState: ({ binding }) => Promise.resolve(Buffer.from(JSON.stringify({ simulated: binding.stack }))),
+      exportState: ({ binding }) =>
+        Promise.resolve(Buffer.from(JSON.stringify({ simulated: binding.stack, ...this.state }))),
       unlock: (_target, confirmed) => Promise.resolve(confirmed === "a simulated lock" ? "" : "a simulated lock"),
       destroy: async (task) => {
         if (!task.intent.spec.preview) await perform(task, "destroy");

@@ -57,6 +57,8 @@ export const stackViewSchema = z.object({
 });
 export type StackView = z.infer<typeof stackViewSchema>;
 
+const retired = z.boolean().describe('"apply --prune" has left it out.');
+
 export const setViewSchema = z.object({
   name: text,
   labels: textMap,
@@ -67,6 +69,7 @@ export const setViewSchema = z.object({
   stacks: count,
   upToDate: count,
   spec: data,
+  retired,
 });
 export type SetView = z.infer<typeof setViewSchema>;
 
@@ -77,6 +80,7 @@ export const customerViewSchema = z.object({
   homeRegion: text,
   config: data,
   clusters: textMap,
+  retired,
 });
 export type CustomerView = z.infer<typeof customerViewSchema>;
 
@@ -85,6 +89,7 @@ export const clusterViewSchema = z.object({
   region: text,
   labels: textMap,
   cordoned: z.boolean(),
+  deleting: z.boolean(),
   connected: z.boolean(),
   lastSeenAt: time.nullable(),
   agentVersion: text.nullable(),
@@ -127,3 +132,13 @@ export const rolloutViewSchema = z.object({
   finishedAt: time.nullable(),
 });
 export type RolloutView = z.infer<typeof rolloutViewSchema>;
+
+export const auditViewSchema = z.object({
+  at: time,
+  actor: text,
+  action: text,
+  object: text.nullable(),
+  detail: text.nullable(),
+  outcome: z.enum(["done", "unknown"]),
+});
+export type AuditView = z.infer<typeof auditViewSchema>;

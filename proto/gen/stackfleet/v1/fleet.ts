@@ -24,7 +24,11 @@ export interface ApplyRequest {
    * How many stacks a person has agreed to retire. A request that would retire more than this, and more than the hub's
    * --confirm-above, fails with their number in the trailer `stackfleet-unconfirmed`.
    */
-  confirmed?: number | undefined;
+  confirmed?:
+    | number
+    | undefined;
+  /** A label selector. The sets and customers that match it and are not among the documents are retired. */
+  prune?: string | undefined;
 }
 
 export interface Document {
@@ -41,7 +45,7 @@ export interface Document_ArchivesEntry {
 export interface ApplyResponse {
   /** If there is any, nothing was stored and the other fields are empty. */
   problems: Problem[];
-  /** One for each document, in order; then one for each other set that uses one of the Programs. */
+  /** One for each document, in order; then one for each other set that uses one of the Programs, and each that is retired. */
   applied: Applied[];
   /** The stacks that this apply touched; if it changed nothing, those of the objects that it named. */
   scope:
@@ -64,7 +68,7 @@ export interface Applied {
   kind: string;
   /** For a Stack its id, `namespace.name/cluster`; for a Program `namespace.name`. */
   name: string;
-  /** created, changed, unchanged or "renamed from NAME". */
+  /** created, changed, unchanged, retired or "renamed from NAME". */
   action: string;
   /** The revision that this apply made, if it made one. */
   revision?:
@@ -391,6 +395,8 @@ export interface Customer {
   homeRegion: string;
   configJson: string;
   clusters: { [key: string]: string };
+  /** An apply with `prune` has left it out. It has no stacks but Retired ones. */
+  retired: boolean;
 }
 
 export interface Customer_LabelsEntry {
@@ -421,6 +427,8 @@ export interface Set {
   stacks: number;
   upToDate: number;
   specJson: string;
+  /** As in Customer. */
+  retired: boolean;
 }
 
 export interface Set_LabelsEntry {
@@ -444,6 +452,8 @@ export interface Cluster {
   stacks: number;
   /** Stacks that its agent holds and the hub has no record of. They are left alone. */
   unknownStacks: number;
+  /** Its delete has begun. */
+  deleting: boolean;
 }
 
 export interface Cluster_LabelsEntry {
@@ -660,8 +670,157 @@ export interface JoinToken {
   expiresAt: string;
 }
 
+export interface ClusterEdit {
+  name: string;
+  /** False also takes back a delete that has begun. */
+  cordoned?: boolean | undefined;
+  setLabels: { [key: string]: string };
+  removeLabels: string[];
+  /** As in ApplyRequest. */
+  confirmed?: number | undefined;
+}
+
+export interface ClusterEdit_SetLabelsEntry {
+  key: string;
+  value: string;
+}
+
+export interface ClusterChange {
+  /** changed or unchanged. */
+  action: string;
+  /** The stacks whose sets no longer select the cluster. */
+  retired: number;
+  scope: Scope | undefined;
+}
+
+export interface DeleteClusterRequest {
+  name: string;
+  /** As in DeleteRequest. */
+  mode?: string | undefined;
+  confirmed?: number | undefined;
+}
+
+export interface ClusterRemoval {
+  destroyed: number;
+  orphaned: number;
+  scope: Scope | undefined;
+  isGone: boolean;
+}
+
+export interface AuditFilter {
+  /** Each `kind/name`. An entry must be about all of them. */
+  objects: string[];
+  actor?: string | undefined;
+  maxAgeSeconds?: number | undefined;
+  limit?: number | undefined;
+}
+
+export interface AuditPage {
+  entries: AuditEntry[];
+}
+
+export interface AuditEntry {
+  at: string;
+  actor: string;
+  /** The command, such as "apply" or "rollout approve". */
+  action: string;
+  /** Each `kind/name`: what it was done to, and then what that belongs to. */
+  objects: string[];
+  detail?:
+    | string
+    | undefined;
+  /** It is under way, or the hub has not learnt what came of it. */
+  isAttempt: boolean;
+}
+
+export interface NamesRequest {
+  /** set, customer, cluster, region or stack. */
+  kind: string;
+  /** Give the first few names that begin so. */
+  prefix?:
+    | string
+    | undefined;
+  /** Without `prefix`: say which of these do not exist. */
+  expected: string[];
+}
+
+export interface Names {
+  names: string[];
+  /** A message for each name that does not exist, with the one that was most likely meant. */
+  absences: string[];
+}
+
+export interface Description {
+  stack:
+    | Stack
+    | undefined;
+  /** These four are of its current intent. */
+  source?: string | undefined;
+  backend?: string | undefined;
+  namespace?: string | undefined;
+  config: ConfigValue[];
+  /** Why it is on its cluster, or has none. */
+  placement: string;
+  conditions: Condition[];
+  resources: Resource[];
+  /** Those that were left out. */
+  moreResources: number;
+  /** The last few, newest first. */
+  runs: Run[];
+  /** Why its resources or runs could not be read from its agent. */
+  gap?: string | undefined;
+  next: NextStep | undefined;
+}
+
+export interface ConfigValue {
+  /** With the path, for a value within a map. */
+  key: string;
+  /** Secrets masked. Absent if only its agent reads it. */
+  valueJson?: string | undefined;
+  origin: string;
+}
+
+export interface Condition {
+  /** Placed, Connected, Released, Applied, Healthy or InSync. */
+  type: string;
+  /** True, False or Unknown. */
+  status: string;
+  message?: string | undefined;
+}
+
+export interface Resource {
+  urn: string;
+  type: string;
+  name: string;
+  /** Of a Kubernetes object: `namespace/name`. */
+  object?: string | undefined;
+  protected: boolean;
+}
+
+export interface NextStep {
+  text: string;
+  commands: string[];
+}
+
+export interface DiagnoseRequest {
+}
+
+export interface Diagnosis {
+  hubVersion: string;
+  checks: Check[];
+}
+
+export interface Check {
+  /** redis, hub or cluster/NAME. */
+  subject: string;
+  name: string;
+  /** ok, warn or fail. */
+  verdict: string;
+  message: string;
+}
+
 function createBaseApplyRequest(): ApplyRequest {
-  return { documents: [], dryRun: false, cluster: undefined, noRollout: false, confirmed: undefined };
+  return { documents: [], dryRun: false, cluster: undefined, noRollout: false, confirmed: undefined, prune: undefined };
 }
 
 export const ApplyRequest: MessageFns<ApplyRequest> = {
@@ -680,6 +839,9 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
     }
     if (message.confirmed !== undefined) {
       writer.uint32(40).uint32(message.confirmed);
+    }
+    if (message.prune !== undefined) {
+      writer.uint32(50).string(message.prune);
     }
     return writer;
   },
@@ -737,6 +899,14 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
             message.confirmed = reader.uint32();
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.prune = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -759,6 +929,7 @@ export const ApplyRequest: MessageFns<ApplyRequest> = {
     message.cluster = object.cluster ?? undefined;
     message.noRollout = object.noRollout ?? false;
     message.confirmed = object.confirmed ?? undefined;
+    message.prune = object.prune ?? undefined;
     return message;
   },
 };
@@ -3865,7 +4036,7 @@ export const CustomerPage: MessageFns<CustomerPage> = {
 };
 
 function createBaseCustomer(): Customer {
-  return { name: "", labels: {}, regions: [], homeRegion: "", configJson: "", clusters: {} };
+  return { name: "", labels: {}, regions: [], homeRegion: "", configJson: "", clusters: {}, retired: false };
 }
 
 export const Customer: MessageFns<Customer> = {
@@ -3888,6 +4059,9 @@ export const Customer: MessageFns<Customer> = {
     globalThis.Object.entries(message.clusters).forEach(([key, value]: [string, string]) => {
       Customer_ClustersEntry.encode({ key: key as any, value }, writer.uint32(50).fork()).join();
     });
+    if (message.retired !== false) {
+      writer.uint32(56).bool(message.retired);
+    }
     return writer;
   },
 
@@ -3958,6 +4132,14 @@ export const Customer: MessageFns<Customer> = {
             }
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.retired = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3997,6 +4179,7 @@ export const Customer: MessageFns<Customer> = {
       },
       {},
     );
+    message.retired = object.retired ?? false;
     return message;
   },
 };
@@ -4201,6 +4384,7 @@ function createBaseSet(): Set {
     stacks: 0,
     upToDate: 0,
     specJson: "",
+    retired: false,
   };
 }
 
@@ -4232,6 +4416,9 @@ export const Set: MessageFns<Set> = {
     }
     if (message.specJson !== "") {
       writer.uint32(74).string(message.specJson);
+    }
+    if (message.retired !== false) {
+      writer.uint32(80).bool(message.retired);
     }
     return writer;
   },
@@ -4324,6 +4511,14 @@ export const Set: MessageFns<Set> = {
             message.specJson = reader.string();
             continue;
           }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.retired = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -4358,6 +4553,7 @@ export const Set: MessageFns<Set> = {
     message.stacks = object.stacks ?? 0;
     message.upToDate = object.upToDate ?? 0;
     message.specJson = object.specJson ?? "";
+    message.retired = object.retired ?? false;
     return message;
   },
 };
@@ -4496,6 +4692,7 @@ function createBaseCluster(): Cluster {
     certificateExpiresAt: "",
     stacks: 0,
     unknownStacks: 0,
+    deleting: false,
   };
 }
 
@@ -4530,6 +4727,9 @@ export const Cluster: MessageFns<Cluster> = {
     }
     if (message.unknownStacks !== 0) {
       writer.uint32(80).uint32(message.unknownStacks);
+    }
+    if (message.deleting !== false) {
+      writer.uint32(88).bool(message.deleting);
     }
     return writer;
   },
@@ -4630,6 +4830,14 @@ export const Cluster: MessageFns<Cluster> = {
             message.unknownStacks = reader.uint32();
             continue;
           }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.deleting = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -4665,6 +4873,7 @@ export const Cluster: MessageFns<Cluster> = {
     message.certificateExpiresAt = object.certificateExpiresAt ?? "";
     message.stacks = object.stacks ?? 0;
     message.unknownStacks = object.unknownStacks ?? 0;
+    message.deleting = object.deleting ?? false;
     return message;
   },
 };
@@ -6868,8 +7077,1575 @@ export const JoinToken: MessageFns<JoinToken> = {
   },
 };
 
+function createBaseClusterEdit(): ClusterEdit {
+  return { name: "", cordoned: undefined, setLabels: {}, removeLabels: [], confirmed: undefined };
+}
+
+export const ClusterEdit: MessageFns<ClusterEdit> = {
+  encode(message: ClusterEdit, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.cordoned !== undefined) {
+      writer.uint32(16).bool(message.cordoned);
+    }
+    globalThis.Object.entries(message.setLabels).forEach(([key, value]: [string, string]) => {
+      ClusterEdit_SetLabelsEntry.encode({ key: key as any, value }, writer.uint32(26).fork()).join();
+    });
+    for (const v of message.removeLabels) {
+      writer.uint32(34).string(v!);
+    }
+    if (message.confirmed !== undefined) {
+      writer.uint32(40).uint32(message.confirmed);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ClusterEdit {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseClusterEdit();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.cordoned = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            const entry3 = ClusterEdit_SetLabelsEntry.decode(reader, reader.uint32());
+            if (entry3.value !== undefined) {
+              message.setLabels[entry3.key] = entry3.value;
+            }
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.removeLabels.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.confirmed = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ClusterEdit>): ClusterEdit {
+    return ClusterEdit.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ClusterEdit>): ClusterEdit {
+    const message = createBaseClusterEdit();
+    message.name = object.name ?? "";
+    message.cordoned = object.cordoned ?? undefined;
+    message.setLabels = (globalThis.Object.entries(object.setLabels ?? {}) as [string, string][]).reduce(
+      (acc: { [key: string]: string }, [key, value]: [string, string]) => {
+        if (value !== undefined) {
+          acc[key] = globalThis.String(value);
+        }
+        return acc;
+      },
+      {},
+    );
+    message.removeLabels = object.removeLabels?.map((e) => e) || [];
+    message.confirmed = object.confirmed ?? undefined;
+    return message;
+  },
+};
+
+function createBaseClusterEdit_SetLabelsEntry(): ClusterEdit_SetLabelsEntry {
+  return { key: "", value: "" };
+}
+
+export const ClusterEdit_SetLabelsEntry: MessageFns<ClusterEdit_SetLabelsEntry> = {
+  encode(message: ClusterEdit_SetLabelsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ClusterEdit_SetLabelsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseClusterEdit_SetLabelsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ClusterEdit_SetLabelsEntry>): ClusterEdit_SetLabelsEntry {
+    return ClusterEdit_SetLabelsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ClusterEdit_SetLabelsEntry>): ClusterEdit_SetLabelsEntry {
+    const message = createBaseClusterEdit_SetLabelsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBaseClusterChange(): ClusterChange {
+  return { action: "", retired: 0, scope: undefined };
+}
+
+export const ClusterChange: MessageFns<ClusterChange> = {
+  encode(message: ClusterChange, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.action !== "") {
+      writer.uint32(10).string(message.action);
+    }
+    if (message.retired !== 0) {
+      writer.uint32(16).uint32(message.retired);
+    }
+    if (message.scope !== undefined) {
+      Scope.encode(message.scope, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ClusterChange {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseClusterChange();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.action = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.retired = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.scope = Scope.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ClusterChange>): ClusterChange {
+    return ClusterChange.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ClusterChange>): ClusterChange {
+    const message = createBaseClusterChange();
+    message.action = object.action ?? "";
+    message.retired = object.retired ?? 0;
+    message.scope = (object.scope !== undefined && object.scope !== null) ? Scope.fromPartial(object.scope) : undefined;
+    return message;
+  },
+};
+
+function createBaseDeleteClusterRequest(): DeleteClusterRequest {
+  return { name: "", mode: undefined, confirmed: undefined };
+}
+
+export const DeleteClusterRequest: MessageFns<DeleteClusterRequest> = {
+  encode(message: DeleteClusterRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.mode !== undefined) {
+      writer.uint32(18).string(message.mode);
+    }
+    if (message.confirmed !== undefined) {
+      writer.uint32(24).uint32(message.confirmed);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DeleteClusterRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDeleteClusterRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.mode = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.confirmed = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DeleteClusterRequest>): DeleteClusterRequest {
+    return DeleteClusterRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DeleteClusterRequest>): DeleteClusterRequest {
+    const message = createBaseDeleteClusterRequest();
+    message.name = object.name ?? "";
+    message.mode = object.mode ?? undefined;
+    message.confirmed = object.confirmed ?? undefined;
+    return message;
+  },
+};
+
+function createBaseClusterRemoval(): ClusterRemoval {
+  return { destroyed: 0, orphaned: 0, scope: undefined, isGone: false };
+}
+
+export const ClusterRemoval: MessageFns<ClusterRemoval> = {
+  encode(message: ClusterRemoval, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.destroyed !== 0) {
+      writer.uint32(8).uint32(message.destroyed);
+    }
+    if (message.orphaned !== 0) {
+      writer.uint32(16).uint32(message.orphaned);
+    }
+    if (message.scope !== undefined) {
+      Scope.encode(message.scope, writer.uint32(26).fork()).join();
+    }
+    if (message.isGone !== false) {
+      writer.uint32(32).bool(message.isGone);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ClusterRemoval {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseClusterRemoval();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.destroyed = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.orphaned = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.scope = Scope.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.isGone = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ClusterRemoval>): ClusterRemoval {
+    return ClusterRemoval.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ClusterRemoval>): ClusterRemoval {
+    const message = createBaseClusterRemoval();
+    message.destroyed = object.destroyed ?? 0;
+    message.orphaned = object.orphaned ?? 0;
+    message.scope = (object.scope !== undefined && object.scope !== null) ? Scope.fromPartial(object.scope) : undefined;
+    message.isGone = object.isGone ?? false;
+    return message;
+  },
+};
+
+function createBaseAuditFilter(): AuditFilter {
+  return { objects: [], actor: undefined, maxAgeSeconds: undefined, limit: undefined };
+}
+
+export const AuditFilter: MessageFns<AuditFilter> = {
+  encode(message: AuditFilter, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.objects) {
+      writer.uint32(10).string(v!);
+    }
+    if (message.actor !== undefined) {
+      writer.uint32(18).string(message.actor);
+    }
+    if (message.maxAgeSeconds !== undefined) {
+      writer.uint32(24).uint32(message.maxAgeSeconds);
+    }
+    if (message.limit !== undefined) {
+      writer.uint32(32).uint32(message.limit);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AuditFilter {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAuditFilter();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.objects.push(reader.string());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.actor = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.maxAgeSeconds = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.limit = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<AuditFilter>): AuditFilter {
+    return AuditFilter.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<AuditFilter>): AuditFilter {
+    const message = createBaseAuditFilter();
+    message.objects = object.objects?.map((e) => e) || [];
+    message.actor = object.actor ?? undefined;
+    message.maxAgeSeconds = object.maxAgeSeconds ?? undefined;
+    message.limit = object.limit ?? undefined;
+    return message;
+  },
+};
+
+function createBaseAuditPage(): AuditPage {
+  return { entries: [] };
+}
+
+export const AuditPage: MessageFns<AuditPage> = {
+  encode(message: AuditPage, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.entries) {
+      AuditEntry.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AuditPage {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAuditPage();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.entries.push(AuditEntry.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<AuditPage>): AuditPage {
+    return AuditPage.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<AuditPage>): AuditPage {
+    const message = createBaseAuditPage();
+    message.entries = object.entries?.map((e) => AuditEntry.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseAuditEntry(): AuditEntry {
+  return { at: "", actor: "", action: "", objects: [], detail: undefined, isAttempt: false };
+}
+
+export const AuditEntry: MessageFns<AuditEntry> = {
+  encode(message: AuditEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.at !== "") {
+      writer.uint32(10).string(message.at);
+    }
+    if (message.actor !== "") {
+      writer.uint32(18).string(message.actor);
+    }
+    if (message.action !== "") {
+      writer.uint32(26).string(message.action);
+    }
+    for (const v of message.objects) {
+      writer.uint32(34).string(v!);
+    }
+    if (message.detail !== undefined) {
+      writer.uint32(42).string(message.detail);
+    }
+    if (message.isAttempt !== false) {
+      writer.uint32(48).bool(message.isAttempt);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AuditEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAuditEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.at = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.actor = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.action = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.objects.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.detail = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.isAttempt = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<AuditEntry>): AuditEntry {
+    return AuditEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<AuditEntry>): AuditEntry {
+    const message = createBaseAuditEntry();
+    message.at = object.at ?? "";
+    message.actor = object.actor ?? "";
+    message.action = object.action ?? "";
+    message.objects = object.objects?.map((e) => e) || [];
+    message.detail = object.detail ?? undefined;
+    message.isAttempt = object.isAttempt ?? false;
+    return message;
+  },
+};
+
+function createBaseNamesRequest(): NamesRequest {
+  return { kind: "", prefix: undefined, expected: [] };
+}
+
+export const NamesRequest: MessageFns<NamesRequest> = {
+  encode(message: NamesRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.kind !== "") {
+      writer.uint32(10).string(message.kind);
+    }
+    if (message.prefix !== undefined) {
+      writer.uint32(18).string(message.prefix);
+    }
+    for (const v of message.expected) {
+      writer.uint32(26).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): NamesRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseNamesRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.kind = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.prefix = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.expected.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<NamesRequest>): NamesRequest {
+    return NamesRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<NamesRequest>): NamesRequest {
+    const message = createBaseNamesRequest();
+    message.kind = object.kind ?? "";
+    message.prefix = object.prefix ?? undefined;
+    message.expected = object.expected?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseNames(): Names {
+  return { names: [], absences: [] };
+}
+
+export const Names: MessageFns<Names> = {
+  encode(message: Names, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.names) {
+      writer.uint32(10).string(v!);
+    }
+    for (const v of message.absences) {
+      writer.uint32(18).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Names {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseNames();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.names.push(reader.string());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.absences.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Names>): Names {
+    return Names.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Names>): Names {
+    const message = createBaseNames();
+    message.names = object.names?.map((e) => e) || [];
+    message.absences = object.absences?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseDescription(): Description {
+  return {
+    stack: undefined,
+    source: undefined,
+    backend: undefined,
+    namespace: undefined,
+    config: [],
+    placement: "",
+    conditions: [],
+    resources: [],
+    moreResources: 0,
+    runs: [],
+    gap: undefined,
+    next: undefined,
+  };
+}
+
+export const Description: MessageFns<Description> = {
+  encode(message: Description, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.stack !== undefined) {
+      Stack.encode(message.stack, writer.uint32(10).fork()).join();
+    }
+    if (message.source !== undefined) {
+      writer.uint32(18).string(message.source);
+    }
+    if (message.backend !== undefined) {
+      writer.uint32(26).string(message.backend);
+    }
+    if (message.namespace !== undefined) {
+      writer.uint32(34).string(message.namespace);
+    }
+    for (const v of message.config) {
+      ConfigValue.encode(v!, writer.uint32(42).fork()).join();
+    }
+    if (message.placement !== "") {
+      writer.uint32(50).string(message.placement);
+    }
+    for (const v of message.conditions) {
+      Condition.encode(v!, writer.uint32(58).fork()).join();
+    }
+    for (const v of message.resources) {
+      Resource.encode(v!, writer.uint32(66).fork()).join();
+    }
+    if (message.moreResources !== 0) {
+      writer.uint32(72).uint32(message.moreResources);
+    }
+    for (const v of message.runs) {
+      Run.encode(v!, writer.uint32(82).fork()).join();
+    }
+    if (message.gap !== undefined) {
+      writer.uint32(90).string(message.gap);
+    }
+    if (message.next !== undefined) {
+      NextStep.encode(message.next, writer.uint32(98).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Description {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDescription();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.stack = Stack.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.source = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.backend = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.config.push(ConfigValue.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.placement = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.conditions.push(Condition.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.resources.push(Resource.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.moreResources = reader.uint32();
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.runs.push(Run.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.gap = reader.string();
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.next = NextStep.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Description>): Description {
+    return Description.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Description>): Description {
+    const message = createBaseDescription();
+    message.stack = (object.stack !== undefined && object.stack !== null) ? Stack.fromPartial(object.stack) : undefined;
+    message.source = object.source ?? undefined;
+    message.backend = object.backend ?? undefined;
+    message.namespace = object.namespace ?? undefined;
+    message.config = object.config?.map((e) => ConfigValue.fromPartial(e)) || [];
+    message.placement = object.placement ?? "";
+    message.conditions = object.conditions?.map((e) => Condition.fromPartial(e)) || [];
+    message.resources = object.resources?.map((e) => Resource.fromPartial(e)) || [];
+    message.moreResources = object.moreResources ?? 0;
+    message.runs = object.runs?.map((e) => Run.fromPartial(e)) || [];
+    message.gap = object.gap ?? undefined;
+    message.next = (object.next !== undefined && object.next !== null) ? NextStep.fromPartial(object.next) : undefined;
+    return message;
+  },
+};
+
+function createBaseConfigValue(): ConfigValue {
+  return { key: "", valueJson: undefined, origin: "" };
+}
+
+export const ConfigValue: MessageFns<ConfigValue> = {
+  encode(message: ConfigValue, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.valueJson !== undefined) {
+      writer.uint32(18).string(message.valueJson);
+    }
+    if (message.origin !== "") {
+      writer.uint32(26).string(message.origin);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ConfigValue {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseConfigValue();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.valueJson = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.origin = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ConfigValue>): ConfigValue {
+    return ConfigValue.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ConfigValue>): ConfigValue {
+    const message = createBaseConfigValue();
+    message.key = object.key ?? "";
+    message.valueJson = object.valueJson ?? undefined;
+    message.origin = object.origin ?? "";
+    return message;
+  },
+};
+
+function createBaseCondition(): Condition {
+  return { type: "", status: "", message: undefined };
+}
+
+export const Condition: MessageFns<Condition> = {
+  encode(message: Condition, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.type !== "") {
+      writer.uint32(10).string(message.type);
+    }
+    if (message.status !== "") {
+      writer.uint32(18).string(message.status);
+    }
+    if (message.message !== undefined) {
+      writer.uint32(26).string(message.message);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Condition {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCondition();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.type = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.status = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Condition>): Condition {
+    return Condition.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Condition>): Condition {
+    const message = createBaseCondition();
+    message.type = object.type ?? "";
+    message.status = object.status ?? "";
+    message.message = object.message ?? undefined;
+    return message;
+  },
+};
+
+function createBaseResource(): Resource {
+  return { urn: "", type: "", name: "", object: undefined, protected: false };
+}
+
+export const Resource: MessageFns<Resource> = {
+  encode(message: Resource, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.urn !== "") {
+      writer.uint32(10).string(message.urn);
+    }
+    if (message.type !== "") {
+      writer.uint32(18).string(message.type);
+    }
+    if (message.name !== "") {
+      writer.uint32(26).string(message.name);
+    }
+    if (message.object !== undefined) {
+      writer.uint32(34).string(message.object);
+    }
+    if (message.protected !== false) {
+      writer.uint32(40).bool(message.protected);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Resource {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseResource();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.urn = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.type = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.object = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.protected = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Resource>): Resource {
+    return Resource.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Resource>): Resource {
+    const message = createBaseResource();
+    message.urn = object.urn ?? "";
+    message.type = object.type ?? "";
+    message.name = object.name ?? "";
+    message.object = object.object ?? undefined;
+    message.protected = object.protected ?? false;
+    return message;
+  },
+};
+
+function createBaseNextStep(): NextStep {
+  return { text: "", commands: [] };
+}
+
+export const NextStep: MessageFns<NextStep> = {
+  encode(message: NextStep, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.text !== "") {
+      writer.uint32(10).string(message.text);
+    }
+    for (const v of message.commands) {
+      writer.uint32(18).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): NextStep {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseNextStep();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.text = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.commands.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<NextStep>): NextStep {
+    return NextStep.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<NextStep>): NextStep {
+    const message = createBaseNextStep();
+    message.text = object.text ?? "";
+    message.commands = object.commands?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseDiagnoseRequest(): DiagnoseRequest {
+  return {};
+}
+
+export const DiagnoseRequest: MessageFns<DiagnoseRequest> = {
+  encode(_: DiagnoseRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DiagnoseRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDiagnoseRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DiagnoseRequest>): DiagnoseRequest {
+    return DiagnoseRequest.fromPartial(base ?? {});
+  },
+  fromPartial(_: DeepPartial<DiagnoseRequest>): DiagnoseRequest {
+    const message = createBaseDiagnoseRequest();
+    return message;
+  },
+};
+
+function createBaseDiagnosis(): Diagnosis {
+  return { hubVersion: "", checks: [] };
+}
+
+export const Diagnosis: MessageFns<Diagnosis> = {
+  encode(message: Diagnosis, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.hubVersion !== "") {
+      writer.uint32(10).string(message.hubVersion);
+    }
+    for (const v of message.checks) {
+      Check.encode(v!, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Diagnosis {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDiagnosis();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.hubVersion = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.checks.push(Check.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Diagnosis>): Diagnosis {
+    return Diagnosis.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Diagnosis>): Diagnosis {
+    const message = createBaseDiagnosis();
+    message.hubVersion = object.hubVersion ?? "";
+    message.checks = object.checks?.map((e) => Check.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseCheck(): Check {
+  return { subject: "", name: "", verdict: "", message: "" };
+}
+
+export const Check: MessageFns<Check> = {
+  encode(message: Check, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.subject !== "") {
+      writer.uint32(10).string(message.subject);
+    }
+    if (message.name !== "") {
+      writer.uint32(18).string(message.name);
+    }
+    if (message.verdict !== "") {
+      writer.uint32(26).string(message.verdict);
+    }
+    if (message.message !== "") {
+      writer.uint32(34).string(message.message);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Check {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCheck();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.subject = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.verdict = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Check>): Check {
+    return Check.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Check>): Check {
+    const message = createBaseCheck();
+    message.subject = object.subject ?? "";
+    message.name = object.name ?? "";
+    message.verdict = object.verdict ?? "";
+    message.message = object.message ?? "";
+    return message;
+  },
+};
+
 /**
  * What people and their scripts call. Served on the API port, under TLS, with a bearer token.
+ * The metadata `stackfleet-actor-bin` names the caller for the audit log, in UTF-8.
  * Times are RFC 3339. Fields that end in _json hold users' data, as JSON text.
  */
 export type FleetDefinition = typeof FleetDefinition;
@@ -7060,6 +8836,14 @@ export const FleetDefinition = {
       responseStream: false,
       options: {},
     },
+    describe: {
+      name: "Describe",
+      requestType: StackId as typeof StackId,
+      requestStream: false,
+      responseType: Description as typeof Description,
+      responseStream: false,
+      options: {},
+    },
     /** The chunks together are one JSON object. */
     getOutputs: {
       name: "GetOutputs",
@@ -7144,6 +8928,48 @@ export const FleetDefinition = {
       responseStream: false,
       options: {},
     },
+    editCluster: {
+      name: "EditCluster",
+      requestType: ClusterEdit as typeof ClusterEdit,
+      requestStream: false,
+      responseType: ClusterChange as typeof ClusterChange,
+      responseStream: false,
+      options: {},
+    },
+    /** Orders its stacks removed. The cluster goes with the first call that finds none left. */
+    deleteCluster: {
+      name: "DeleteCluster",
+      requestType: DeleteClusterRequest as typeof DeleteClusterRequest,
+      requestStream: false,
+      responseType: ClusterRemoval as typeof ClusterRemoval,
+      responseStream: false,
+      options: {},
+    },
+    /** Newest first. */
+    listAudit: {
+      name: "ListAudit",
+      requestType: AuditFilter as typeof AuditFilter,
+      requestStream: false,
+      responseType: AuditPage as typeof AuditPage,
+      responseStream: true,
+      options: {},
+    },
+    findNames: {
+      name: "FindNames",
+      requestType: NamesRequest as typeof NamesRequest,
+      requestStream: false,
+      responseType: Names as typeof Names,
+      responseStream: false,
+      options: {},
+    },
+    diagnose: {
+      name: "Diagnose",
+      requestType: DiagnoseRequest as typeof DiagnoseRequest,
+      requestStream: false,
+      responseType: Diagnosis as typeof Diagnosis,
+      responseStream: false,
+      options: {},
+    },
   },
 } as const;
 
@@ -7189,6 +9015,7 @@ export interface FleetServiceImplementation<CallContextExt = {}> {
   pin(request: PinRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Pinned>>;
   unpin(request: PinRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Pinned>>;
   setFreeze(request: FreezeRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Done>>;
+  describe(request: StackId, context: CallContext & CallContextExt): Promise<DeepPartial<Description>>;
   /** The chunks together are one JSON object. */
   getOutputs(
     request: OutputsRequest,
@@ -7209,6 +9036,19 @@ export interface FleetServiceImplementation<CallContextExt = {}> {
   /** Refused while a set refers to it. */
   deleteSecret(request: SecretName, context: CallContext & CallContextExt): Promise<DeepPartial<Done>>;
   createJoinToken(request: JoinTokenRequest, context: CallContext & CallContextExt): Promise<DeepPartial<JoinToken>>;
+  editCluster(request: ClusterEdit, context: CallContext & CallContextExt): Promise<DeepPartial<ClusterChange>>;
+  /** Orders its stacks removed. The cluster goes with the first call that finds none left. */
+  deleteCluster(
+    request: DeleteClusterRequest,
+    context: CallContext & CallContextExt,
+  ): Promise<DeepPartial<ClusterRemoval>>;
+  /** Newest first. */
+  listAudit(
+    request: AuditFilter,
+    context: CallContext & CallContextExt,
+  ): ServerStreamingMethodResult<DeepPartial<AuditPage>>;
+  findNames(request: NamesRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Names>>;
+  diagnose(request: DiagnoseRequest, context: CallContext & CallContextExt): Promise<DeepPartial<Diagnosis>>;
 }
 
 export interface FleetClient<CallOptionsExt = {}> {
@@ -7247,6 +9087,7 @@ export interface FleetClient<CallOptionsExt = {}> {
   pin(request: DeepPartial<PinRequest>, options?: CallOptions & CallOptionsExt): Promise<Pinned>;
   unpin(request: DeepPartial<PinRequest>, options?: CallOptions & CallOptionsExt): Promise<Pinned>;
   setFreeze(request: DeepPartial<FreezeRequest>, options?: CallOptions & CallOptionsExt): Promise<Done>;
+  describe(request: DeepPartial<StackId>, options?: CallOptions & CallOptionsExt): Promise<Description>;
   /** The chunks together are one JSON object. */
   getOutputs(request: DeepPartial<OutputsRequest>, options?: CallOptions & CallOptionsExt): AsyncIterable<Chunk>;
   readLogs(request: DeepPartial<LogsRequest>, options?: CallOptions & CallOptionsExt): AsyncIterable<Chunk>;
@@ -7261,6 +9102,16 @@ export interface FleetClient<CallOptionsExt = {}> {
   /** Refused while a set refers to it. */
   deleteSecret(request: DeepPartial<SecretName>, options?: CallOptions & CallOptionsExt): Promise<Done>;
   createJoinToken(request: DeepPartial<JoinTokenRequest>, options?: CallOptions & CallOptionsExt): Promise<JoinToken>;
+  editCluster(request: DeepPartial<ClusterEdit>, options?: CallOptions & CallOptionsExt): Promise<ClusterChange>;
+  /** Orders its stacks removed. The cluster goes with the first call that finds none left. */
+  deleteCluster(
+    request: DeepPartial<DeleteClusterRequest>,
+    options?: CallOptions & CallOptionsExt,
+  ): Promise<ClusterRemoval>;
+  /** Newest first. */
+  listAudit(request: DeepPartial<AuditFilter>, options?: CallOptions & CallOptionsExt): AsyncIterable<AuditPage>;
+  findNames(request: DeepPartial<NamesRequest>, options?: CallOptions & CallOptionsExt): Promise<Names>;
+  diagnose(request: DeepPartial<DiagnoseRequest>, options?: CallOptions & CallOptionsExt): Promise<Diagnosis>;
 }
 
 type Builtin = Date | Function | Uint8Array | string | number | boolean | undefined;

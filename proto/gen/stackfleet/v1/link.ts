@@ -193,6 +193,10 @@ export interface Call {
     | { $case: "pin"; value: PinCall }
     | { $case: "removeNamespace"; value: RemoveNamespaceCall }
     | { $case: "preview"; value: PreviewCall }
+    | //
+    /** What the stack's state holds, as a JSON array of Resource (fleet.proto). */
+    { $case: "resources"; value: StackCall }
+    | { $case: "diagnose"; value: DiagnoseCall }
     | undefined;
 }
 
@@ -235,6 +239,10 @@ export interface RemoveNamespaceCall {
 export interface PreviewCall {
   uid: string;
   intentJson: string;
+}
+
+/** Answers with a JSON array of Check (lib/model/diagnosis.ts). */
+export interface DiagnoseCall {
 }
 
 export interface CallCancel {
@@ -2288,6 +2296,12 @@ export const Call: MessageFns<Call> = {
       case "preview":
         PreviewCall.encode(message.request.value, writer.uint32(82).fork()).join();
         break;
+      case "resources":
+        StackCall.encode(message.request.value, writer.uint32(90).fork()).join();
+        break;
+      case "diagnose":
+        DiagnoseCall.encode(message.request.value, writer.uint32(98).fork()).join();
+        break;
     }
     return writer;
   },
@@ -2385,6 +2399,22 @@ export const Call: MessageFns<Call> = {
             message.request = { $case: "preview", value: PreviewCall.decode(reader, reader.uint32()) };
             continue;
           }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.request = { $case: "resources", value: StackCall.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.request = { $case: "diagnose", value: DiagnoseCall.decode(reader, reader.uint32()) };
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2450,6 +2480,18 @@ export const Call: MessageFns<Call> = {
       case "preview": {
         if (object.request?.value !== undefined && object.request?.value !== null) {
           message.request = { $case: "preview", value: PreviewCall.fromPartial(object.request.value) };
+        }
+        break;
+      }
+      case "resources": {
+        if (object.request?.value !== undefined && object.request?.value !== null) {
+          message.request = { $case: "resources", value: StackCall.fromPartial(object.request.value) };
+        }
+        break;
+      }
+      case "diagnose": {
+        if (object.request?.value !== undefined && object.request?.value !== null) {
+          message.request = { $case: "diagnose", value: DiagnoseCall.fromPartial(object.request.value) };
         }
         break;
       }
@@ -2832,6 +2874,49 @@ export const PreviewCall: MessageFns<PreviewCall> = {
     const message = createBasePreviewCall();
     message.uid = object.uid ?? "";
     message.intentJson = object.intentJson ?? "";
+    return message;
+  },
+};
+
+function createBaseDiagnoseCall(): DiagnoseCall {
+  return {};
+}
+
+export const DiagnoseCall: MessageFns<DiagnoseCall> = {
+  encode(_: DiagnoseCall, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DiagnoseCall {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDiagnoseCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DiagnoseCall>): DiagnoseCall {
+    return DiagnoseCall.fromPartial(base ?? {});
+  },
+  fromPartial(_: DeepPartial<DiagnoseCall>): DiagnoseCall {
+    const message = createBaseDiagnoseCall();
     return message;
   },
 };

@@ -1,0 +1,40 @@
+// The agent's part of `stackfleet doctor`.
+import { statfs } from "node:fs/promises";
+import { execa } from "execa";
+import { mebibytes, type Check } from "../lib/model/diagnosis.ts";
+
+const LOW_DISK_BYTES = 2 ** 30;
+
+/** How each is asked for its version, and what cannot be done without it. */
+const TOOLS: [name: string, argument: string, verdict: Check["verdict"], neededFor: string][] = [
+  ["pulumi", "version", "fail", "any run"],
+  ["git", "--version", "warn", "Git sources"],
+  ["ssh", "-V", "warn", "Git over SSH"],
+  ["npm", "--version", "warn", "Node programs' packages"],
+];
+
+/** `env` has the PATH that runs get. */
+export async function diagnoseAgent(dataDir: string, env: NodeJS.ProcessEnv, signal: AbortSignal): Promise<Check[]> {
+  const tools = TOOLS.map(async ([name, argument, verdict, neededFor]): Promise<Check> => {
+    const { failed, stdout, stderr } = await execa(name, [argument], {
+      env: { ...env, PULUMI_SKIP_UPDATE_CHECK: "true" },
+      reject: false,
+      cancelSignal: signal,
+    });
+    if (failed)
+      return { name, verdict, message: `The agent cannot run it, and needs it for ${neededFor}. Put it on its PATH.` };
+    return { name, verdict: "ok", message: (stdout || stderr).split("\n")[0] ?? "" };
+  });
+  return Promise.all([...tools, checkDisk(dataDir)]);
+}
+
+async function checkDisk(dataDir: string): Promise<Check> {
+  const { bavail, bsize } = await statfs(dataDir);
+  const message = `${mebibytes(bavail * bsize)} free in its data folder.`;
+  if (bavail * bsize >= LOW_DISK_BYTES) return { name: "disk", verdict: "ok", message };
+  return {
+    name: "disk",
+    verdict: "warn",
+    message: `${message} On a full disk runs fail: enlarge it, or lower --cache-mib.`,
+  };
+}

@@ -1,0 +1,94 @@
+// Keeps and reads the record of who did what.
+import { randomUUID } from "node:crypto";
+import { hasCode } from "../../lib/model/errors.ts";
+import type { AuditFilter, AuditPage } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { ANY_OBJECT, auditLog, type AuditRecord, type Deed } from "../store/audit.ts";
+import { sortable } from "../store/collections.ts";
+import { pagesOf, type Store } from "../store/store.ts";
+
+const RECORDS_PER_BATCH = 250;
+const MAX_DETAIL_LENGTH = 500;
+
+/**
+ * Acts, with the attempt on record first: whenever the hub dies, no change is without an entry. What came of it then
+ * takes the attempt's place. A refusal has changed nothing, and leaves none.
+ */
+export async function audited<T>(
+  store: Store,
+  actor: string,
+  attempt: Deed,
+  act: () => Promise<T>,
+  deedsOf: (result: T) => Deed[] = () => [attempt],
+): Promise<T> {
+  const key = randomUUID();
+  await write(store, actor, key, [attempt], true);
+  const settle = async (deeds: Deed[]): Promise<void> => {
+    await write(store, actor, key, deeds);
+    await store.transact(async (transaction) => {
+      const attemptKey = keyOf(key, 0, true);
+      transaction.write(auditLog, attemptKey, await store.get(auditLog, attemptKey), undefined);
+    });
+  };
+  // Should `settle` fail, the attempt stays on record, and the caller still hears what came of it.
+  try {
+    const result = await act();
+    await settle(deedsOf(result)).catch(() => undefined);
+    return result;
+  } catch (error) {
+    if (hasCode(error, "invalid", "not-found", "failed")) await settle([]).catch(() => undefined);
+    throw error;
+  }
+}
+
+/** For a read of something secret, which goes on record before its first byte is sent. */
+export async function* auditedRead<T>(
+  store: Store,
+  actor: string,
+  deed: Deed,
+  chunks: AsyncIterable<T>,
+): AsyncGenerator<T> {
+  let isRecorded = false;
+  for await (const chunk of chunks) {
+    if (!isRecorded) await write(store, actor, randomUUID(), [deed]);
+    isRecorded = true;
+    yield chunk;
+  }
+}
+
+async function write(store: Store, actor: string, call: string, deeds: Deed[], isAttempt?: true): Promise<void> {
+  const atMs = (await store.now()).getTime();
+  for (const page of pagesOf([...deeds.entries()], RECORDS_PER_BATCH)) {
+    await store.transact((transaction) => {
+      for (const [index, deed] of page) {
+        const record = { ...deed, detail: deed.detail?.slice(0, MAX_DETAIL_LENGTH), atMs, actor, isAttempt };
+        transaction.write(auditLog, keyOf(call, index, isAttempt), undefined, record);
+      }
+    });
+  }
+}
+
+/** The deeds of one call have one time, and so are listed by key. */
+function keyOf(call: string, index: number, isAttempt?: true): string {
+  return `${call}/${isAttempt ? "attempt" : sortable(index)}`;
+}
+
+/** The newest first. */
+export async function* readAudit(store: Store, filter: AuditFilter): AsyncGenerator<AuditPage> {
+  const { objects, actor, limit = Infinity } = filter;
+  const sinceMs = filter.maxAgeSeconds === undefined ? 0 : (await store.now()).getTime() - filter.maxAgeSeconds * 1000;
+  const isWanted = (record: AuditRecord): boolean =>
+    record.atMs >= sinceMs &&
+    (actor ?? record.actor) === record.actor &&
+    objects.every((object) => record.objects.includes(object));
+  let room = limit;
+  for await (const page of store.pages(auditLog, "newest", { prefix: `${objects[0] ?? ANY_OBJECT} ` })) {
+    const records = page.map(({ value }) => value);
+    const entries = records
+      .filter(isWanted)
+      .slice(0, room)
+      .map(({ atMs, isAttempt = false, ...rest }) => ({ ...rest, isAttempt, at: new Date(atMs).toISOString() }));
+    if (entries.length > 0) yield { entries };
+    room -= entries.length;
+    if (room === 0 || records.some(({ atMs }) => atMs < sinceMs)) return;
+  }
+}

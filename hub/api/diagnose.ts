@@ -1,0 +1,88 @@
+// The hub's part of `stackfleet doctor`.
+import { X509Certificate } from "node:crypto";
+import { mebibytes, type Check } from "../../lib/model/diagnosis.ts";
+import { FleetError } from "../../lib/model/errors.ts";
+import { version } from "../../lib/platform/installation.ts";
+import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { Hub } from "../hub.ts";
+import { BLOB_BYTES } from "../store/collections.ts";
+import { checkRedis } from "../store/redis-checks.ts";
+import { pagesOf } from "../store/store.ts";
+import { callAgent, textOf } from "../sync/calls.ts";
+import { listClusters } from "./listings.ts";
+
+const DAY_MS = 86_400_000;
+const AGENTS_AT_ONCE = 200;
+const AGENT_TIMEOUT_MS = 15_000;
+
+export async function diagnose(hub: Hub, signal: AbortSignal): Promise<api.Diagnosis> {
+  const { store, blobs, ca } = hub;
+  const [now, redis, blobBytes, clusters] = await Promise.all([
+    store.now(),
+    checkRedis(store),
+    store.counter(...BLOB_BYTES).then(Number),
+    listClusters(store, { names: [] }),
+  ]);
+  const authority = new X509Certificate(ca.certificate).validToDate;
+  const ofHub = [
+    checkExpiry("CA", authority, now, 365, "Then no agent and no CLI can connect."),
+    checkBlobs(blobBytes, blobs.quotaBytes),
+  ];
+  const checks = [...about("redis", redis), ...about("hub", ofHub)];
+  for (const page of pagesOf(clusters, AGENTS_AT_ONCE)) {
+    const found = page.map(async (cluster) =>
+      about(`cluster/${cluster.name}`, await checkCluster(hub, cluster, now, signal)),
+    );
+    checks.push(...(await Promise.all(found)).flat());
+  }
+  return { hubVersion: version, checks };
+}
+
+function about(subject: string, checks: Check[]): api.Check[] {
+  return checks.map((check) => ({ ...check, subject }));
+}
+
+export function checkExpiry(name: string, expiry: Date, now: Date, warningDays: number, fix: string): Check {
+  const days = Math.floor((expiry.getTime() - now.getTime()) / DAY_MS);
+  const date = expiry.toISOString().slice(0, 10);
+  if (days < 0) return { name, verdict: "fail", message: `It expired on ${date}. ${fix}` };
+  if (days < warningDays) return { name, verdict: "warn", message: `It expires on ${date}. ${fix}` };
+  return { name, verdict: "ok", message: `Valid until ${date}.` };
+}
+
+function checkBlobs(bytes: number, quotaBytes: number): Check {
+  const message = `${mebibytes(bytes)} of ${mebibytes(quotaBytes)} in use.`;
+  if (bytes < 0.8 * quotaBytes) return { name: "blobs", verdict: "ok", message };
+  return { name: "blobs", verdict: "warn", message: `${message} At the quota, uploads fail: raise --blob-quota-mib.` };
+}
+
+async function checkCluster(hub: Hub, cluster: api.Cluster, now: Date, signal: AbortSignal): Promise<Check[]> {
+  const { name, region, connected, lastSeenAt, agentVersion, unknownStacks } = cluster;
+  const renewal = `Enrol the agent again, with "stackfleet cluster token ${name} --region ${region}".`;
+  const checks = [checkExpiry("certificate", new Date(cluster.certificateExpiresAt), now, 30, renewal)];
+  if (unknownStacks > 0) {
+    const message = `Its agent holds ${unknownStacks} that the hub has no record of. Check that the hub has the right Redis.`;
+    checks.push({ name: "stacks", verdict: "warn", message });
+  }
+  if (!connected) {
+    const since = lastSeenAt === undefined ? "has never connected" : `was last seen at ${lastSeenAt}`;
+    const message = `Its agent ${since}. Check that it runs, and can reach ${hub.addresses.agent}.`;
+    return [{ name: "connection", verdict: "fail", message }, ...checks];
+  }
+  checks.push(
+    agentVersion === version
+      ? { name: "version", verdict: "ok", message: version }
+      : {
+          name: "version",
+          verdict: "warn",
+          message: `Its agent is ${agentVersion ?? ""} and the hub ${version}. Upgrade the older.`,
+        },
+  );
+  try {
+    const call = { timeoutMs: AGENT_TIMEOUT_MS, request: { $case: "diagnose", value: {} } } as const;
+    return [...checks, ...(JSON.parse(await textOf(callAgent(hub.bus, name, call, signal))) as Check[])];
+  } catch (error) {
+    if (!(error instanceof FleetError)) throw error;
+    return [...checks, { name: "agent", verdict: "warn", message: error.message }];
+  }
+}
