@@ -42,14 +42,15 @@ export function manifestsJsonSchema(): Schema {
 
 function schemaOf(type: z.ZodType): Schema {
   const { $schema, ...schema } = z.toJSONSchema(type, { target: "draft-7", io: "input", unrepresentable: "any" });
-  // Validators compile patterns with different flags, and only some know Unicode properties.
   return JSON.parse(
     JSON.stringify(schema, (key, value: unknown) => (isUnportable(key, value) ? undefined : value)),
   ) as Schema;
 }
 
+/** Formats are zod's own. Validators compile patterns with different flags, and only some know Unicode properties. */
 function isUnportable(key: string, value: unknown): boolean {
-  return key === "pattern" && typeof value === "string" && /\\[pP]\{|\\0/.test(value);
+  if (typeof value !== "string") return false;
+  return key === "format" || (key === "pattern" && /\\[pP]\{|\\0/.test(value));
 }
 
 /** `path` names fields, and goes through lists. */
