@@ -1,4 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
+import { agentCommand } from "../lib/model/join-token.ts";
 import { LABEL_KEY, LABEL_RULE, LABEL_VALUE } from "../lib/model/names.ts";
 import type { ClusterEdit } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { withHub } from "./client/hub.ts";
@@ -90,8 +91,7 @@ async function createToken(cluster: string, flags: TokenFlags): Promise<void> {
   const { token, expiresAt } = await withHub(flags.context, ({ fleet }) =>
     fleet.createJoinToken({ cluster, region, labels: Object.fromEntries(label), cordoned, ttlSeconds: ttl }),
   );
-  // Other users of a machine can read a command's arguments, but not its variables.
-  const command = `STACKFLEET_JOIN_TOKEN=${token} stackfleet agent`;
+  const command = agentCommand(token);
   if (output) return printData(output, { token, expiresAt, command });
   printNote(`Run this where cluster ${cluster} can be reached. The token works once, until ${expiresAt}.`);
   await writeData(`${command}\n`);

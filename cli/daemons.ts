@@ -53,7 +53,9 @@ function hubSettings(): Option[] {
     new Option("--host <address>", "the address to listen on").default("127.0.0.1"),
     new Option("--api-port <port>", "for the CLI and enrolment; 0 picks one").argParser(readPort).default(7400),
     new Option("--agent-port <port>", "for the agents' streams; 0 picks one").argParser(readPort).default(7401),
-    new Option("--http-port <port>", "for probes and metrics; 0 picks one").argParser(readPort).default(7402),
+    new Option("--http-port <port>", "for the HTTP API, probes and metrics; 0 picks one")
+      .argParser(readPort)
+      .default(7402),
     new Option("--api-address <host:port>", "the API port, as others dial it").argParser(readAddress),
     new Option("--agent-address <host:port>", "the agent port, as agents dial it").argParser(readAddress),
     new Option("--blob-quota-mib <size>", "the room in Redis for uploaded programs and large outputs")

@@ -5,13 +5,14 @@ import { fingerprintOf } from "../lib/platform/certificates.ts";
 import type { CleanUp } from "../lib/platform/clean-up.ts";
 import { writeClientConfig } from "../lib/platform/client-config.ts";
 import type { Logger } from "../lib/platform/log.ts";
-import { serveHttp } from "./api/http.ts";
 import { joinHostAndPort, serveAgents, serveApi } from "./api/servers.ts";
 import { issueServerCredentials } from "./auth/authority.ts";
 import { loadKeys } from "./auth/key-file.ts";
 import { Sealer } from "./auth/sealer.ts";
+import { serveHttp } from "./http/server.ts";
 import type { Hub } from "./hub.ts";
 import { Jobs } from "./jobs/queues.ts";
+import { HubMetrics } from "./metrics.ts";
 import { BlobStore } from "./store/blob-store.ts";
 import { Bus } from "./store/bus.ts";
 import { claimStore, connectRedis } from "./store/redis.ts";
@@ -50,7 +51,8 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
 
   const sealer = new Sealer(Buffer.from(encryptionKey, "hex"));
   const blobs = new BlobStore(store, sealer, options.blobQuotaMib * 2 ** 20);
-  const jobs = new Jobs({ store, redis, log });
+  const metrics = new HubMetrics();
+  const jobs = new Jobs({ store, redis, log, metrics });
   cleanUp.defer(() => jobs.stop());
 
   const hub: Hub = {
@@ -80,7 +82,8 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
 
   const config = path.join(dataDir, "config.yaml");
   await writeClientConfig(config, { name: "hub", address: hub.addresses.api, ca: ca.certificate, token: adminToken });
-  const http = await serveHttp(hub, { host, port: options.httpPort, webhookSecret: options.webhookSecret });
+  const { httpPort: port, webhookSecret } = options;
+  const http = await serveHttp(hub, { host, port, adminToken, webhookSecret, metrics });
   cleanUp.defer(() => http.stop());
   log.info({ ...hub.addresses, httpPort: http.port, config }, "hub ready");
   return hub;

@@ -2,18 +2,24 @@ import { Scope, type Applied, type ApplyRequest, type ApplyResponse } from "../.
 import { ANY_NUMBER } from "../../proto/transport.ts";
 import type { Hub } from "../hub.ts";
 import { progress, sets } from "../store/collections.ts";
-import { changeFleet } from "../store/fleet-changes.ts";
+import { changeFleet, type Precondition } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
 import { requireConfirmation } from "./confirmation.ts";
 import { openDrafter } from "./draft.ts";
 import { retiredBy } from "./retirements.ts";
 
 /** Checks all of the documents, then stores all of them or none. */
-export async function apply(hub: Hub, request: ApplyRequest, signal: AbortSignal): Promise<ApplyResponse> {
+export async function apply(
+  hub: Hub,
+  request: ApplyRequest,
+  signal: AbortSignal,
+  precondition?: Precondition,
+): Promise<ApplyResponse> {
   const draftInto = await openDrafter(hub, request, signal);
   // Counting waits for the planner and may read every stack.
   const mustCount = request.confirmed !== ANY_NUMBER;
   const { result, generation } = await changeFleet(hub.store, async (change) => {
+    await precondition?.();
     const { outcome, ...response } = await draftInto(change);
     if (outcome && mustCount)
       requireConfirmation(hub, "retire", await retiredBy(hub.store, outcome, signal), request.confirmed);

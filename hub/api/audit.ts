@@ -4,6 +4,7 @@ import { hasCode } from "../../lib/model/errors.ts";
 import type { AuditFilter, AuditPage } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ANY_OBJECT, auditLog, type AuditRecord, type Deed } from "../store/audit.ts";
 import { sortable } from "../store/collections.ts";
+import { readPage } from "../store/paging.ts";
 import { pagesOf, type Store } from "../store/store.ts";
 
 const RECORDS_PER_BATCH = 250;
@@ -74,21 +75,34 @@ function keyOf(call: string, index: number, isAttempt?: true): string {
 
 /** The newest first. */
 export async function* readAudit(store: Store, filter: AuditFilter): AsyncGenerator<AuditPage> {
-  const { objects, actor, limit = Infinity } = filter;
-  const sinceMs = filter.maxAgeSeconds === undefined ? 0 : (await store.now()).getTime() - filter.maxAgeSeconds * 1000;
-  const isWanted = (record: AuditRecord): boolean =>
-    record.atMs >= sinceMs &&
-    (actor ?? record.actor) === record.actor &&
-    objects.every((object) => record.objects.includes(object));
-  let room = limit;
-  for await (const page of store.pages(auditLog, "newest", { prefix: `${objects[0] ?? ANY_OBJECT} ` })) {
-    const records = page.map(({ value }) => value);
-    const entries = records
-      .filter(isWanted)
-      .slice(0, room)
-      .map(({ atMs, isAttempt = false, ...rest }) => ({ ...rest, isAttempt, at: new Date(atMs).toISOString() }));
-    if (entries.length > 0) yield { entries };
-    room -= entries.length;
-    if (room === 0 || records.some(({ atMs }) => atMs < sinceMs)) return;
+  let cursor: string | undefined;
+  for (let room = filter.limit ?? Infinity; room > 0; room -= RECORDS_PER_BATCH) {
+    const { entries, next } = await readAuditPage(store, filter, { limit: Math.min(room, RECORDS_PER_BATCH), cursor });
+    yield { entries };
+    if (next === undefined) return;
+    cursor = next;
   }
+}
+
+export async function readAuditPage(
+  store: Store,
+  { objects, actor, maxAgeSeconds = Infinity }: AuditFilter,
+  paging: { limit: number; cursor?: string },
+): Promise<AuditPage & { next?: string }> {
+  const sinceMs = (await store.now()).getTime() - maxAgeSeconds * 1000;
+  const isPast = ({ atMs }: AuditRecord): boolean => atMs < sinceMs;
+  const isWanted = (record: AuditRecord): boolean =>
+    !isPast(record) && (actor ?? record.actor) === record.actor && objects.every((one) => record.objects.includes(one));
+  const { items, next } = await readPage(store, auditLog, {
+    ...paging,
+    ranges: [{ index: "newest", range: { prefix: `${objects[0] ?? ANY_OBJECT} ` } }],
+    keep: (read) => read.filter(({ value }) => isWanted(value)),
+    isPast,
+  });
+  const entries = items.map(({ atMs, isAttempt = false, ...rest }) => ({
+    ...rest,
+    isAttempt,
+    at: new Date(atMs).toISOString(),
+  }));
+  return { entries, next };
 }

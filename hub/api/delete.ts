@@ -6,7 +6,7 @@ import type { SetRecord } from "../plan/inputs.ts";
 import { programIdOf, programKey, programLookUps } from "../plan/programs.ts";
 import { removalMode, type Stack } from "../plan/stack.ts";
 import { customers, orphanOwners, placements, programs, progress, sets } from "../store/collections.ts";
-import { changeFleet, type FleetChange } from "../store/fleet-changes.ts";
+import { changeFleet, type FleetChange, type Precondition } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
 import { requireConfirmation } from "./confirmation.ts";
 import { renameHints } from "./references.ts";
@@ -16,7 +16,12 @@ import { awaitPlanned, countModes, findStacks, newlyDestroyed, parseMode } from 
 import { readOnly } from "./stack-details.ts";
 
 /** Removes objects, and orders the stacks of sets and customers removed. The planner carries the order out. */
-export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: AbortSignal): Promise<Removal> {
+export async function deleteObjects(
+  hub: Hub,
+  request: DeleteRequest,
+  signal: AbortSignal,
+  precondition?: Precondition,
+): Promise<Removal> {
   const { store } = hub;
   const mode = parseMode(request.mode);
   const setNames = [
@@ -31,6 +36,7 @@ export async function deleteObjects(hub: Hub, request: DeleteRequest, signal: Ab
 
   const { result } = await changeFleet(store, async (change) => {
     const { generation, transaction, note } = change;
+    await precondition?.();
     await awaitPlanned(store, generation - 1, signal);
     const found = await findStacks(store, filters);
     const affected = found.filter(({ isObserved }) => !isObserved);

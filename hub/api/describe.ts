@@ -22,6 +22,12 @@ const AGENT_TIMEOUT_MS = 20_000;
 const RECENT_RUNS = 5;
 const MAX_RESOURCES = 2000;
 
+/** What the agent lists, by call. */
+interface Answers {
+  history: Run;
+  resources: api.Resource;
+}
+
 export async function describeStack(hub: Hub, { id }: api.StackId, signal: AbortSignal): Promise<api.Description> {
   const { store } = hub;
   const query = await StackQuery.open(store);
@@ -33,8 +39,8 @@ export async function describeStack(hub: Hub, { id }: api.StackId, signal: Abort
     store.get(placements, customer),
     released && store.get(revisions, revisionKey(setBornAs, setBorn, released.revision)),
     rolloutViews(store, [set]),
-    askAgent<Run>(hub, stack, view, "history", signal),
-    stack.deployed ? askAgent<api.Resource>(hub, stack, view, "resources", signal) : { items: [], gap: undefined },
+    askAgent(hub, stack, view, "history", signal),
+    stack.deployed ? askAgent(hub, stack, view, "resources", signal) : { items: [], gap: undefined },
   ]);
   const queued = queuedSlot(stack);
   const rollout = rollouts.find((each) => queued && queued === stack.slots.rollout && each.id === queued.release);
@@ -67,18 +73,18 @@ async function siteOf(store: Store, stack: Stack): Promise<Site | undefined> {
   return { ...stack, cluster: cluster.value, customer: customer?.value };
 }
 
-async function askAgent<T>(
+async function askAgent<Call extends keyof Answers>(
   { bus }: Hub,
   { uid, cluster, report }: Stack,
   { connected }: api.Stack,
-  $case: "history" | "resources",
+  $case: Call,
   signal: AbortSignal,
-): Promise<{ items: T[]; gap?: string }> {
+): Promise<{ items: Answers[Call][]; gap?: string }> {
   if (cluster === undefined || !report) return { items: [] };
   if (!connected) return { items: [], gap: `The agent of cluster ${cluster} is not connected.` };
   try {
-    const call = { timeoutMs: AGENT_TIMEOUT_MS, request: { $case, value: { uid } } };
-    return { items: JSON.parse(await textOf(callAgent(bus, cluster, call, signal))) as T[] };
+    const call = { timeoutMs: AGENT_TIMEOUT_MS, request: { $case: $case as keyof Answers, value: { uid } } };
+    return { items: JSON.parse(await textOf(callAgent(bus, cluster, call, signal))) as Answers[Call][] };
   } catch (error) {
     if (!(error instanceof FleetError)) throw error;
     return { items: [], gap: error.message };

@@ -2,7 +2,7 @@ import { matchesLabels, parseLabelSelector, type Selectable } from "../../lib/mo
 import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { batches } from "../../proto/transport.ts";
 import { maskSealed } from "../auth/sealer.ts";
-import { commitOfRevision } from "../plan/inputs.ts";
+import { commitOfRevision, type CustomerRecord } from "../plan/inputs.ts";
 import { clusters, connections, customers, sets } from "../store/collections.ts";
 import { keysWithLabel, neededLabelOf } from "../store/labels.ts";
 import { COUNTS } from "../store/stacks.ts";
@@ -31,13 +31,16 @@ export async function* listCustomers(store: Store, filter: api.NameFilter): Asyn
   const names = label && filter.names.length === 0 ? await keysWithLabel(store, customers, label) : filter.names;
   if (label && names.length === 0) return;
   for await (const page of named(store, customers, { ...filter, names })) {
-    const views = page.map(({ config, isRetired = false, ...rest }) => ({
-      ...rest,
-      retired: isRetired,
-      configJson: JSON.stringify(config),
-    }));
-    for (const batch of batches(views, (view) => VIEW_BYTES + view.configJson.length)) yield { customers: batch };
+    const sizeOf = ({ configJson, listsJson }: api.Customer): number =>
+      VIEW_BYTES + configJson.length + listsJson.length;
+    for (const batch of batches(page.map(wireCustomer), sizeOf)) yield { customers: batch };
   }
+}
+
+export function wireCustomer(record: CustomerRecord): api.Customer {
+  const { config, adopt = [], windows = [], aliases = [], isRetired = false, ...rest } = record;
+  const [configJson, listsJson] = [JSON.stringify(config), JSON.stringify({ adopt, windows, aliases })];
+  return { ...rest, configJson, listsJson, retired: isRetired };
 }
 
 export async function listSets(store: Store, filter: api.NameFilter): Promise<api.Set[]> {

@@ -4,6 +4,7 @@ import { createJoinToken } from "../auth/enrolment.ts";
 import type { Hub } from "../hub.ts";
 import { clusterOfSet, displayName, ownerOfId } from "../plan/ids.ts";
 import type { Deed } from "../store/audit.ts";
+import type { Precondition } from "../store/fleet-changes.ts";
 import { apply } from "./apply.ts";
 import { audited, auditedRead } from "./audit.ts";
 import { editCluster } from "./clusters.ts";
@@ -48,8 +49,8 @@ export class Operations {
     this.#signal = signal;
   }
 
-  apply(request: api.ApplyRequest): Promise<api.ApplyResponse> {
-    const act = (): Promise<api.ApplyResponse> => apply(this.#hub, request, this.#signal);
+  apply(request: api.ApplyRequest, precondition?: Precondition): Promise<api.ApplyResponse> {
+    const act = (): Promise<api.ApplyResponse> => apply(this.#hub, request, this.#signal, precondition);
     if (request.dryRun) return act();
     return this.#audited({ action: "apply", objects: [] }, act, ({ applied }) =>
       applied
@@ -62,7 +63,7 @@ export class Operations {
     );
   }
 
-  delete(request: api.DeleteRequest): Promise<api.Removal> {
+  delete(request: api.DeleteRequest, precondition?: Precondition): Promise<api.Removal> {
     const { sets, customers, stacks, programs, mode } = request;
     const named = [
       ...sets.map(objectsOfSet),
@@ -71,7 +72,7 @@ export class Operations {
     ];
     return this.#audited(
       { action: "delete", objects: [], detail: named.map(([object]) => object).join(", ") },
-      () => deleteObjects(this.#hub, request, this.#signal),
+      () => deleteObjects(this.#hub, request, this.#signal, precondition),
       (removal) => named.map((objects) => ({ action: "delete", objects, detail: phrase(mode, removed(removal)) })),
     );
   }

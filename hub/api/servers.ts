@@ -94,7 +94,7 @@ function translateErrors(log: Logger): ServerMiddleware {
       if (error instanceof FleetError) throw toServerError(error);
       if (context.signal.aborted) throw error;
       log.error(
-        { method: call.method.path, stack: error instanceof Error ? error.stack : String(error) },
+        { method: call.method.path, trace: error instanceof Error ? error.stack : String(error) },
         "call failed",
       );
       throw new ServerError(Status.INTERNAL, "The hub hit an error of its own. Its log has the details.");

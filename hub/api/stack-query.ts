@@ -8,13 +8,14 @@ import { SILENT_CAUSE, sinceMsOf } from "../plan/cause.ts";
 import type { Stack } from "../plan/stack.ts";
 import { clusters, connections, customers, sets } from "../store/collections.ts";
 import { settledFleet } from "../store/fleet-changes.ts";
+import { readPage } from "../store/paging.ts";
 import { stacks } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import { readTallies, tallyOf, valueIn, type Tally } from "../store/tallies.ts";
 import type { Stored } from "../store/transaction.ts";
 import { isConnected } from "../sync/connections.ts";
 import { noSuch } from "./names.ts";
-import { placeOfId, placesOf, type Counted, type Place } from "./stack-ranges.ts";
+import { placeOfId, placesOf, steadyPlacesOf, type Counted, type Place } from "./stack-ranges.ts";
 
 const STACKS_AT_ONCE = 500;
 
@@ -77,24 +78,21 @@ export class StackQuery {
 
   /** The stacks that match, each once, a page at a time. `within` must hold all that are wanted. */
   async *pages(filter: StackFilter, within?: Place[]): AsyncGenerator<Stored<Stack>[]> {
-    const [matchesTally, matchesId, matchesCustomer] = [
-      tallyMatcher(filter),
-      oneOf(filter.ids),
-      oneOf(filter.customers),
-    ];
-    const matchLabels = await this.#labelMatcher(filter.selector);
+    const keepMatching = await this.#matcher(filter);
     const given = new Set<string>();
     for await (const page of within ? this.#read(within) : this.#candidates(filter)) {
-      const matching = page.filter(
-        ({ key, value }) =>
-          value.lifecycle !== "orphaned" &&
-          matchesId(value.id) &&
-          matchesCustomer(value.customer) &&
-          matchesTally(this.seen(tallyOf(value))) &&
-          given.size < given.add(key).size,
-      );
-      if (matching.length > 0) yield await matchLabels(matching);
+      const matching = (await keepMatching(page)).filter(({ key }) => given.size < given.add(key).size);
+      if (matching.length > 0) yield matching;
     }
+  }
+
+  /** One page of a list that is read over several requests. */
+  async page(
+    filter: StackFilter,
+    paging: { limit: number; cursor?: string },
+  ): Promise<{ items: Stack[]; next?: string }> {
+    const ranges = await steadyPlacesOf(this.#store, filter, () => this.#counted(filter));
+    return readPage(this.#store, stacks, { ...paging, ranges, keep: await this.#matcher(filter) });
   }
 
   /** The stacks that match any of the filters, each once. */
@@ -180,6 +178,21 @@ export class StackQuery {
       else [batch, size] = [[...batch, place], size + place.size];
     }
     if (batch.length > 0) yield await read(batch);
+  }
+
+  async #matcher(filter: StackFilter): Promise<(page: Stored<Stack>[]) => Promise<Stored<Stack>[]>> {
+    const [matchesTally, matchesId, matchesCustomer] = [
+      tallyMatcher(filter),
+      oneOf(filter.ids),
+      oneOf(filter.customers),
+    ];
+    const matchLabels = await this.#labelMatcher(filter.selector);
+    const matches = (stack: Stack): boolean =>
+      stack.lifecycle !== "orphaned" &&
+      matchesId(stack.id) &&
+      matchesCustomer(stack.customer) &&
+      matchesTally(this.seen(tallyOf(stack)));
+    return (page) => matchLabels(page.filter(({ value }) => matches(value)));
   }
 
   async #labelMatcher(text: string | undefined): Promise<(page: Stored<Stack>[]) => Promise<Stored<Stack>[]>> {

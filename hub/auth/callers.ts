@@ -12,13 +12,17 @@ const SERIAL_KEY = "stackfleet-peer-serial";
 export const MAX_ACTOR_LENGTH = 200;
 
 export function requireToken(adminToken: string): ServerMiddleware {
-  const expected = hash("sha256", `Bearer ${adminToken}`, "buffer");
   return async function* (call, context) {
-    if (!timingSafeEqual(hash("sha256", context.metadata.get("authorization") ?? "", "buffer"), expected)) {
-      throw new FleetError("denied", "The hub does not know this token.");
-    }
+    checkToken(adminToken, context.metadata.get("authorization"));
     return yield* call.next(call.request, context);
   };
+}
+
+export function checkToken(adminToken: string, authorization = ""): void {
+  const given = /^Bearer +(\S+)$/i.exec(authorization)?.[1];
+  if (given === undefined) throw new FleetError("denied", 'Give a token, as "Authorization: Bearer TOKEN".');
+  if (!timingSafeEqual(hash("sha256", given, "buffer"), hash("sha256", adminToken, "buffer")))
+    throw new FleetError("denied", "The hub does not know this token.");
 }
 
 /** The name that a caller gives itself, in the request or else for all of its calls. Nothing verifies it. */

@@ -3,6 +3,7 @@ import { messageOf } from "../../lib/model/errors.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import type { Hub } from "../hub.ts";
+import type { HubMetrics } from "../metrics.ts";
 import { progress, sets } from "../store/collections.ts";
 import { namespaceOrders } from "../store/namespaces.ts";
 import type { RedisClients } from "../store/redis.ts";
@@ -19,9 +20,9 @@ const LOCK_MS = 5000;
 
 export interface JobsOptions {
   store: Store;
-
   redis: RedisClients;
   log: Logger;
+  metrics: HubMetrics;
 }
 
 /** The hub's wake-ups and timers. A job only names a set or a repository; what to do is read from the store when it runs. */
@@ -125,8 +126,10 @@ export class Jobs {
   }
 
   #work(queue: Queue, run: (job: Job) => Promise<void>): void {
-    const { store, redis, log } = this.#options;
-    const worker = new Worker(queue.name, run, {
+    const { store, redis, log, metrics } = this.#options;
+    const measured = (job: Job): Promise<void> =>
+      metrics.measureJob(queue.name, Date.now() - job.timestamp - (job.opts.delay ?? 0), () => run(job));
+    const worker = new Worker(queue.name, measured, {
       connection: redis.patient,
       prefix: store.fullKey("jobs"),
       concurrency: JOBS_AT_ONCE,
@@ -135,7 +138,7 @@ export class Jobs {
     });
     worker.on("error", (error) => log.debug({ queue: queue.name, cause: messageOf(error) }, "worker error"));
     worker.on("failed", (job, error) =>
-      log.error({ queue: queue.name, job: job?.name, stack: error.stack }, "job failed"),
+      log.error({ queue: queue.name, job: job?.name, trace: error.stack }, "job failed"),
     );
     this.#workers.push(worker);
   }

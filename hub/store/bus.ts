@@ -1,5 +1,6 @@
 import type { Redis } from "ioredis";
 import type { Call } from "../../proto/gen/stackfleet/v1/link.ts";
+import type { Stack } from "../plan/stack.ts";
 import type { Store } from "./store.ts";
 import { keyOf } from "./transaction.ts";
 
@@ -11,6 +12,11 @@ export type ClusterEvent =
   | { connected: number }
   | { call: Call }
   | { cancel: string };
+
+/** Names each stack that is written or removed, for live views. */
+export const STACKS_CHANNEL = "stacks";
+
+export type StackEvent = Pick<Stack, "uid" | "id" | "set" | "customer" | "region" | "cluster">;
 
 export function clusterChannel(cluster: string): string {
   return `cluster:${cluster}`;
@@ -26,6 +32,7 @@ export class Bus {
   readonly #store: Store;
   readonly #subscriber: Redis;
   readonly #listeners = new Map<string, Set<(message: string) => void>>();
+  readonly #interrupted = new Set<() => void>();
 
   constructor(store: Store, subscriber: Redis) {
     this.#store = store;
@@ -33,6 +40,13 @@ export class Bus {
     subscriber.on("message", (channel: string, message: string) => {
       for (const listener of this.#listeners.get(channel) ?? []) listener(message);
     });
+    subscriber.on("close", () => this.#interrupted.forEach((listener) => listener()));
+  }
+
+  /** Calls `listener` when messages begin to be lost, until the returned function is called. */
+  onInterruption(listener: () => void): () => void {
+    this.#interrupted.add(listener);
+    return () => void this.#interrupted.delete(listener);
   }
 
   async publish(channel: string, message: string): Promise<void> {

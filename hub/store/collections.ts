@@ -57,7 +57,7 @@ export function sortable(number: number): string {
 
 export const customers: Collection<CustomerRecord> = {
   name: "customer",
-  indexes: ({ aliases, labels }) => ({ alias: aliases, ...labelIndexOf(labels) }),
+  indexes: ({ aliases, labels }) => ({ all: "", alias: aliases, ...labelIndexOf(labels) }),
 };
 
 /** By customer. */

@@ -33,6 +33,9 @@ export interface FleetChange {
   rename: (renames: Renames) => void;
 }
 
+/** Throws unless a change may go ahead. It is called within that, so what it reads still holds at the commit. */
+export type Precondition = () => Promise<void>;
+
 /**
  * Changes customers, sets, revisions or clusters, all or none, and returns the fleet's generation after it.
  * `decide` runs again if another change got in first. What it reads of those collections is therefore consistent.
@@ -73,6 +76,7 @@ export async function changeFleet<T>(
     } else {
       commit.checks.push(...transaction.checks);
       commit.commands.push(...transaction.commands);
+      commit.messages.push(...transaction.messages);
       commit.write(fleet, ONLY, before, { generation, renames });
     }
     return { result, generation };

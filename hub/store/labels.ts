@@ -17,11 +17,14 @@ export function neededLabelOf({ matchLabels = {}, matchExpressions = [] }: Label
   return all.find(({ operator }) => operator === "In") ?? all.find(({ operator }) => operator === "Exists");
 }
 
+export function labelRanges({ key, operator, values = [] }: Requirement): Range[] {
+  return operator === "In" ? values.map((value) => ({ is: `${key}=${value}` })) : [{ prefix: `${key}=` }];
+}
+
 /** In order. The collection must have `labelIndexOf` among its indexes. */
 export async function keysWithLabel<T>(store: Store, collection: Collection<T>, label: Requirement): Promise<string[]> {
-  const { key, operator, values = [] } = label;
-  const ranges: Range[] =
-    operator === "In" ? values.map((value) => ({ is: `${key}=${value}` })) : [{ prefix: `${key}=` }];
-  const found = await Promise.all(ranges.map((range) => Array.fromAsync(store.scan(collection, "label", range))));
+  const found = await Promise.all(
+    labelRanges(label).map((range) => Array.fromAsync(store.scan(collection, "label", range))),
+  );
   return [...new Set(found.flat(2).map((entry) => entry.key))].sort();
 }

@@ -7,7 +7,7 @@ import { blobOf } from "../../lib/model/source.ts";
 import { withTimesNoted } from "../plan/cause.ts";
 import { concernOf, isBlocked } from "../plan/condition.ts";
 import { assignmentOf, revisionsUsedBy, subjectOf, type Stack } from "../plan/stack.ts";
-import { clusterChannel, type ClusterEvent } from "./bus.ts";
+import { clusterChannel, STACKS_CHANNEL, type ClusterEvent, type StackEvent } from "./bus.ts";
 import { orphanOwners, revisionKey } from "./collections.ts";
 import { namespaceKeysOf } from "./namespaces.ts";
 import { noteOrphanNames } from "./orphan-names.ts";
@@ -88,16 +88,18 @@ export function inventoryEntryOf(stack: Stack): InventoryEntry | undefined {
     : { uid: stack.uid, assignmentTag, reportTag: stack.report?.tag ?? "" };
 }
 
-/** Writes a stack if it has changed, and tells whichever hub has its cluster's connection. */
+/** Writes a stack if it has changed, and tells live views and whichever hub has its cluster's connection. */
 export function writeStack(
   transaction: Transaction,
   before: Stored<Stack> | undefined,
   changed: Stack | undefined,
 ): void {
   const after = changed && withTimesNoted(before?.value, withNamespaceNoted(changed), Date.now());
-  const uid = before?.key ?? after?.uid;
-  if (uid === undefined || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
+  const latest = after ?? before?.value;
+  if (!latest || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
+  const { uid, id, set, customer, region, cluster } = latest;
   transaction.write(stacks, uid, before, after);
+  transaction.publish(STACKS_CHANNEL, JSON.stringify({ uid, id, set, customer, region, cluster } satisfies StackEvent));
   if (after && hasNewFailure(before?.value, after)) transaction.overwrite(failureMarks, after.set, true);
   if (after?.lifecycle === "orphaned") noteOrphanNames(transaction, after);
   if (after?.lifecycle === "orphaned" && after.customer !== undefined)

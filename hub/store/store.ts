@@ -13,6 +13,10 @@ export class Fenced extends Error {}
 /** Index entries with this value, with this prefix, or from this value on. */
 export type Range = { is: string } | { prefix: string } | { from: string };
 
+export function startOf(range: Range): string {
+  return "is" in range ? range.is + SEPARATOR : "prefix" in range ? range.prefix : range.from;
+}
+
 type RedisWithCommit = Redis & {
   commit(keyCount: number, keys: string[], version: string, body: string): Promise<number>;
 };
@@ -98,17 +102,18 @@ export class Store {
     return new Map([...stored].map(([key, { value }]) => [key, value]));
   }
 
-  /** The entries of an index, in order of value, a page at a time. */
+  /** The entries of an index, in order of value, a page at a time. `after` is a member of the range. */
   async *scan<T>(
     collection: Collection<T>,
     index: string,
     range: Range,
     pageSize = PAGE_SIZE,
+    after?: string,
   ): AsyncGenerator<{ value: string; key: string }[]> {
     const table = this.fullKey(keyOf.index(collection.name, index));
-    const start = "is" in range ? range.is + SEPARATOR : "prefix" in range ? range.prefix : range.from;
+    const start = startOf(range);
     const end = "from" in range ? "+" : `(${start}\u{10ffff}`;
-    for (let from = `[${start}`; ;) {
+    for (let from = after === undefined ? `[${start}` : `(${after}`; ;) {
       const members = await this.ask((redis) => redis.zrangebylex(table, from, end, "LIMIT", 0, pageSize));
       if (members.length > 0) {
         yield members.map((member) => {

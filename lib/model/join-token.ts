@@ -22,3 +22,8 @@ export function parseJoinToken(text: string): JoinToken {
   }
   return { address: Buffer.from(address, "base64url").toString(), caFingerprint, secret };
 }
+
+/** Other users of a machine can read a command's arguments, but not its variables. */
+export function agentCommand(token: string): string {
+  return `STACKFLEET_JOIN_TOKEN=${token} stackfleet agent`;
+}

@@ -89,9 +89,19 @@ export function setView(set: wire.Set): SetView {
 }
 
 export function customerView(customer: wire.Customer): CustomerView {
-  const { name, labels, regions, homeRegion, configJson, clusters, retired } = customer;
+  const { name, labels, regions, homeRegion, configJson, listsJson, clusters, retired } = customer;
+  const lists = JSON.parse(listsJson) as Pick<CustomerView, "adopt" | "windows" | "aliases">;
   const config = JSON.parse(configJson) as JsonObject;
-  return { name, labels: sortedByKey(labels), regions, homeRegion, config, clusters: sortedByKey(clusters), retired };
+  return {
+    name,
+    labels: sortedByKey(labels),
+    regions,
+    homeRegion,
+    config,
+    clusters: sortedByKey(clusters),
+    ...lists,
+    retired,
+  };
 }
 
 export function clusterView(cluster: wire.Cluster): ClusterView {

@@ -82,6 +82,9 @@ it("get and status show what was applied", async (t) => {
       homeRegion: "us",
       config: {},
       clusters: {},
+      adopt: [],
+      windows: [],
+      aliases: [],
       retired: false,
     },
   ]);

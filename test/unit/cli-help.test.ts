@@ -69,7 +69,7 @@ describe("the JSON Schema", () => {
 
   it("takes every manifest of the examples that apply takes", () => {
     const documents = globSync(path.join(packageRoot, "examples/*/{.,fleet}/*.yaml"))
-      .flatMap((file) => parseAllDocuments(readFileSync(file, "utf8")).map((document): unknown => document.toJS()))
+      .flatMap((file) => parseAllDocuments(readFileSync(file, "utf8")).map((document) => document.toJS() as unknown))
       .filter((document) => !parseManifest(document).problems);
     assert.ok(documents.length > 10);
     for (const document of documents) assert.ok(validate(document), JSON.stringify([document, validate.errors]));

@@ -80,6 +80,9 @@ export const customerViewSchema = z.object({
   homeRegion: text,
   config: data,
   clusters: textMap,
+  adopt: z.array(data),
+  windows: z.array(data),
+  aliases: z.array(text),
   retired,
 });
 export type CustomerView = z.infer<typeof customerViewSchema>;

@@ -397,6 +397,8 @@ export interface Customer {
   clusters: { [key: string]: string };
   /** An apply with `prune` has left it out. It has no stacks but Retired ones. */
   retired: boolean;
+  /** An object with the lists `adopt`, `windows` and `aliases`. */
+  listsJson: string;
 }
 
 export interface Customer_LabelsEntry {
@@ -4036,7 +4038,16 @@ export const CustomerPage: MessageFns<CustomerPage> = {
 };
 
 function createBaseCustomer(): Customer {
-  return { name: "", labels: {}, regions: [], homeRegion: "", configJson: "", clusters: {}, retired: false };
+  return {
+    name: "",
+    labels: {},
+    regions: [],
+    homeRegion: "",
+    configJson: "",
+    clusters: {},
+    retired: false,
+    listsJson: "",
+  };
 }
 
 export const Customer: MessageFns<Customer> = {
@@ -4061,6 +4072,9 @@ export const Customer: MessageFns<Customer> = {
     });
     if (message.retired !== false) {
       writer.uint32(56).bool(message.retired);
+    }
+    if (message.listsJson !== "") {
+      writer.uint32(66).string(message.listsJson);
     }
     return writer;
   },
@@ -4140,6 +4154,14 @@ export const Customer: MessageFns<Customer> = {
             message.retired = reader.bool();
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.listsJson = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -4180,6 +4202,7 @@ export const Customer: MessageFns<Customer> = {
       {},
     );
     message.retired = object.retired ?? false;
+    message.listsJson = object.listsJson ?? "";
     return message;
   },
 };

@@ -1,30 +1,55 @@
 import type { AddressInfo } from "node:net";
 import { fastify } from "fastify";
-import { collectDefaultMetrics, Registry } from "prom-client";
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
+import type { Listener } from "../api/servers.ts";
 import type { Hub } from "../hub.ts";
-import type { Listener } from "./servers.ts";
+import type { HubMetrics } from "../metrics.ts";
+import { addApi, STATUS_OF } from "./api.ts";
+import { API_PREFIX } from "./route.ts";
 import { receivePush } from "./webhook.ts";
 
 /** The most that GitHub sends. */
 const MAX_WEBHOOK_BYTES = 25 * 1024 * 1024;
-const STATUS_OF: Partial<Record<FleetError["code"], number>> = { invalid: 400, denied: 401, unavailable: 503 };
+/** That of a Stack's set: a namespace, an object's name and a cluster. */
+const MAX_NAME_LENGTH = 400;
+
+export interface HttpOptions {
+  host: string;
+  port: number;
+  adminToken: string;
+  webhookSecret?: string;
+  metrics: HubMetrics;
+}
 
 export async function serveHttp(
   hub: Hub,
-  { host, port, webhookSecret }: { host: string; port: number; webhookSecret?: string },
+  { host, port, adminToken, webhookSecret, metrics }: HttpOptions,
 ): Promise<Listener> {
-  const metrics = new Registry();
-  collectDefaultMetrics({ register: metrics });
-  const app = fastify({ forceCloseConnections: true, requestTimeout: 30_000 });
+  const app = fastify({
+    forceCloseConnections: true,
+    requestTimeout: 30_000,
+    routerOptions: { maxParamLength: MAX_NAME_LENGTH },
+  });
   app.setErrorHandler((error, _request, reply) => {
     if (!(error instanceof FleetError)) throw error;
-    return reply.code(STATUS_OF[error.code] ?? 500).send(`${error.message}\n`);
+    return reply.code(STATUS_OF[error.code]).send(`${error.message}\n`);
+  });
+  // Logs and messages are users' text, which no browser may take for a page.
+  app.addHook("onRequest", (_request, reply, done) => {
+    reply.header("x-content-type-options", "nosniff");
+    done();
   });
 
   app.get("/healthz", () => "ok\n");
   app.get("/readyz", () => hub.store.now().then(() => "ok\n"));
-  app.get("/metrics", async (_request, reply) => reply.type(metrics.contentType).send(await metrics.metrics()));
+  app.get("/metrics", async (_request, reply) => reply.type(metrics.contentType).send(await metrics.scrape(hub)));
+  await app.register(
+    (api, _options, done) => {
+      addApi(api, hub, adminToken);
+      done();
+    },
+    { prefix: API_PREFIX },
+  );
   await app.register((webhooks, _options, done) => {
     // A signature is of the bytes as they were sent.
     webhooks.removeAllContentTypeParsers();

@@ -1,0 +1,171 @@
+// Sets, rollouts, clusters and the audit log.
+import { z } from "zod";
+import { parseDurationMs } from "../../lib/model/duration.ts";
+import { agentCommand } from "../../lib/model/join-token.ts";
+import { dnsLabel, duration, fields, labels, regionGlobs } from "../../lib/model/schema.ts";
+import { text, time } from "../../lib/model/views/fields.ts";
+import { auditViewSchema, clusterViewSchema, rolloutViewSchema, setViewSchema } from "../../lib/model/views/objects.ts";
+import { RolloutOrder } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import { auditView, clusterView, rolloutView, setView } from "../../proto/views/objects.ts";
+import { readAuditPage } from "../api/audit.ts";
+import { listClusters, listRollouts, listSets } from "../api/listings.ts";
+import { noSuch } from "../api/names.ts";
+import type { RolloutVerb } from "../api/operations.ts";
+import { getRollout, getRolloutHistory } from "../api/rollout-views.ts";
+import { sortable } from "../store/collections.ts";
+import { pageOf, pagingShape } from "./paging.ts";
+import { listOf, route, wholeNumber, type Route } from "./route.ts";
+import { selectorShape } from "./stack-filter.ts";
+
+const MAX_TTL_SECONDS = 365 * 24 * 3600;
+
+const listing = fields({ name: listOf(z.string().min(1)), ...selectorShape, ...pagingShape });
+const seconds = duration.transform((given) => Math.ceil((parseDurationMs(given) ?? 0) / 1000));
+const revision = z
+  .int()
+  .min(1)
+  .max(2 ** 32 - 1)
+  .optional();
+const guard = { revision: revision.describe("Refuse unless the rollout is of this revision.") };
+const regions = regionGlobs.optional();
+
+const ORDERS: Record<RolloutVerb, [summary: string, shape: z.ZodRawShape]> = {
+  start: ["Release a revision, by default the newest", { revision, regions, customers: z.array(dnsLabel).optional() }],
+  pause: ["Release nothing more until it is resumed", guard],
+  resume: ["Go on, and run the failed stacks again or skip them", { ...guard, skipFailed: z.boolean().optional() }],
+  approve: ["Let the wave that waits for approval begin", guard],
+  abort: ["Release nothing more, for good", guard],
+  undo: ["Return the stacks on the revision last started to the one that they had", { ...guard, regions }],
+};
+
+export const FLEET_ROUTES: Route[] = [
+  route({
+    method: "GET",
+    path: "/sets",
+    operationId: "listSets",
+    summary: "The sets, by name",
+    query: listing,
+    result: z.array(setViewSchema),
+    handle: async ({ hub, query }) =>
+      pageOf((await listSets(hub.store, { ...query, names: query.name })).map(setView), ({ name }) => name, query),
+  }),
+  route({
+    method: "GET",
+    path: "/sets/{name}",
+    operationId: "getSet",
+    summary: "One set",
+    result: setViewSchema,
+    async handle({ hub, name }) {
+      const [set] = await listSets(hub.store, { names: [name] });
+      if (!set) throw await noSuch(hub.store, "set", name);
+      return { body: setView(set) };
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/rollouts",
+    operationId: "listRollouts",
+    summary: "Each set's rollouts that are under way, and its latest",
+    query: listing,
+    result: z.array(rolloutViewSchema),
+    async handle({ hub, query }) {
+      const rollouts = await listRollouts(hub.store, { ...query, names: query.name });
+      return pageOf(rollouts.map(rolloutView), ({ set, id }) => `${set} ${sortable(id)}`, query);
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/rollouts/{name}",
+    operationId: "getRollout",
+    summary: "A set's newest rollout under way, or else its last",
+    query: fields({ id: wholeNumber(1).optional().describe("That rollout instead.") }),
+    result: rolloutViewSchema,
+    handle: async ({ hub, name: set, query, signal }) => ({
+      body: rolloutView(await getRollout(hub.store, { set, ...query }, signal)),
+    }),
+  }),
+  route({
+    method: "GET",
+    path: "/rollouts/{name}/history",
+    operationId: "getRolloutHistory",
+    summary: "A set's rollouts and undos, the newest first",
+    result: z.array(rolloutViewSchema),
+    handle: async ({ hub, name: set, signal }) => ({
+      body: (await getRolloutHistory(hub.store, { set }, signal)).rollouts.map(rolloutView),
+    }),
+  }),
+  ...Object.entries(ORDERS).map(([verb, [summary, shape]]) =>
+    route({
+      method: "POST",
+      path: `/rollouts/{name}/${verb}`,
+      operationId: `${verb}Rollout`,
+      summary,
+      body: fields(shape),
+      result: rolloutViewSchema,
+      async handle({ operations, actor, name: set, body }) {
+        const order = RolloutOrder.fromPartial({ ...body, set, actor });
+        return { body: rolloutView(await operations.orderRollout(verb as RolloutVerb, order)) };
+      },
+    }),
+  ),
+  route({
+    method: "GET",
+    path: "/clusters",
+    operationId: "listClusters",
+    summary: "The clusters, by name",
+    query: listing,
+    result: z.array(clusterViewSchema),
+    async handle({ hub, query }) {
+      const clusters = await listClusters(hub.store, { ...query, names: query.name });
+      return pageOf(clusters.map(clusterView), ({ name }) => name, query);
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/clusters/{name}",
+    operationId: "getCluster",
+    summary: "One cluster",
+    result: clusterViewSchema,
+    async handle({ hub, name }) {
+      const [cluster] = await listClusters(hub.store, { names: [name] });
+      if (!cluster) throw await noSuch(hub.store, "cluster", name);
+      return { body: clusterView(cluster) };
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/clusters/{name}/token",
+    operationId: "createJoinToken",
+    summary: "A join token that works once, and the command that runs the cluster's agent",
+    body: fields({
+      region: dnsLabel,
+      labels: labels.default({}),
+      cordoned: z.boolean().default(false),
+      ttl: seconds.refine((ttl) => ttl <= MAX_TTL_SECONDS, "expected at most 8760h.").prefault("1h"),
+    }),
+    result: z.object({ token: text, expiresAt: time, command: text }),
+    statuses: [201],
+    async handle({ operations, name: cluster, body: { ttl, ...rest } }) {
+      const { token, expiresAt } = await operations.createJoinToken({ ...rest, cluster, ttlSeconds: ttl });
+      return { status: 201, body: { token, expiresAt, command: agentCommand(token) } };
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/audit",
+    operationId: "listAudit",
+    summary: "Who did what, the newest first",
+    query: fields({
+      object: listOf(z.string().min(1)).describe("Such as set/shop. An entry must be about all of them."),
+      actor: z.string().optional(),
+      since: seconds.optional().describe("A duration, such as 24h."),
+      ...pagingShape,
+    }),
+    result: z.array(auditViewSchema),
+    async handle({ hub, query }) {
+      const filter = { objects: query.object, actor: query.actor, maxAgeSeconds: query.since };
+      const { entries, next } = await readAuditPage(hub.store, filter, query);
+      return { body: entries.map(auditView), next };
+    },
+  }),
+];
