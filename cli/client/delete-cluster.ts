@@ -21,13 +21,16 @@ export async function deleteCluster(name: string, flags: RemovalFlags): Promise<
     if (!first.isGone && scope) {
       printNote(`${countOf(destroyed, "stack")} to destroy, ${orphaned} to orphan. If this is cut off, run it again.`);
       await awaitScope(fleet, scope, { timeoutMs: timeout, origin: "change" });
-      while (!(await fleet.deleteCluster({ name, mode })).isGone) {
+      while (!(await fleet.deleteCluster({ name, mode, onlyFinish: true })).isGone) {
         if (performance.now() > endsAt)
           throw new FleetError("timeout", `The agent of cluster ${name} has not let go of its stacks. Run this again.`);
         await pause(POLL_INTERVAL_MS);
       }
     }
     await printResult(output, { name, destroyed, orphaned }, `cluster/${name} deleted`);
-    printNote("The hub now refuses its agent. Uninstall that, and remove its data folder.");
+    printNote(
+      "The hub now refuses its agent, which can be uninstalled. " +
+        "Its data folder may hold the only state and passphrases of orphaned stacks and of Stack objects.",
+    );
   });
 }

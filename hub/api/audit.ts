@@ -6,6 +6,7 @@ import { ANY_OBJECT, auditLog, type AuditRecord, type Deed } from "../store/audi
 import { sortable } from "../store/collections.ts";
 import { readPage } from "../store/paging.ts";
 import { pagesOf, type Store } from "../store/store.ts";
+import { Unanswered } from "../sync/calls.ts";
 
 const RECORDS_PER_BATCH = 250;
 const MAX_DETAIL_LENGTH = 500;
@@ -36,7 +37,8 @@ export async function audited<T>(
     await settle(deedsOf(result)).catch(() => undefined);
     return result;
   } catch (error) {
-    if (hasCode(error, "invalid", "not-found", "failed")) await settle([]).catch(() => undefined);
+    const isRefusal = hasCode(error, "invalid", "not-found", "failed") && !(error instanceof Unanswered);
+    if (isRefusal) await settle([]).catch(() => undefined);
     throw error;
   }
 }

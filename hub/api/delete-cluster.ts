@@ -8,9 +8,10 @@ import {
 } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Hub } from "../hub.ts";
 import { clusterOfSet, displayName } from "../plan/ids.ts";
+import { targetsOf } from "../plan/select.ts";
 import type { Stack } from "../plan/stack.ts";
 import { clusterChannel, type ClusterEvent } from "../store/bus.ts";
-import { clusters, connections, sets } from "../store/collections.ts";
+import { clusters, connections, customers, sets } from "../store/collections.ts";
 import { changeFleet } from "../store/fleet-changes.ts";
 import { stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf, type Store } from "../store/store.ts";
@@ -19,6 +20,7 @@ import { stacksOn } from "./clusters.ts";
 import { requireConfirmation } from "./confirmation.ts";
 import { noSuch } from "./names.ts";
 import { prune } from "./prune.ts";
+import { prepareRemoval } from "./removal-order.ts";
 import { awaitPlanned, countModes, newlyDestroyed, parseMode } from "./removal.ts";
 
 const STACKS_PER_BATCH = 250;
@@ -49,11 +51,14 @@ async function markAsLeaving(hub: Hub, request: DeleteClusterRequest, signal: Ab
     // Stacks with no cluster's record are what a hub left that died while it forgot them.
     if (!before && found.length === 0) throw await noSuch(store, "cluster", name);
     if (!before || before.value.isLeaving) return;
+    if (request.onlyFinish)
+      throw new FleetError("failed", `Cluster ${name} has been uncordoned, which ends its delete.`);
 
     const managed = found.filter(isManaged);
     await refuseIfInUse(store, name, managed);
     countModes(managed, mode);
     requireConfirmation(hub, "destroy", newlyDestroyed(managed, mode), request.confirmed);
+    await prepareRemoval(store, managed, mode);
     transaction.write(clusters, name, before, { ...before.value, cordoned: true, isLeaving: true });
     note("cluster", name);
   });
@@ -65,7 +70,21 @@ function isManaged({ lifecycle, isObserved }: Stack): boolean {
 
 /** Invariant 8: a customer's stack would be placed again, and start from empty state. */
 async function refuseIfInUse(store: Store, cluster: string, managed: Stack[]): Promise<void> {
-  const [first, ...others] = managed.filter(({ lifecycle, customer }) => lifecycle === "active" && customer);
+  const [allSets, owners] = await Promise.all([
+    store.values(sets),
+    store.getMany(
+      customers,
+      managed.flatMap(({ customer }) => customer ?? []),
+    ),
+  ]);
+  // One that is Retired only because its set no longer selects this cluster is still asked for.
+  const isAskedFor = ({ id, set: name, customer = "" }: Stack): boolean => {
+    const set = allSets.get(name);
+    return !!set && targetsOf(set, { customer: owners.get(customer)?.value }).some((target) => target.id === id);
+  };
+  const [first, ...others] = managed.filter(
+    (stack) => stack.customer && (stack.lifecycle === "active" || (stack.lifecycle === "retired" && isAskedFor(stack))),
+  );
   if (first) {
     throw new FleetError(
       "invalid",
@@ -73,7 +92,7 @@ async function refuseIfInUse(store: Store, cluster: string, managed: Stack[]): P
         `and customers' stacks do not move. Take region ${first.region} from those customers first, or delete them.`,
     );
   }
-  const bound = (await store.keys(sets)).find((set) => clusterOfSet(set) === cluster);
+  const bound = [...allSets.keys()].find((set) => clusterOfSet(set) === cluster);
   if (bound === undefined) return;
   const fix = `Remove it with "stackfleet delete stack/${displayName(bound)}".`;
   throw new FleetError("invalid", `Nothing was deleted, since cluster ${cluster} has a Stack. ${fix}`);

@@ -83,7 +83,8 @@ async function askAgent<Call extends keyof Answers>(
   if (cluster === undefined || !report) return { items: [] };
   if (!connected) return { items: [], gap: `The agent of cluster ${cluster} is not connected.` };
   try {
-    const call = { timeoutMs: AGENT_TIMEOUT_MS, request: { $case: $case as keyof Answers, value: { uid } } };
+    const request: { $case: keyof Answers; value: { uid: string } } = { $case, value: { uid } };
+    const call = { timeoutMs: AGENT_TIMEOUT_MS, request };
     return { items: JSON.parse(await textOf(callAgent(bus, cluster, call, signal))) as Answers[Call][] };
   } catch (error) {
     if (!(error instanceof FleetError)) throw error;

@@ -27,10 +27,14 @@ const revision = z
   .max(2 ** 32 - 1)
   .optional();
 const guard = { revision: revision.describe("Refuse unless the rollout is of this revision.") };
-const regions = regionGlobs.optional();
+// A script's list that comes out empty must not mean every stack.
+const regions = regionGlobs.min(1).optional();
 
 const ORDERS: Record<RolloutVerb, [summary: string, shape: z.ZodRawShape]> = {
-  start: ["Release a revision, by default the newest", { revision, regions, customers: z.array(dnsLabel).optional() }],
+  start: [
+    "Release a revision, by default the newest",
+    { revision, regions, customers: z.array(dnsLabel).min(1).optional() },
+  ],
   pause: ["Release nothing more until it is resumed", guard],
   resume: ["Go on, and run the failed stacks again or skip them", { ...guard, skipFailed: z.boolean().optional() }],
   approve: ["Let the wave that waits for approval begin", guard],

@@ -69,8 +69,9 @@ export function planSubject(context: PlanContext, subject: Subject): SubjectPlan
       const place = placer.place(target, spec.clusters, placement, existing);
       if (!place) continue;
       unclaimed.delete(target.id);
-      // The cluster that the customer had may have been deleted.
-      if (target.customer && place.cluster && !placer.cluster(own(placement, target.region)) && !place.obstacle) {
+      // The cluster that the customer had may have been deleted, and its name given to one elsewhere.
+      const isPlaced = placer.cluster(own(placement, target.region))?.region === target.region;
+      if (target.customer && place.cluster && !isPlaced && !place.obstacle) {
         placement[target.region] = place.cluster.name;
       }
       const obstacle = place.obstacle ?? awaitedPredecessor(target, leaving);

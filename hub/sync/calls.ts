@@ -8,6 +8,9 @@ const FIRST_REPLY_TIMEOUT_MS = 10_000;
 /** How much of a reply is held for a caller that reads more slowly than the agent writes. */
 const MAX_BUFFERED_BYTES = 64 * 1024 * 1024;
 
+/** The call may have taken effect all the same. */
+export class Unanswered extends FleetError {}
+
 /** Calls a cluster's agent through whichever hub has its connection, and yields the data that it sends back. */
 export async function* callAgent(
   bus: Bus,
@@ -21,7 +24,7 @@ export async function* callAgent(
   // The loop below hears of errors. This is for one that comes before it starts.
   data.on("error", () => undefined);
   const fail = (fault: string): void =>
-    void data.destroy(new FleetError("failed", `The agent of cluster ${cluster} ${fault}.`));
+    void data.destroy(new Unanswered("failed", `The agent of cluster ${cluster} ${fault}.`));
   let timer = setTimeout(() => fail("did not answer"), FIRST_REPLY_TIMEOUT_MS);
   let expected = 0;
 

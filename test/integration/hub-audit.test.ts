@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { after, it } from "node:test";
 import { audited } from "../../hub/api/audit.ts";
 import { collectGarbage } from "../../hub/jobs/garbage.ts";
+import { Unanswered } from "../../hub/sync/calls.ts";
 import { FleetError } from "../../lib/model/errors.ts";
 import type { AuditFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { TestFleet } from "../support/hub-fleet.ts";
@@ -78,6 +79,16 @@ it("has the attempt on record before the deed, and keeps it if the outcome is un
   });
   await assert.rejects(cutOff, /Redis has gone/);
   assert.deepEqual(await attempts(), [["prune", true]]);
+});
+
+it("keeps the attempt of an order that its agent may have carried out without answering", async (test) => {
+  const fleet = await TestFleet.start(test, redis.url);
+  const lost = () => Promise.reject(new Unanswered("failed", "The agent did not answer."));
+  await assert.rejects(audited(fleet.main.hub.store, "ada", { action: "unlock", objects: [] }, lost));
+  assert.deepEqual(
+    (await entries(fleet)).map(({ isAttempt }) => isAttempt),
+    [true],
+  );
 });
 
 it("lists a large apply whole and in order, and forgets it after 400 days", async (test) => {

@@ -94,6 +94,21 @@ describe("deleting a cluster", () => {
     );
   });
 
+  it("is refused for a Retired stack that its customer still asks for, or that another needs", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu", us1: "us" });
+    const db = (spec: object) => pinnedSet("db", {}, { per: "customer", ...spec });
+    await fleet.deploy(
+      customer("a", ["eu", "us"]),
+      db({}),
+      pinnedSet("shop", {}, { regions: ["us"], dependsOn: [{ set: "db" }] }),
+    );
+    await fleet.apply(db({ clusters: ["us1"] }));
+    await assert.rejects(fleet.api.deleteCluster({ name: "eu1", mode: "orphan" }), /has db\/a, and customers'/);
+    await fleet.apply(db({ customers: [] }));
+    await assert.rejects(fleet.api.deleteCluster({ name: "eu1", mode: "destroy" }), /shop\/a\/us still needs db\/a/);
+    assert.equal((await clustersOf(fleet))[0]?.deleting, false);
+  });
+
   it("destroys its stacks first, and then refuses its agent", async (test) => {
     const fleet = await start(test);
     await fleet.deploy(baseline());
@@ -140,18 +155,27 @@ describe("deleting a cluster", () => {
     );
     assert.equal((await fleet.api.deleteCluster({ name: "eu1", mode: "orphan" })).isGone, true);
 
-    await fleet.deploy(customer("a", ["eu"]), pinnedSet("blog"));
     const { token } = await fleet.api.createJoinToken({ cluster: "eu1", region: "us" });
     await fleet.startAgent("rebuilt", { joinToken: token });
-    await fleet.shows(["base/eu1 eu1 Ready", "base/eu2 eu2 Ready", "blog/a/eu eu2 Ready", "shop/a/eu eu2 Ready"]);
+    await fleet.deploy(customer("a", ["eu"]));
+    await fleet.join("eu3", "eu");
+    await fleet.deploy(pinnedSet("blog"));
+    await fleet.shows([
+      "base/eu1 eu1 Ready",
+      "base/eu2 eu2 Ready",
+      "base/eu3 eu3 Ready",
+      "blog/a/eu eu2 Ready",
+      "shop/a/eu eu2 Ready",
+    ]);
   });
 
-  it("is taken back by uncordon", async (test) => {
+  it("is ended by uncordon", async (test) => {
     const fleet = await start(test);
     await fleet.deploy(baseline());
     const release = fleet.world.hold("base/eu2");
     await fleet.api.deleteCluster({ name: "eu2", mode: "destroy" });
     await fleet.api.editCluster({ name: "eu2", cordoned: false });
+    await assert.rejects(fleet.api.deleteCluster({ name: "eu2", mode: "destroy", onlyFinish: true }), /uncordoned/);
     release();
     await fleet.shows(["base/eu1 eu1 Ready", "base/eu2 eu2 Ready"]);
   });

@@ -209,6 +209,11 @@ it("steers a rollout, and gives a token that a cluster can join with", async (te
   const gated = pinnedSet("shop", {}, { rollout: { waves: [{ name: "all", approval: true }] } });
   assert.equal((await fleet.outcome(await fleet.apply(customer("acme", ["eu"]), gated))).state, "approval");
   assert.match(await refusal("POST /rollouts/shop/approve", { revision: 2 }), /^409 failed/);
+  assert.match(
+    await refusal("POST /rollouts/shop/start", { customers: [] }),
+    /^400 invalid: customers: .*not be empty/,
+  );
+  assert.match(await refusal("POST /rollouts/shop/undo", { regions: [] }), /^400 invalid: regions/);
   const { waves } = await json<{ waves: Item[] }>("POST /rollouts/shop/approve", undefined, {
     "stackfleet-actor": "ada",
   });

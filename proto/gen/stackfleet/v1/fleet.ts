@@ -674,7 +674,7 @@ export interface JoinToken {
 
 export interface ClusterEdit {
   name: string;
-  /** False also takes back a delete that has begun. */
+  /** False also ends a delete that has begun. The destroys that it has ordered still run. */
   cordoned?: boolean | undefined;
   setLabels: { [key: string]: string };
   removeLabels: string[];
@@ -699,7 +699,11 @@ export interface DeleteClusterRequest {
   name: string;
   /** As in DeleteRequest. */
   mode?: string | undefined;
-  confirmed?: number | undefined;
+  confirmed?:
+    | number
+    | undefined;
+  /** Fail unless its delete is under way, so that a client that repeats the call does not overrule an uncordon. */
+  onlyFinish: boolean;
 }
 
 export interface ClusterRemoval {
@@ -7361,7 +7365,7 @@ export const ClusterChange: MessageFns<ClusterChange> = {
 };
 
 function createBaseDeleteClusterRequest(): DeleteClusterRequest {
-  return { name: "", mode: undefined, confirmed: undefined };
+  return { name: "", mode: undefined, confirmed: undefined, onlyFinish: false };
 }
 
 export const DeleteClusterRequest: MessageFns<DeleteClusterRequest> = {
@@ -7374,6 +7378,9 @@ export const DeleteClusterRequest: MessageFns<DeleteClusterRequest> = {
     }
     if (message.confirmed !== undefined) {
       writer.uint32(24).uint32(message.confirmed);
+    }
+    if (message.onlyFinish !== false) {
+      writer.uint32(32).bool(message.onlyFinish);
     }
     return writer;
   },
@@ -7415,6 +7422,14 @@ export const DeleteClusterRequest: MessageFns<DeleteClusterRequest> = {
             message.confirmed = reader.uint32();
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.onlyFinish = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -7435,6 +7450,7 @@ export const DeleteClusterRequest: MessageFns<DeleteClusterRequest> = {
     message.name = object.name ?? "";
     message.mode = object.mode ?? undefined;
     message.confirmed = object.confirmed ?? undefined;
+    message.onlyFinish = object.onlyFinish ?? false;
     return message;
   },
 };
