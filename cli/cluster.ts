@@ -1,6 +1,7 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
 import { agentCommand } from "../lib/model/join-token.ts";
 import { LABEL_KEY, LABEL_RULE, LABEL_VALUE } from "../lib/model/names.ts";
+import { countOf } from "../lib/model/text.ts";
 import type { ClusterEdit } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { withHub } from "./client/hub.ts";
 import {
@@ -14,7 +15,6 @@ import {
   type WaitFlags,
 } from "./flags.ts";
 import { printData, printResult, type DataFormat } from "./output/data.ts";
-import { countOf } from "./output/table.ts";
 import { addModeFlags, type RemovalFlags } from "./removal-flags.ts";
 import { printNote, writeData } from "./output/terminal.ts";
 

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { CallOptions } from "nice-grpc";
+import { countOf } from "../lib/model/text.ts";
 import type { Removal } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { withHub, type Hub } from "./client/hub.ts";
 import type { Target } from "./client/targets.ts";
@@ -14,7 +15,6 @@ import {
   type ObjectFlags,
 } from "./flags.ts";
 import { printResult } from "./output/data.ts";
-import { countOf } from "./output/table.ts";
 import { addModeFlags, confirmedMode, type RemovalFlags } from "./removal-flags.ts";
 
 export function registerDelete(program: Command): void {

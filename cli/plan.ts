@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { FleetError } from "../lib/model/errors.ts";
+import { countOf } from "../lib/model/text.ts";
 import { withHub } from "./client/hub.ts";
 import type { Plan } from "./client/read-plan.ts";
 import { filterOptions, FILTERS, stackFilterOf, type FilterFlags } from "./filters.ts";
 import { addInputFlags, examples, outputOption, type GlobalFlags, type InputFlags } from "./flags.ts";
 import { nameOf, noteNotStarted } from "./output/applied.ts";
 import { isDataFormat, printData, type Format } from "./output/data.ts";
-import { countOf } from "./output/table.ts";
 import { printWarning, writeLines } from "./output/terminal.ts";
 
 const INCOMPLETE = 1;

@@ -1,11 +1,11 @@
 // The commands that start and stop runs, and clear the way for them.
 import type { Command } from "commander";
 import { FleetError } from "../lib/model/errors.ts";
+import { countOf } from "../lib/model/text.ts";
 import { AGENT_CALL_TIMEOUT_MS, withHub } from "./client/hub.ts";
 import { addFilters, FILTERS, stackFilterOf, type FilterFlags } from "./filters.ts";
 import { examples, idArgument, outputOption, timeoutOption, type GlobalFlags, type WaitFlags } from "./flags.ts";
 import { printResult, type DataFormat } from "./output/data.ts";
-import { countOf } from "./output/table.ts";
 import { canAsk, confirm, printNote } from "./output/terminal.ts";
 
 interface RunFlags extends GlobalFlags {

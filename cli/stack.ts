@@ -2,6 +2,7 @@
 import { StringDecoder } from "node:string_decoder";
 import type { Command } from "commander";
 import type { JsonObject } from "../lib/model/json.ts";
+import { printable } from "../lib/model/text.ts";
 import type { Chunk } from "../proto/gen/stackfleet/v1/fleet.ts";
 import { descriptionView } from "../proto/views/description.ts";
 import { runView } from "../proto/views/objects.ts";
@@ -11,7 +12,7 @@ import { columnLines, RUN_COLUMNS } from "./output/columns.ts";
 import { isDataFormat, printableJson, printData, type DataFormat, type Format } from "./output/data.ts";
 import { descriptionLines } from "./output/description.ts";
 import { formatTable, heading } from "./output/table.ts";
-import { printable, printNote, writeData, writeLines } from "./output/terminal.ts";
+import { printNote, writeData, writeLines } from "./output/terminal.ts";
 
 interface OutputsFlags extends GlobalFlags {
   showSecrets?: boolean;

@@ -1,6 +1,7 @@
 // The reasons not to carry a plan out.
 import { digestOf } from "../../lib/model/json.ts";
 import type { Reason } from "../../lib/model/report.ts";
+import { countOf } from "../../lib/model/text.ts";
 import type { Baseline } from "../run/carry-over.ts";
 import type { StateResource, Step } from "../run/resources.ts";
 import { StackFailure } from "../schedule/runner.ts";
@@ -52,7 +53,7 @@ export function objectionTo(plan: Plan, circumstances: Circumstances): StackFail
     return stall("RenameReplaces", `The rename from ${change.join(" to ")} reaches the names of resources.`);
   }
   if (maxDeletes !== undefined && losses.length > maxDeletes) {
-    const count = `${losses.length} resource${losses.length === 1 ? "" : "s"}`;
+    const count = countOf(losses.length, "resource");
     return stall("TooManyDeletes", `This update deletes or replaces ${count}, and guard.maxDeletes is ${maxDeletes}.`);
   }
   return undefined;

@@ -1,11 +1,11 @@
 import { formatDuration } from "../../lib/model/duration.ts";
 import { FleetError, hasCode, messageOf } from "../../lib/model/errors.ts";
+import { countOf } from "../../lib/model/text.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import { Progress, type Rollout } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ApprovalNeeded } from "../exit.ts";
 import { createProgressDisplay, type ProgressDisplay } from "../output/progress.ts";
 import { describeRollout, totalOf } from "../output/rollouts.ts";
-import { countOf } from "../output/table.ts";
 import { printWarning } from "../output/terminal.ts";
 import { explainApproval, explainOverBudget } from "./explain-wait.ts";
 import { POLL_INTERVAL_MS, POLL_TIMEOUT_MS, throughOutages, type Hub } from "./hub.ts";

@@ -1,10 +1,10 @@
 import { formatDuration } from "../../lib/model/duration.ts";
 import { FleetError } from "../../lib/model/errors.ts";
+import { countOf } from "../../lib/model/text.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import type { Progress, Scope } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { ApprovalNeeded } from "../exit.ts";
 import { createProgressDisplay, type ProgressDisplay } from "../output/progress.ts";
-import { countOf } from "../output/table.ts";
 import { explainApproval, explainFailure, explainTimeout } from "./explain-wait.ts";
 import { POLL_INTERVAL_MS, POLL_TIMEOUT_MS, throughOutages, type Hub } from "./hub.ts";
 

@@ -1,7 +1,8 @@
 import type { CallOptions } from "nice-grpc";
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
+import { printable } from "../../lib/model/text.ts";
 import { ANY_NUMBER, UNCONFIRMED_TRAILER } from "../../proto/transport.ts";
-import { canAsk, confirm, printable } from "../output/terminal.ts";
+import { canAsk, confirm } from "../output/terminal.ts";
 
 /** Makes a call that the hub refuses if it removes many stacks. A person confirms the number shown, and no more. */
 export async function callConfirmed<T>(

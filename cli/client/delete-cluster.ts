@@ -1,7 +1,7 @@
 import { FleetError } from "../../lib/model/errors.ts";
+import { countOf } from "../../lib/model/text.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import { printResult } from "../output/data.ts";
-import { countOf } from "../output/table.ts";
 import { printNote } from "../output/terminal.ts";
 import { confirmedMode, type RemovalFlags } from "../removal-flags.ts";
 import { awaitScope } from "./await-scope.ts";

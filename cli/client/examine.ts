@@ -1,12 +1,13 @@
 // What `doctor` does.
 import { statSync } from "node:fs";
 import { FleetError } from "../../lib/model/errors.ts";
+import { countOf } from "../../lib/model/text.ts";
 import { clientConfigPath } from "../../lib/platform/client-config.ts";
 import { version } from "../../lib/platform/installation.ts";
 import type { Check } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { DoctorFlags } from "../doctor.ts";
 import { isDataFormat, printData } from "../output/data.ts";
-import { countOf, formatTable, heading, type Cell } from "../output/table.ts";
+import { formatTable, heading, type Cell } from "../output/table.ts";
 import { writeLines, type Colour } from "../output/terminal.ts";
 import { AGENT_CALL_TIMEOUT_MS, withHub } from "./hub.ts";
 

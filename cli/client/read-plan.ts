@@ -1,8 +1,8 @@
+import { countOf } from "../../lib/model/text.ts";
 import type { Applied, PreviewGroup, StackFilter, StackGroup } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { InputFlags } from "../flags.ts";
 import type { LoadedManifest } from "../manifests/load.ts";
 import { LiveBlock } from "../output/live-block.ts";
-import { countOf } from "../output/table.ts";
 import { isTerminal, printNote } from "../output/terminal.ts";
 import type { Hub } from "./hub.ts";
 import { checkResponse, prepareRequests } from "./submit.ts";

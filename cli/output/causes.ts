@@ -1,7 +1,8 @@
 // The parts of `status` that group stacks: by what is wrong with them, and by version.
+import { countOf } from "../../lib/model/text.ts";
 import type { Cause, Status } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { age, shortCommit } from "./columns.ts";
-import { brief, countOf, formatTable, heading, stateCell, type Cell } from "./table.ts";
+import { brief, formatTable, heading, stateCell, type Cell } from "./table.ts";
 import { paint } from "./terminal.ts";
 
 export function causeLines(stream: NodeJS.WriteStream, status: Status, maxLength: number | undefined): string[] {

@@ -1,4 +1,5 @@
-import { unicodeEscape, writeData } from "./terminal.ts";
+import { unicodeEscape } from "../../lib/model/text.ts";
+import { writeData } from "./terminal.ts";
 
 export type DataFormat = "json" | "yaml";
 export type Format = DataFormat | "wide";

@@ -1,8 +1,9 @@
 // What `describe` prints.
+import { printable } from "../../lib/model/text.ts";
 import type { Description, Stack } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { age, ago, columnLines, revisionOf, RUN_COLUMNS } from "./columns.ts";
 import { brief, formatTable, paragraphs, stateCell, type Cell } from "./table.ts";
-import { paint, printable } from "./terminal.ts";
+import { paint } from "./terminal.ts";
 
 const INDENT = "  ";
 const RESOURCES_SHOWN = 30;

@@ -1,8 +1,8 @@
+import { countOf, printable } from "../../lib/model/text.ts";
 import type { Difference, PreviewGroup, StackGroup } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Plan, WithIds } from "../client/read-plan.ts";
 import { describeApplied } from "./applied.ts";
-import { countOf } from "./table.ts";
-import { paint, printable, type Colour } from "./terminal.ts";
+import { paint, type Colour } from "./terminal.ts";
 
 /** Text is for a person, who has `-o wide` for the rest. */
 const BRIEF = { objects: 20, groups: 10, ids: 3 };

@@ -1,4 +1,5 @@
-import { paint, printable, type Colour } from "./terminal.ts";
+import { clip, printable } from "../../lib/model/text.ts";
+import { paint, type Colour } from "./terminal.ts";
 
 type Plain = string | number | null | undefined;
 export type Cell = Plain | { text: Plain; colour: Colour | undefined };
@@ -55,12 +56,7 @@ export function heading(...titles: string[]): Cell[] {
 
 /** A message on one line, cut to `maxLength`. */
 export function brief(message: string, maxLength = 100): string {
-  const line = printable(message).replace(/\s+/g, " ").trim();
-  return line.length <= maxLength ? line : `${line.slice(0, maxLength - 3).toWellFormed()}...`;
-}
-
-export function countOf(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+  return clip(printable(message).replace(/\s+/g, " ").trim(), maxLength);
 }
 
 /** Joins blocks of lines, with an empty line between those that have any. */

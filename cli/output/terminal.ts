@@ -1,21 +1,8 @@
 import { once } from "node:events";
 import { styleText } from "node:util";
+import { printable } from "../../lib/model/text.ts";
 
 export type Colour = "red" | "green" | "yellow" | "cyan" | "dim" | "bold";
-
-// Control characters, and the marks that reorder the text around them.
-const UNPRINTABLE = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
-// eslint-disable-next-line no-control-regex -- the escape character is what it looks for.
-const COLOUR_CODE = /\u001b\[[\d;]*m/g;
-
-/** Text from a program or a user, in a form that a terminal shows and does not obey. Its colours are dropped. */
-export function printable(text: string): string {
-  return text.replace(COLOUR_CODE, "").replaceAll("\r\n", "\n").replace(UNPRINTABLE, unicodeEscape);
-}
-
-export function unicodeEscape(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-}
 
 export function isTerminal(stream: NodeJS.WriteStream): boolean {
   return stream.isTTY && process.env.TERM !== "dumb";

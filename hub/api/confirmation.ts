@@ -1,4 +1,5 @@
 import { FleetError } from "../../lib/model/errors.ts";
+import { countOf } from "../../lib/model/text.ts";
 import type { Hub } from "../hub.ts";
 
 const EXAMPLES = 3;
@@ -24,8 +25,5 @@ export function requireConfirmation(
   if (count <= Math.max(confirmAbove, confirmed)) return;
   const listed = `${ids.toSorted().slice(0, EXAMPLES).join(", ")}${count > EXAMPLES ? ", ..." : ""}`;
   const bound = confirmed > confirmAbove ? `the ${confirmed} confirmed` : `the hub's limit of ${confirmAbove}`;
-  throw new Unconfirmed(
-    count,
-    `This would ${verb} ${count} stack${count === 1 ? "" : "s"} (${listed}), more than ${bound}.`,
-  );
+  throw new Unconfirmed(count, `This would ${verb} ${countOf(count, "stack")} (${listed}), more than ${bound}.`);
 }

@@ -1,5 +1,6 @@
 // What a release is waiting for, in one sentence, followed to its root.
 import { formatDuration } from "../../lib/model/duration.ts";
+import { countOf } from "../../lib/model/text.ts";
 import { conditionOf, queuedSlot } from "../plan/condition.ts";
 import { displayName } from "../plan/ids.ts";
 import { slotsOf, type Stack } from "../plan/stack.ts";
@@ -95,11 +96,11 @@ async function clauseOf(inquiry: Inquiry, step: Step): Promise<string> {
       return failureClause(inquiry, step.wave, command("resume"));
     case "mending": {
       const groups = step.wave.groups.filter(({ trouble }) => trouble === "mending");
-      return `waiting for ${stackCount(count({ groups }))} that failed in wave ${step.wave.name} to recover: ${await rootOf(inquiry, groups)}`;
+      return `waiting for ${countOf(count({ groups }), "stack")} that failed in wave ${step.wave.name} to recover: ${await rootOf(inquiry, groups)}`;
     }
     case "work": {
       const groups = step.wave.groups.filter(holdsWaveUp);
-      return `waiting for ${stackCount(count({ groups }))} in wave ${step.wave.name}: ${await rootOf(inquiry, groups)}`;
+      return `waiting for ${countOf(count({ groups }), "stack")} in wave ${step.wave.name}: ${await rootOf(inquiry, groups)}`;
     }
     case "deferred": {
       const waits = release.rollout?.policy.whenOffline === "wait" && count(step.wave, isOffline) > 0;
@@ -118,7 +119,7 @@ async function clauseOf(inquiry: Inquiry, step: Step): Promise<string> {
       if (!step.isBlind)
         return `soaking wave ${step.wave.name} for another ${formatDuration(step.endsAtMs - situation.nowMs)}`;
       const unheard = step.wave.groups.find((group) => isHealthy(group) && group.presence !== "connected");
-      const unseen = `whether ${stackCount(situation.counts.unseen(release.id, step.wave.name))} with the reason AwaitingHealth stayed healthy`;
+      const unseen = `whether ${countOf(situation.counts.unseen(release.id, step.wave.name), "stack")} with the reason AwaitingHealth stayed healthy`;
       return `waiting to hear ${unheard ? `from cluster ${unheard.cluster}` : unseen}, to end the soak of wave ${step.wave.name}`;
     }
   }
@@ -130,7 +131,7 @@ async function failureClause(inquiry: Inquiry, wave: Wave, resume: string): Prom
   const failures = failuresIn(wave);
   if (!example) {
     const fate = `${failures === 1 ? "has" : "have"} since been pinned, retired, deleted or superseded`;
-    return `in wave ${wave.name}, ${stackCount(failures)} failed and ${fate}, which ${resume} goes past`;
+    return `in wave ${wave.name}, ${countOf(failures, "stack")} failed and ${fate}, which ${resume} goes past`;
   }
   const { phase, reason = "", message = "" } = conditionOf(example);
   const others = failures > 1 ? ` and ${failures - 1} more` : "";
@@ -195,10 +196,6 @@ async function upstreamClause({ store, depth }: Inquiry, stack: Stack): Promise<
 
 async function exampleOf({ store, situation }: Inquiry, [group]: Group[]): Promise<Stack | undefined> {
   return group && (await store.find(stacks, "slot", groupRange(situation.set.name, group), 1))[0]?.value;
-}
-
-function stackCount(number: number): string {
-  return `${number} ${number === 1 ? "stack" : "stacks"}`;
 }
 
 function firstLine(text: string): string {

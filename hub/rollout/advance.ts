@@ -1,4 +1,5 @@
 // What becomes of a set's rollouts with no order from anyone.
+import { countOf } from "../../lib/model/text.ts";
 import { hasReachedAll, withCompleted, withSucceeded } from "./completions.ts";
 import { start, undo } from "./lifecycle.ts";
 import {
@@ -33,7 +34,7 @@ function advanceRollout(situation: Situation, id: number): ReleaseState {
     case "failed": {
       if (!rollsBack(release)) return state;
       const failures = failuresIn(step.wave);
-      const cause = `${failures} ${failures === 1 ? "stack" : "stacks"} failed in wave ${step.wave.name}.`;
+      const cause = `${countOf(failures, "stack")} failed in wave ${step.wave.name}.`;
       return undo(situation, rollout, rollout.scope, "onFailure", cause);
     }
     case "pass": {

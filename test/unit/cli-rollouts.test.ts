@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import fc from "fast-check";
+import { printable } from "../../lib/model/text.ts";
 import { awaitRollout, type RolloutFleet, type RolloutWaitOptions } from "../../cli/client/await-rollout.ts";
 import { ApprovalNeeded } from "../../cli/exit.ts";
 import { columnLines } from "../../cli/output/columns.ts";
 import { createProgressDisplay } from "../../cli/output/progress.ts";
 import { HISTORY_COLUMNS } from "../../cli/output/rollout-columns.ts";
 import { progressBar, rolloutLines, rolloutStatusLines, withoutCountdowns } from "../../cli/output/rollouts.ts";
-import { printable } from "../../cli/output/terminal.ts";
 import { FleetError } from "../../lib/model/errors.ts";
 import { Progress, Rollout, Status, Wave, type DeepPartial } from "../../proto/gen/stackfleet/v1/fleet.ts";
 
