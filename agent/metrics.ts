@@ -1,6 +1,7 @@
-import { Gauge, Histogram, Registry } from "prom-client";
+import { collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import { REPORTED_PHASES, type Run } from "../lib/model/report.ts";
 import type { LinkedStacks } from "./link/linked-stacks.ts";
+import { MEASURES } from "./measures.ts";
 
 export class AgentMetrics {
   readonly registry = new Registry();
@@ -17,6 +18,11 @@ export class AgentMetrics {
     help: "1 while the agent holds the Lease, and so may start runs.",
     registers: [this.registry],
   });
+
+  constructor() {
+    collectDefaultMetrics({ register: this.registry });
+    for (const measure of MEASURES) this.registry.registerMetric(measure);
+  }
 
   setLeading(isLeading: boolean): void {
     this.#leading.set(isLeading ? 1 : 0);

@@ -8,7 +8,7 @@ import type { runProcess } from "../../lib/platform/process.ts";
 import { foldersOnPath } from "../../lib/tools/locate.ts";
 import { cachedFolders, pathWith } from "../../lib/tools/tools.ts";
 import { StackFailure } from "../schedule/runner.ts";
-import type { FolderCache } from "../source/folder-cache.ts";
+import type { Fill, FolderCache } from "../source/folder-cache.ts";
 import { copyTree } from "./copy.ts";
 import { dotnet } from "./dotnet.ts";
 import { go } from "./go.ts";
@@ -79,7 +79,7 @@ export class Builds {
     if (!order) return tree;
     const { install, compile } = order.plan;
     const key = { ...order.key, tree, project: project.dir, compile: compile?.identity, version, packageRoot };
-    const folder = await this.#cache.get(key, signal, (folder, signal) =>
+    const fill: Fill = (folder, signal) =>
       this.#work(order, folder, signal, async (job) => {
         const root = path.join(folder, "source");
         await copyTree(tree, root);
@@ -87,8 +87,8 @@ export class Builds {
         if (install) await providePackages(install, root, order.installed, job);
         // The errors are kept, since they would be the same for every stack and every retry.
         await writeFile(path.join(folder, COMPILE_ERRORS), (await compile?.run(root, job)) ?? "");
-      }),
-    );
+      });
+    const folder = await this.#cache.get(key, signal, fill, { kind: "build" });
     const errors = await readTextIfPresent(path.join(folder, COMPILE_ERRORS));
     if (errors) throw new StackFailure("own", "CompileFailed", errors.trim());
     return path.join(folder, "source");
@@ -136,11 +136,11 @@ export class Builds {
 
     const { inputs, outputs } = install;
     const digests = await digestFiles(path.join(root, install.dir), inputs);
-    const folder = await this.#cache.get({ ...key, digests, outputs }, signal, (folder, signal) =>
+    const fill: Fill = (folder, signal) =>
       this.#work(order, folder, signal, (job) =>
         installApart(install, inputs, root, path.join(folder, "install"), job),
-      ),
-    );
+      );
+    const folder = await this.#cache.get({ ...key, digests, outputs }, signal, fill, { kind: "install" });
     return { ...order, installed: path.join(folder, "install") };
   }
 

@@ -2,6 +2,7 @@ import path from "node:path";
 import { readTextIfPresent } from "../../lib/platform/files.ts";
 import { runtimeEnv } from "../build/builds.ts";
 import { copyBuild } from "../build/copy.ts";
+import { timeStep } from "../measures.ts";
 import type { ActiveRun, StateHistory } from "../schedule/runner.ts";
 import type { CarryOver } from "./carry-over.ts";
 import { chooseEncryption, Encrypter } from "./encryption.ts";
@@ -45,14 +46,20 @@ export async function installProgram({ session, cli, run }: OpenRun, { tree, pro
   const { source } = cli.workspace;
   const progress = (line: string): void => run.log(`${line}\n`);
   const { context, references } = session;
-  const build = await context.builds.build(tree, project, progress, references.signal, await session.variables());
-  await copyBuild(build, source);
+  const variables = await session.variables();
+  await timeStep("build", async () =>
+    copyBuild(await context.builds.build(tree, project, progress, references.signal, variables), source),
+  );
   const projectDir = path.join(source, project.dir);
   return { projectDir, runtime: project.runtime, cli: cli.withVariables(runtimeEnv(project, projectDir, cli.env)) };
 }
 
 /** Writes the stack's file into the installed program, and creates the stack if the backend lacks it. */
-export async function configure(open: OpenRun, { project }: FetchedProgram, config: ConfigEntry[]): Promise<StackFile> {
+export function configure(open: OpenRun, program: FetchedProgram, config: ConfigEntry[]): Promise<StackFile> {
+  return timeStep("config", () => writeStackFile(open, program, config));
+}
+
+async function writeStackFile(open: OpenRun, { project }: FetchedProgram, config: ConfigEntry[]): Promise<StackFile> {
   const { session, cli, state, carryOver, run } = open;
   const { spec } = session.intent;
   const name = stackFileOf(project, cli.workspace.binding);

@@ -4,6 +4,7 @@ import { pathToFileURL } from "node:url";
 import { AGENT_VOLUME, stateKey } from "../../lib/model/intent.ts";
 import type { RunSpec } from "../../lib/model/template.ts";
 import type { ProcessOptions, ProcessResult } from "../../lib/platform/process.ts";
+import { timeStep } from "../measures.ts";
 import { StackFailure, type ActiveRun } from "../schedule/runner.ts";
 import { isService } from "./backend.ts";
 import { describeBackend } from "./binding.ts";
@@ -111,7 +112,7 @@ export class PulumiCli {
     let result: ProcessResult;
     let events: OperationEvents;
     try {
-      result = await this.#runLocking(cwd, args, host.cliEnv, run);
+      result = await timeStep(operation, () => this.#runLocking(cwd, args, host.cliEnv, run));
     } finally {
       await host.stop();
       // An operation that was interrupted may have made changes too.

@@ -5,6 +5,7 @@ import { backendLocation, type Binding, type Intent } from "../../lib/model/inte
 import { mapSecretValues } from "../../lib/model/secret-fields.ts";
 import type { Builds } from "../build/builds.ts";
 import { readProject, type Project } from "../build/project.ts";
+import { timeStep } from "../measures.ts";
 import type { Ownership } from "../ownership/ownership.ts";
 import type { References, ReferencesFor } from "../references.ts";
 import type { ActiveRun } from "../schedule/runner.ts";
@@ -98,7 +99,7 @@ export class Session {
   }
 
   async fetch(): Promise<FetchedProgram> {
-    const tree = await this.context.sources.fetch(this.intent, this.references);
+    const tree = await timeStep("source", () => this.context.sources.fetch(this.intent, this.references));
     return { tree, project: readProject(tree, this.intent.spec.repoDir) };
   }
 

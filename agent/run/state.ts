@@ -3,6 +3,7 @@ import path from "node:path";
 import { AGENT_VOLUME, type Binding } from "../../lib/model/intent.ts";
 import { readTextIfPresent } from "../../lib/platform/files.ts";
 import { isObjectChange } from "../checks/object-changes.ts";
+import { timeStep } from "../measures.ts";
 import { StackFailure, type Target } from "../schedule/runner.ts";
 import { describeBackend, shortStackName } from "./binding.ts";
 import { outlineOf } from "./outline.ts";
@@ -43,7 +44,7 @@ export function writesToKubernetes({ packages, resources, pending }: StateSummar
 type StoredDeployment = Deployment | null | undefined | "absent";
 
 export async function inspectState(cli: PulumiCli): Promise<StateSummary> {
-  return summarize(await readDeployment(cli));
+  return summarize(await timeStep("state", () => readDeployment(cli)));
 }
 
 /** In full, with its secrets encrypted. */

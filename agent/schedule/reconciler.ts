@@ -1,6 +1,7 @@
 import { FleetError } from "../../lib/model/errors.ts";
 import type { Assignment } from "../../lib/model/intent.ts";
 import { urnsToRepair } from "../drift/memory.ts";
+import { queueWaitSeconds } from "../measures.ts";
 import { Attempt, type AttemptContext } from "./attempt.ts";
 import { Claims } from "./claims.ts";
 import { decide, statusOf, wantedBinding, type Status, type Work } from "./decide.ts";
@@ -13,6 +14,8 @@ import { StackFailure } from "./runner.ts";
 const SAVE_RETRY_MS = 5000;
 
 type Timers = Map<HeldStack, NodeJS.Timeout>;
+/** In order, each with the time at which it joined. */
+type Queue = Map<HeldStack, number>;
 
 export interface ReconcilerOptions extends AttemptContext {
   concurrency: number;
@@ -28,9 +31,9 @@ export class Reconciler {
   readonly #claims = new Claims();
   // A stack is in at most one of these six.
   readonly #active = new Map<HeldStack, { attempt: Attempt; done: Promise<void> }>();
-  readonly #queued = new Set<HeldStack>();
+  readonly #queued: Queue = new Map();
   /** Resyncs that are due. They take only the slots that nothing else wants. */
-  readonly #queuedResyncs = new Set<HeldStack>();
+  readonly #queuedResyncs: Queue = new Map();
   readonly #blocked = new Set<HeldStack>();
   readonly #backingOff: Timers = new Map();
   readonly #resting: Timers = new Map();
@@ -84,7 +87,7 @@ export class Reconciler {
 
   setLeading(isLeading: boolean): void {
     this.#isLeading = isLeading;
-    if (isLeading) for (const stack of [...this.#queued, ...this.#queuedResyncs]) this.#advance(stack);
+    if (isLeading) for (const stack of [...this.#queued.keys(), ...this.#queuedResyncs.keys()]) this.#advance(stack);
     else this.#interrupt("The agent lost the cluster's Lease. Whichever agent holds it next goes on.");
   }
 
@@ -150,14 +153,16 @@ export class Reconciler {
     }
     const queue = work.kind === "resync" ? this.#queuedResyncs : this.#queued;
     const isDue = !this.#backingOff.has(stack);
+    const queuedAtMs = queue.get(stack) ?? performance.now();
     if (isDue && this.#hasFreeSlot()) {
+      queueWaitSeconds.observe({ work: work.kind }, (performance.now() - queuedAtMs) / 1000);
       queue.delete(stack);
       if (work.kind === "up" || work.kind === "resync") record.repairing = urnsToRepair(record);
       const attempt = new Attempt(stack, this.#context);
       stack.setStatus(attempt.status());
       this.#active.set(stack, { attempt, done: attempt.perform(work).then(() => this.#finish(stack)) });
     } else {
-      if (isDue) queue.add(stack);
+      if (isDue) queue.set(stack, queuedAtMs);
       stack.setStatus(record.failure ? statusOf(record.failure) : this.#statusInQueue(work));
     }
   }
@@ -180,8 +185,8 @@ export class Reconciler {
     this.#fillSlots(this.#queuedResyncs);
   }
 
-  #fillSlots(queue: Set<HeldStack>): void {
-    for (const waiting of queue) {
+  #fillSlots(queue: Queue): void {
+    for (const waiting of queue.keys()) {
       if (!this.#hasFreeSlot()) break;
       this.#advance(waiting);
     }

@@ -2,11 +2,19 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { existsSync } from "node:fs";
 import path from "node:path";
 import { digestOf } from "../../lib/model/json.ts";
+import { cacheRequests } from "../measures.ts";
 import { loadEntries, makeEntry, markUsed, measureAgain, removeEntry, type Entry } from "./cache-disk.ts";
 import { SharedWork } from "./shared-work.ts";
 
 /** Fills an empty folder. `signal` aborts when nobody waits for it any more. */
 export type Fill = (folder: string, signal: AbortSignal) => Promise<void>;
+
+export interface EntryOptions {
+  /** What the request counts as in the metrics. */
+  kind?: "source" | "install" | "build";
+  /** Lets `lastUsed` find the entry without its key. */
+  label?: string;
+}
 
 /**
  * Folders that are made once, by key, and never change. One that exists is whole, whatever crashed.
@@ -37,20 +45,19 @@ export class FolderCache {
     this.#entries = entries;
   }
 
-  /**
-   * Callers with one key share one `fill`, and its failure. One who gives up does not stop it for the others.
-   * `label` lets `lastUsed` find the entry without its key.
-   */
-  async get(key: unknown, signal: AbortSignal, fill: Fill, label?: string): Promise<string> {
+  /** Callers with one key share one `fill`, and its failure. One who gives up does not stop it for the others. */
+  async get(key: unknown, signal: AbortSignal, fill: Fill, { kind, label }: EntryOptions = {}): Promise<string> {
     signal.throwIfAborted();
     const name = digestOf(key);
     let filling = this.#filling.get(name);
     if (filling?.isOver) {
       await filling.done.catch(() => undefined);
-      return this.get(key, signal, fill, label);
+      return this.get(key, signal, fill, { kind, label });
     }
     this.#pin(name, signal);
-    if (!filling && !this.#isWhole(name)) {
+    const isMiss = !filling && !this.#isWhole(name);
+    if (kind) cacheRequests.inc({ cache: kind, result: isMiss ? "miss" : "hit" });
+    if (isMiss) {
       filling = new SharedWork((signal) =>
         this.#make(name, fill, label, signal).finally(() => this.#filling.delete(name)),
       );

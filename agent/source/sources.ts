@@ -10,7 +10,7 @@ import type { References } from "../references.ts";
 import { checkOut } from "./checkout.ts";
 import { asSourceFailure, fetchBlob, type FetchOptions } from "./fetch.ts";
 import { fetchArtifact, readArtifactAt, type Artifact } from "./flux.ts";
-import { FolderCache } from "./folder-cache.ts";
+import { FolderCache, type Fill } from "./folder-cache.ts";
 import { copyLocalFolder, listLocalFolder } from "./local-folder.ts";
 import { digestWatched } from "./watched-files.ts";
 
@@ -71,18 +71,18 @@ export class Sources {
         const remote = { url: source.url, credentials, knownHostsFile: knownHosts };
         // With the credentials in the key, a commit goes only to those who hold what once fetched it.
         const key = [this.#salt, source, credentials];
-        return this.cache.get(key, signal, (folder, signal) => checkOut(remote, source.commit, folder, start, signal));
+        return this.#cached(key, signal, (folder, signal) => checkOut(remote, source.commit, folder, start, signal));
       }
       case "flux":
         return this.#fetchFlux(source, references);
       case "local": {
         const entries = await listLocalFolder(source.dir, references);
         const key = [this.#salt, entries.map((entry) => ({ ...entry, file: undefined }))];
-        return this.cache.get(key, signal, (folder) => copyLocalFolder(source.dir, entries, folder));
+        return this.#cached(key, signal, (folder) => copyLocalFolder(source.dir, entries, folder));
       }
       case "archive":
       case "program":
-        return this.cache.get(source, signal, (folder, signal) => fetchBlob(source, folder, download, signal));
+        return this.#cached(source, signal, (folder, signal) => fetchBlob(source, folder, download, signal));
     }
   }
 
@@ -100,6 +100,10 @@ export class Sources {
     }
     // One revision has other files after a change to its source's `ignore` or `include`.
     const key = [label, artifact.digest];
-    return this.cache.get(key, signal, (folder, signal) => fetchArtifact(artifact, folder, signal), label);
+    return this.#cached(key, signal, (folder, signal) => fetchArtifact(artifact, folder, signal), label);
+  }
+
+  #cached(key: unknown, signal: AbortSignal, fill: Fill, label?: string): Promise<string> {
+    return this.cache.get(key, signal, fill, { kind: "source", label });
   }
 }

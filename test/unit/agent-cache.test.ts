@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { chmod, mkdir, symlink, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { describe, it, type TestContext } from "node:test";
+import { cacheRequests } from "../../agent/measures.ts";
 import { FolderCache, type Fill } from "../../agent/source/folder-cache.ts";
 import { LookUps } from "../../agent/source/look-ups.ts";
 import { makeTemporaryFolder } from "../support/cleanup.ts";
@@ -51,6 +52,17 @@ describe("the folder cache", () => {
     const second = await download("second");
     await eventually(() => assert.deepEqual([downloads, first, second].map(existsSync), [false, true, true]));
     assert.equal(await cache.get("first", never, () => assert.fail("filled again")), first);
+  });
+
+  it("counts a miss for each fill, and a hit for whoever joins one or comes later", async (t) => {
+    const cache = await FolderCache.open(await folderWith(t));
+    const get = (key: string) => cache.get(key, never, fill, { kind: "install" });
+    await Promise.all([get("a"), get("a"), get("b")]);
+    await Promise.all([get("a"), get("b")]);
+    assert.deepEqual((await cacheRequests.get()).values, [
+      { labels: { cache: "install", result: "miss" }, value: 2 },
+      { labels: { cache: "install", result: "hit" }, value: 3 },
+    ]);
   });
 
   it("does not follow a link that leads in a circle", async (t) => {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { describe, it, type TestContext } from "node:test";
+import { queueWaitSeconds } from "../../agent/measures.ts";
 import { countFailure } from "../../agent/schedule/failure.ts";
 import { StackFailure } from "../../agent/schedule/runner.ts";
 import { AGENT_VOLUME } from "../../lib/model/intent.ts";
@@ -91,8 +92,13 @@ describe("runs", () => {
     await agent.operation(5);
     assert.equal(agent.operations.length, 5);
 
+    const queuedAtMs = performance.now();
+    t.mock.method(performance, "now", () => queuedAtMs + 100_000);
+    const waits = t.mock.method(queueWaitSeconds, "observe");
     (await agent.operation(4)).succeed();
     assert.equal((await agent.operation(6)).task.intent.customer, "c");
+    const [labels, seconds] = waits.mock.calls[0]!.arguments as unknown as [object, number];
+    assert.deepEqual([labels, seconds >= 100, seconds < 200], [{ work: "up" }, true, true]);
   });
 
   it("are not repeated for the same digest, or by a restart", async (t) => {
