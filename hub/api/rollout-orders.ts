@@ -75,7 +75,7 @@ export function resumeRollout(hub: Hub, request: RolloutOrder, signal: AbortSign
     if (!request.skipFailed) {
       const isMeant = ({ lane, release }: SlotGroup): boolean => lane === "rollout" && obeyed.ids.includes(release);
       await changeFailed(hub.store, name, isMeant, (stack) => requeueFailed(stack, again));
-    } else if (order.revision === undefined) {
+    } else if ((order.revision ?? order.id) === undefined) {
       await changeFailed(hub.store, name, ({ lane, release }) => lane === "inputs" && release > 0, setAside);
     }
     return obeyed;
@@ -100,7 +100,7 @@ export async function setFreeze(hub: Hub, { frozen, actor, reason }: FreezeReque
 
 async function obey(hub: Hub, request: RolloutOrder, signal: AbortSignal, decide: Decide): Promise<Rollout> {
   const { store } = hub;
-  const order = { by: checkedActor(request.actor), revision: request.revision };
+  const order = { by: checkedActor(request.actor), revision: request.revision, id: request.id, wave: request.wave };
   const { name } = (await readPlannedSet(store, request.set, signal)).set;
   const ids = await store.transact(async (transaction) => {
     const [set, before] = await Promise.all([store.get(sets, name), store.get(progress, name)]);

@@ -26,7 +26,10 @@ const revision = z
   .min(1)
   .max(2 ** 32 - 1)
   .optional();
-const guard = { revision: revision.describe("Refuse unless the rollout is of this revision.") };
+const guard = {
+  revision: revision.describe("Refuse unless the rollout is of this revision."),
+  id: revision.describe("Only this rollout is meant."),
+};
 // A script's list that comes out empty must not mean every stack.
 const regions = regionGlobs.min(1).optional();
 
@@ -37,7 +40,10 @@ const ORDERS: Record<RolloutVerb, [summary: string, shape: z.ZodRawShape]> = {
   ],
   pause: ["Release nothing more until it is resumed", guard],
   resume: ["Go on, and run the failed stacks again or skip them", { ...guard, skipFailed: z.boolean().optional() }],
-  approve: ["Let the wave that waits for approval begin", guard],
+  approve: [
+    "Let the wave that waits for approval begin",
+    { ...guard, wave: z.string().optional().describe("Refuse unless it is this one.") },
+  ],
   abort: ["Release nothing more, for good", guard],
   undo: ["Return the stacks on the revision last started to the one that they had", { ...guard, regions }],
 };

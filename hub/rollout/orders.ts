@@ -28,6 +28,9 @@ export interface Order {
   by: string;
   /** Only rollouts of this revision are meant. */
   revision?: number;
+  /** Only this rollout is, and only this gate. */
+  id?: number;
+  wave?: string;
 }
 
 export interface Obeyed {
@@ -40,7 +43,7 @@ export function orderStart(situation: Situation, wanted: Beginning, by: string):
   return latest(situation, start(situation, wanted, by));
 }
 
-export function orderUndo(situation: Situation, scope: RolloutScope, { by, revision }: Order): Obeyed {
+export function orderUndo(situation: Situation, scope: RolloutScope, { by, revision, id }: Order): Obeyed {
   const undone = lastStarted(situation.state);
   if (!undone)
     throw new FleetError("failed", `Set ${situation.set.name} has had no rollout, so there is none to undo.`);
@@ -49,6 +52,8 @@ export function orderUndo(situation: Situation, scope: RolloutScope, { by, revis
       "failed",
       `The revision last started is ${undone.revision}, not ${revision}. Nothing was changed.`,
     );
+  if (id !== undefined && id !== undone.id)
+    throw new FleetError("failed", `The rollout last started is ${undone.id}, not ${id}. Nothing was changed.`);
   return latest(situation, undo(situation, undone, scope, by));
 }
 
@@ -64,7 +69,8 @@ export function orderResume(situation: Situation, order: Order, skipsFailed: boo
     skipsFailed
       ? troublesIn(wave)
       : wave.dropouts + count(wave, (each) => each.state === "pinned" && each.trouble !== "none");
-  const isForInputs = skipsFailed && order.revision === undefined && inputReleasesOf(situation).some(failedWave);
+  const isForInputs =
+    skipsFailed && (order.revision ?? order.id) === undefined && inputReleasesOf(situation).some(failedWave);
   return changeEach(situation, liveRollouts(situation, order, "resume", isForInputs), (rollout) => {
     const waves = releaseOf(situation, rollout).waves.filter((wave) => troublesIn(wave) > wave.limits.maxFailures);
     const tolerated = { ...rollout.tolerated, ...Object.fromEntries(waves.map((wave) => [wave.name, excused(wave)])) };
@@ -83,6 +89,11 @@ export function orderApprove(situation: Situation, order: Order): Obeyed {
     throw new FleetError("failed", `No wave of set ${situation.set.name} is waiting for approval.${instead}`);
   }
   const wave = step.wave.name;
+  if (order.wave !== undefined && order.wave !== wave)
+    throw new FleetError(
+      "failed",
+      `The wave that waits for approval is ${wave}, not ${order.wave}. Nothing was changed.`,
+    );
   return changeEach(situation, [rollout], () =>
     noted({ ...rollout, approved: [...rollout.approved, wave] }, situation, { action: "approved", by: order.by, wave }),
   );
@@ -99,13 +110,13 @@ export function orderAbort(situation: Situation, order: Order): Obeyed {
 }
 
 /** Those under way, and those whose deferred stacks are yet to catch up. */
-function liveRollouts(situation: Situation, { revision }: Order, verb: string, mayBeNone = false): Rollout[] {
+function liveRollouts(situation: Situation, { revision, id }: Order, verb: string, mayBeNone = false): Rollout[] {
   const { set, state } = situation;
   const live = state.rollouts.filter((rollout) => !rollout.end || hasWorkLeft(releaseOf(situation, rollout)));
-  const meant = live.filter((rollout) => revision === undefined || rollout.revision === revision);
+  const meant = live.filter((each) => (revision ?? each.revision) === each.revision && (id ?? each.id) === each.id);
   if (meant.length > 0 || mayBeNone) return meant;
   const last = state.rollouts.at(-1);
-  const which = revision === undefined ? "" : ` of revision ${revision}`;
+  const which = (id === undefined ? "" : ` ${id}`) + (revision === undefined ? "" : ` of revision ${revision}`);
   const hint = last ? ` The latest, of revision ${last.revision}, is ${last.end?.state ?? "under way"}.` : "";
   throw new FleetError("failed", `Set ${set.name} has no rollout${which} to ${verb}.${hint}`);
 }

@@ -559,6 +559,12 @@ export interface RolloutOrder {
   customers: string[];
   /** Resume: go on past the stacks that have failed, instead of running them again. */
   skipFailed: boolean;
+  /** All but start: only this rollout is meant, since several can be of one revision. */
+  id?:
+    | number
+    | undefined;
+  /** Approve: refuse unless this is the wave that waits. */
+  wave?: string | undefined;
 }
 
 export interface PinRequest {
@@ -5625,7 +5631,16 @@ export const RolloutRef: MessageFns<RolloutRef> = {
 };
 
 function createBaseRolloutOrder(): RolloutOrder {
-  return { set: "", actor: "", revision: undefined, regions: [], customers: [], skipFailed: false };
+  return {
+    set: "",
+    actor: "",
+    revision: undefined,
+    regions: [],
+    customers: [],
+    skipFailed: false,
+    id: undefined,
+    wave: undefined,
+  };
 }
 
 export const RolloutOrder: MessageFns<RolloutOrder> = {
@@ -5647,6 +5662,12 @@ export const RolloutOrder: MessageFns<RolloutOrder> = {
     }
     if (message.skipFailed !== false) {
       writer.uint32(48).bool(message.skipFailed);
+    }
+    if (message.id !== undefined) {
+      writer.uint32(56).uint32(message.id);
+    }
+    if (message.wave !== undefined) {
+      writer.uint32(66).string(message.wave);
     }
     return writer;
   },
@@ -5712,6 +5733,22 @@ export const RolloutOrder: MessageFns<RolloutOrder> = {
             message.skipFailed = reader.bool();
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.id = reader.uint32();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.wave = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -5735,6 +5772,8 @@ export const RolloutOrder: MessageFns<RolloutOrder> = {
     message.regions = object.regions?.map((e) => e) || [];
     message.customers = object.customers?.map((e) => e) || [];
     message.skipFailed = object.skipFailed ?? false;
+    message.id = object.id ?? undefined;
+    message.wave = object.wave ?? undefined;
     return message;
   },
 };
