@@ -9,7 +9,7 @@ export default defineConfig(
   { languageOptions: { globals: globals.node } },
   js.configs.recommended,
   {
-    files: ["**/*.ts"],
+    files: ["**/*.{ts,tsx}"],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
@@ -40,7 +40,7 @@ export default defineConfig(
     extends: [tseslint.configs.disableTypeChecked],
   },
   {
-    files: ["{agent,cli,hub,lab,lib,proto,provider,sdk}/**/*.ts"],
+    files: ["{agent,cli,hub,lab,lib,proto,provider,sdk}/**/*.{ts,tsx}"],
     plugins: { stackfleet: { rules: { layers } } },
     rules: { "stackfleet/layers": "error" },
   },

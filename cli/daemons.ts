@@ -3,7 +3,8 @@ import path from "node:path";
 import { InvalidArgumentError, Option, type Command } from "commander";
 import type { runAgent } from "../agent/main.ts";
 import type { runHub } from "../hub/main.ts";
-import { examples, listReader, readName, wholeNumberReader } from "./flags.ts";
+import { NOTICE_TYPES } from "../lib/model/notice.ts";
+import { examples, listReader, readDurationMs, readName, wholeNumberReader } from "./flags.ts";
 
 type HubOptions = Parameters<typeof runHub>[0];
 type AgentOptions = Parameters<typeof runAgent>[0];
@@ -53,7 +54,7 @@ function hubSettings(): Option[] {
     new Option("--host <address>", "the address to listen on").default("127.0.0.1"),
     new Option("--api-port <port>", "for the CLI and enrolment; 0 picks one").argParser(readPort).default(7400),
     new Option("--agent-port <port>", "for the agents' streams; 0 picks one").argParser(readPort).default(7401),
-    new Option("--http-port <port>", "for the HTTP API, probes and metrics; 0 picks one")
+    new Option("--http-port <port>", "for the dashboard, the HTTP API, probes and metrics; 0 picks one")
       .argParser(readPort)
       .default(7402),
     new Option("--api-address <host:port>", "the API port, as others dial it").argParser(readAddress),
@@ -65,6 +66,16 @@ function hubSettings(): Option[] {
       .argParser(wholeNumberReader(0, 1_000_000_000))
       .default(10),
     new Option("--webhook-secret <secret>", "for pushes from GitHub and GitLab; give it as the variable"),
+    new Option("--external-url <url>", "the HTTP port, as browsers reach it; for links in notifications"),
+    new Option("--notify-webhook <urls>", "where to post signed events; several with spaces between"),
+    new Option("--notify-secret <secret>", "what signs them; give it as the variable"),
+    new Option("--notify-slack <urls>", "Slack's incoming webhooks; give them as the variable"),
+    new Option("--notify-on <type>", "a type of event to send; repeatable")
+      .argParser(listReader(readNoticeType))
+      .default([], "all"),
+    new Option("--notify-every <duration>", "how long news is gathered for one message")
+      .argParser(readPeriodMs)
+      .default(30_000, "30s"),
     logLevelOption(),
   ];
 }
@@ -143,6 +154,17 @@ function readAddress(text: string): string {
   const port = Number(/^(?:\[[\da-f:.]+\]|[-\w.]+):(\d+)$/i.exec(text)?.[1]);
   if (port >= 1 && port <= 65535) return text;
   throw new InvalidArgumentError("Expected host:port, such as hub.example.com:7400.");
+}
+
+function readNoticeType(text: string): string {
+  if (NOTICE_TYPES.some((type) => type === text)) return text;
+  throw new InvalidArgumentError(`Expected one of ${NOTICE_TYPES.join(", ")}.`);
+}
+
+function readPeriodMs(text: string): number {
+  const ms = readDurationMs(text);
+  if (ms >= 1000 && ms <= 3_600_000) return ms;
+  throw new InvalidArgumentError("Expected from 1s to 1h.");
 }
 
 function readBoolean(text: string): boolean {

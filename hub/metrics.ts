@@ -1,6 +1,6 @@
 // The fleet's gauges are read from the counters at each scrape, so every hub reports the same. None has a stack as a label.
 import { X509Certificate } from "node:crypto";
-import { collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
 import { FleetError } from "../lib/model/errors.ts";
 import { PHASES } from "../lib/model/report.ts";
 import { listClusters, listRollouts } from "./api/listings.ts";
@@ -8,7 +8,8 @@ import { StackQuery } from "./api/stack-query.ts";
 import { isUpToDate } from "./api/stack-views.ts";
 import type { Hub } from "./hub.ts";
 import { clusterOfSet } from "./plan/ids.ts";
-import { BLOB_BYTES, freezes, ONLY, sets } from "./store/collections.ts";
+import { lastStarted } from "./rollout/state.ts";
+import { BLOB_BYTES, freezes, ONLY, progress, sets } from "./store/collections.ts";
 
 const PREFIX = "stackfleet_hub_";
 const JOB_BUCKETS = [0.005, 0.025, 0.1, 0.5, 2, 10, 60];
@@ -30,13 +31,19 @@ export class HubMetrics {
     buckets: JOB_BUCKETS,
     registers: [this.#process],
   });
+  readonly notifications = new Counter({
+    name: `${PREFIX}notifications_total`,
+    help: "This hub's attempts to deliver a message.",
+    labelNames: ["receiver", "result"],
+    registers: [this.#process],
+  });
 
   constructor() {
     collectDefaultMetrics({ register: this.#process });
   }
 
-  async measureJob(queue: string, waitedMs: number, work: () => Promise<void>): Promise<void> {
-    this.#jobWait.observe({ queue }, Math.max(0, waitedMs) / 1000);
+  async measureJob(queue: string, waitedMs: number | undefined, work: () => Promise<void>): Promise<void> {
+    if (waitedMs !== undefined) this.#jobWait.observe({ queue }, Math.max(0, waitedMs) / 1000);
     const end = this.#jobDuration.startTimer({ queue });
     let result = "failed";
     try {
@@ -68,9 +75,10 @@ function labelOf(set: string): string {
 }
 
 async function measureFleet({ store, blobs, ca }: Hub): Promise<Registry> {
-  const [tallies, allSets, rollouts, clusters, freeze, blobBytes] = await Promise.all([
+  const [tallies, allSets, plans, rollouts, clusters, freeze, blobBytes] = await Promise.all([
     StackQuery.open(store).then((query) => query.allTallies()),
     store.values(sets),
+    store.values(progress),
     listRollouts(store, { names: [] }),
     listClusters(store, { names: [] }),
     store.get(freezes, ONLY),
@@ -95,6 +103,9 @@ async function measureFleet({ store, blobs, ca }: Hub): Promise<Registry> {
     byState.inc({ set: labelOf(set), state });
     overBudget.inc({ set: labelOf(set) }, Number(isOverBudget));
   }
+  const takenBack = gauge("rollouts_rolled_back", "Sets whose last rollout failed and was undone by the hub.", "set");
+  for (const [set, state] of plans)
+    takenBack.inc({ set: labelOf(set) }, Number(lastStarted(state)?.end?.state === "Failed"));
   const sourceErrors = gauge("source_errors", "Sets whose source cannot be pinned.", "set");
   for (const { name, sourceError, isRetired } of allSets.values())
     sourceErrors.inc({ set: labelOf(name) }, Number(sourceError !== undefined && !isRetired));

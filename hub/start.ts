@@ -13,12 +13,14 @@ import { serveHttp } from "./http/server.ts";
 import type { Hub } from "./hub.ts";
 import { Jobs } from "./jobs/queues.ts";
 import { HubMetrics } from "./metrics.ts";
+import { Notifier } from "./notify/notifier.ts";
+import { receiversOf, type NotifyOptions } from "./notify/receivers.ts";
 import { BlobStore } from "./store/blob-store.ts";
 import { Bus } from "./store/bus.ts";
 import { claimStore, connectRedis } from "./store/redis.ts";
 import { Store } from "./store/store.ts";
 
-export interface HubOptions {
+export interface HubOptions extends NotifyOptions {
   dataDir: string;
   /** Default: `keys.json` in `dataDir`. */
   keyFile?: string;
@@ -43,6 +45,7 @@ export interface HubOptions {
 /** Wires a hub and starts it. What `cleanUp` is given stops it, in the right order. */
 export async function startHub(options: HubOptions & { redis: string }, log: Logger, cleanUp: CleanUp): Promise<Hub> {
   const { dataDir, host } = options;
+  const receivers = receiversOf(options);
   const redis = await connectRedis(options.redis, log);
   cleanUp.defer(() => redis.close());
   const { ca, encryptionKey, adminToken } = await loadKeys(options.keyFile ?? path.join(dataDir, "keys.json"));
@@ -66,7 +69,7 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
     wakeAllSets: () => jobs.wakeAllSets(),
     pollNow: (target) => jobs.pollNow(target),
   };
-  await jobs.start(hub);
+  await jobs.start(hub, new Notifier({ ...options, store, log, metrics, receivers }));
 
   const credentials = await issueServerCredentials(ca);
   const isEveryInterface = host === "0.0.0.0" || host === "::";

@@ -5,12 +5,14 @@ import path from "node:path";
 import { styleText } from "node:util";
 import { execa } from "execa";
 import { FleetError } from "../lib/model/errors.ts";
+import { readHubContext } from "../lib/platform/client-config.ts";
 import { packageRoot } from "../lib/platform/installation.ts";
 import { cliCommand } from "./cli-runner.ts";
 import { down, up, type LabOptions } from "./lifecycle.ts";
+import { hubHttpOf } from "./parts/fleet.ts";
 import { quote } from "../lib/platform/quote.ts";
 import type { LabRequest } from "./request.ts";
-import type { Lab } from "./state.ts";
+import { clientConfigOf, type Lab } from "./state.ts";
 
 const CLUSTERS: LabRequest = {
   clusters: [
@@ -60,6 +62,7 @@ async function runInLab(options: Required<LabOptions>, keep: boolean): Promise<v
   let isKept = false;
   try {
     await showFleet(lab, options.signal);
+    if (keep) await showDashboardLink(lab);
     isKept = keep;
   } finally {
     if (!isKept) await down({ dir: lab.dir, report: options.report });
@@ -106,6 +109,12 @@ async function showFleet(lab: Lab, signal: AbortSignal): Promise<void> {
   heading("See where the fleet stands.");
   await show("get", "stacks");
   await show("status");
+}
+
+async function showDashboardLink(lab: Lab): Promise<void> {
+  const { token } = await readHubContext(clientConfigOf(lab));
+  heading("Open the dashboard. This link signs you in, so keep it to yourself.");
+  console.log(`${hubHttpOf(lab)}/#token=${encodeURIComponent(token)}`);
 }
 
 function heading(text: string): void {

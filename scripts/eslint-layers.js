@@ -12,6 +12,7 @@ const rows = [
   { folder: "proto/", imports: ["lib/model/"] },
   { folder: "hub/plan/", imports: ["lib/model/", "hub/rollout/"], packages: [] },
   { folder: "hub/rollout/", imports: ["lib/model/", "hub/plan/"], packages: [] },
+  { folder: "hub/dashboard/", imports: ["lib/model/"] },
   { folder: "hub/", imports: ["lib/", "proto/"] },
   { folder: "agent/", imports: ["lib/", "proto/"] },
   { folder: "provider/fields/", imports: ["lib/model/"], packages: [] },

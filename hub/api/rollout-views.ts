@@ -50,14 +50,18 @@ export async function getRolloutHistory(
   { set }: api.RolloutRef,
   signal: AbortSignal,
 ): Promise<api.RolloutList> {
-  const situation = advanced(await readPlannedSet(store, set, signal));
+  return { rollouts: await historyOf(store, advanced(await readPlannedSet(store, set, signal))) };
+}
+
+/** The newest first. */
+export async function historyOf(store: Store, situation: SetSituation): Promise<api.Rollout[]> {
   const past = (await store.get(pastRollouts, pastRolloutsKey(situation.set)))?.value ?? [];
   const live = await Promise.all(situation.state.rollouts.map((rollout) => rolloutView(store, situation, rollout)));
   // One may have moved to the history between the two reads.
   const byId = new Map(
     [...past.map((each) => pastView(situation.set.name, each)), ...live].map((view) => [view.id, view]),
   );
-  return { rollouts: [...byId.values()].sort((a, b) => b.id - a.id) };
+  return [...byId.values()].sort((a, b) => b.id - a.id);
 }
 
 export async function rolloutView(store: Store, situation: SetSituation, rollout: Rollout): Promise<api.Rollout> {

@@ -77,18 +77,23 @@ class Watch {
     return this.#query.events.length === 0 || this.#query.events.includes(kind);
   }
 
-  #mark(stack: StackEvent): void {
-    const isWanted = (["set", "customer", "region", "cluster"] as const).every(
+  #matches(stack: StackEvent): boolean {
+    return (["set", "customer", "region", "cluster"] as const).every(
       (field) => this.#query[field].length === 0 || this.#query[field].includes(stack[field] ?? ""),
     );
-    if (isWanted) this.#outbox.markChanged([`${stack.uid} ${stack.id}`]);
+  }
+
+  #mark(stack: StackEvent): void {
+    if (this.#matches(stack)) this.#outbox.markChanged([`${stack.uid} ${stack.id}`]);
   }
 
   async #load(keys: string[]): Promise<string[]> {
     const { store } = this.#hub;
     const ids = new Map(keys.map((key) => key.split(" ") as [uid: string, id: string]));
     const [query, found] = await Promise.all([StackQuery.open(store), store.getMany(stacks, [...ids.keys()])]);
-    const present = [...found.values()].map(({ value }) => value).filter(({ lifecycle }) => lifecycle !== "orphaned");
+    const present = [...found.values()]
+      .map(({ value }) => value)
+      .filter((stack) => stack.lifecycle !== "orphaned" && this.#matches(stack));
     for (const { uid } of present) ids.delete(uid);
     return [
       ...(ids.size > 0

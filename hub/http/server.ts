@@ -5,6 +5,7 @@ import type { Listener } from "../api/servers.ts";
 import type { Hub } from "../hub.ts";
 import type { HubMetrics } from "../metrics.ts";
 import { addApi, STATUS_OF } from "./api.ts";
+import { addDashboard } from "./dashboard.ts";
 import { API_PREFIX } from "./route.ts";
 import { receivePush } from "./webhook.ts";
 
@@ -40,6 +41,7 @@ export async function serveHttp(
     done();
   });
 
+  addDashboard(app);
   app.get("/healthz", () => "ok\n");
   app.get("/readyz", () => hub.store.now().then(() => "ok\n"));
   app.get("/metrics", async (_request, reply) => reply.type(metrics.contentType).send(await metrics.scrape(hub)));

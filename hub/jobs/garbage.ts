@@ -14,6 +14,7 @@ import {
   stagedChunks,
 } from "../store/collections.ts";
 import { currentGeneration, settledRename } from "../store/fleet-changes.ts";
+import { deliveries } from "../store/notices.ts";
 import { COUNTS } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import type { Collection } from "../store/transaction.ts";
@@ -24,6 +25,8 @@ const REMOVALS_PER_BATCH = 250;
 const ABANDONED_AFTER_MS = 3_600_000;
 /** A year, and the time to review it. */
 const AUDIT_KEPT_MS = 400 * 86_400_000;
+/** Longer than a delivery is tried. Those that get this old are for a receiver that no hub has any more. */
+const DELIVERIES_KEPT_MS = 2 * 86_400_000;
 
 /** Removes what nothing can need any more. */
 export async function collectGarbage({ store, blobs }: Pick<Hub, "store" | "blobs">, now: Date): Promise<void> {
@@ -44,6 +47,7 @@ export async function collectGarbage({ store, blobs }: Pick<Hub, "store" | "blob
     ({ stagedAt }) => now.getTime() - Date.parse(stagedAt) > ABANDONED_AFTER_MS,
   );
   await removeWhile(store, auditLog, "age", ({ atMs }) => now.getTime() - atMs > AUDIT_KEPT_MS);
+  await removeWhile(store, deliveries, "age", ({ atMs }) => now.getTime() - atMs > DELIVERIES_KEPT_MS);
   await collectFromSets(store);
   await blobs.collect(new Date(now.getTime() - BLOB_GRACE_MS));
 }

@@ -1,9 +1,11 @@
 import { Queue, Worker, type Job } from "bullmq";
 import { messageOf } from "../../lib/model/errors.ts";
 import { digestOf } from "../../lib/model/json.ts";
+import { backoffMs } from "../../lib/platform/backoff.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import type { Hub } from "../hub.ts";
 import type { HubMetrics } from "../metrics.ts";
+import { NotDelivered, type Notifier } from "../notify/notifier.ts";
 import { progress, sets } from "../store/collections.ts";
 import { namespaceOrders } from "../store/namespaces.ts";
 import type { RedisClients } from "../store/redis.ts";
@@ -17,6 +19,7 @@ const SWEEP_PERIOD_MS = 10_000;
 const JOBS_AT_ONCE = 8;
 /** A killed hub's jobs are free again after this long. Running one twice is safe, so it can be short. */
 const LOCK_MS = 5000;
+const RETRY = { firstMs: 1000, maxMs: 300_000 };
 
 export interface JobsOptions {
   store: Store;
@@ -25,7 +28,7 @@ export interface JobsOptions {
   metrics: HubMetrics;
 }
 
-/** The hub's wake-ups and timers. A job only names a set or a repository; what to do is read from the store when it runs. */
+/** The hub's wake-ups and timers. A job only names a set, a repository or a receiver; what to do is read from the store when it runs. */
 export class Jobs {
   readonly #options: JobsOptions;
   readonly #sets: Queue;
@@ -33,6 +36,9 @@ export class Jobs {
   readonly #sources: Queue;
   readonly #namespaces: Queue;
   readonly #sweeps: Queue;
+  readonly #looks: Queue;
+  readonly #deliveries: Queue;
+  readonly #queues: Queue[] = [];
   readonly #workers: Worker[] = [];
 
   constructor(options: JobsOptions) {
@@ -42,9 +48,11 @@ export class Jobs {
     this.#sources = this.#queue("sources");
     this.#namespaces = this.#queue("namespaces");
     this.#sweeps = this.#queue("sweeps");
+    this.#looks = this.#queue("looks");
+    this.#deliveries = this.#queue("deliveries");
   }
 
-  async start(hub: Hub): Promise<void> {
+  async start(hub: Hub, notifier: Notifier): Promise<void> {
     this.#work(this.#sets, ({ name }) => advanceSet(hub, name));
     this.#work(this.#timers, ({ name }) => this.wakeSet(name));
     this.#work(this.#sources, async ({ name }) => {
@@ -52,16 +60,22 @@ export class Jobs {
     });
     this.#work(this.#namespaces, () => removeNamespaces(hub));
     this.#work(this.#sweeps, () => this.#sweep(hub));
-    await this.#sweeps.upsertJobScheduler("sweep", { every: SWEEP_PERIOD_MS });
+    this.#work(this.#looks, () => this.#look(notifier));
+    this.#work(this.#deliveries, ({ name }) => notifier.deliver(name));
+    const schedule = async (): Promise<void> => {
+      await this.#sweeps.upsertJobScheduler("sweep", { every: SWEEP_PERIOD_MS });
+      await this.#looks.upsertJobScheduler("look", { every: notifier.periodMs });
+    };
+    await schedule();
+    // Redis may come back without them.
+    this.#options.redis.commands.on("ready", () => void schedule().catch(this.#warn("cannot schedule the sweep")));
     await this.wakeAllSets();
   }
 
   async stop(): Promise<void> {
     // Without waiting for jobs: any can be cut off anywhere, and with Redis away the wait would have no end.
     await Promise.allSettled(this.#workers.map((worker) => worker.close(true)));
-    await Promise.allSettled(
-      [this.#sets, this.#timers, this.#sources, this.#namespaces, this.#sweeps].map((queue) => queue.close()),
-    );
+    await Promise.allSettled(this.#queues.map((queue) => queue.close()));
   }
 
   async wakeSet(name: string): Promise<void> {
@@ -112,6 +126,14 @@ export class Jobs {
     await collectGarbage(hub, await hub.store.now());
   }
 
+  async #look(notifier: Notifier): Promise<void> {
+    await notifier.look();
+    // While a receiver's job waits for its next attempt, the id drops this one. So its messages keep their order.
+    const retries = { attempts: Number.MAX_SAFE_INTEGER, backoff: { type: "custom" }, stackTraceLimit: 0 };
+    for (const id of await notifier.awaited())
+      await this.#deliveries.add(id, {}, { ...retries, deduplication: { id } });
+  }
+
   #queue(name: string): Queue {
     const { store, redis } = this.#options;
     const defaultJobOptions = { removeOnComplete: true, removeOnFail: true };
@@ -121,25 +143,31 @@ export class Jobs {
       defaultJobOptions,
       streams: { events: { maxLen: 100 } },
     });
+    this.#queues.push(queue);
     // The Redis client reports a lost connection itself.
     return queue.on("error", () => undefined);
   }
 
   #work(queue: Queue, run: (job: Job) => Promise<void>): void {
     const { store, redis, log, metrics } = this.#options;
-    const measured = (job: Job): Promise<void> =>
-      metrics.measureJob(queue.name, Date.now() - job.timestamp - (job.opts.delay ?? 0), () => run(job));
+    const measured = (job: Job): Promise<void> => {
+      // When a retry fell due is not kept.
+      const waitedMs = job.attemptsMade > 0 ? undefined : Date.now() - job.timestamp - (job.opts.delay ?? 0);
+      return metrics.measureJob(queue.name, waitedMs, () => run(job));
+    };
     const worker = new Worker(queue.name, measured, {
       connection: redis.patient,
       prefix: store.fullKey("jobs"),
       concurrency: JOBS_AT_ONCE,
       lockDuration: LOCK_MS,
       stalledInterval: LOCK_MS,
+      settings: { backoffStrategy: retryAfterMs },
     });
     worker.on("error", (error) => log.debug({ queue: queue.name, cause: messageOf(error) }, "worker error"));
-    worker.on("failed", (job, error) =>
-      log.error({ queue: queue.name, job: job?.name, trace: error.stack }, "job failed"),
-    );
+    worker.on("failed", (job, error) => {
+      if (!(error instanceof NotDelivered))
+        log.error({ queue: queue.name, job: job?.name, trace: error.stack }, "job failed");
+    });
     this.#workers.push(worker);
   }
 
@@ -148,4 +176,9 @@ export class Jobs {
       this.#options.log.warn({ cause: messageOf(error) }, message);
     };
   }
+}
+
+function retryAfterMs(failures: number, _type?: string, error?: Error): number {
+  const askedMs = error instanceof NotDelivered ? error.retryAfterMs : 0;
+  return Math.max(backoffMs(failures, RETRY), Math.min(askedMs, RETRY.maxMs));
 }

@@ -42,7 +42,8 @@ export function withTimesNoted(before: Stack | undefined, after: Stack, nowMs: n
   const phaseSinceMs = (before && conditionOf(before).phase === phase ? before.phaseSinceMs : undefined) ?? nowMs;
   const earlier = before?.failingSinceMs;
   const failingSinceMs = isFailing(after) ? (earlier ?? nowMs) : phase === "Ready" ? undefined : earlier;
-  return { ...after, phaseSinceMs, failingSinceMs };
+  const lastStall = concernOf(after) === "stalled" ? causeOf(after) : before?.stalledBy;
+  return { ...after, phaseSinceMs, failingSinceMs, stalledBy: failingSinceMs === undefined ? undefined : lastStall };
 }
 
 export function sinceMsOf(stack: Stack): number | undefined {

@@ -72,6 +72,10 @@ export function failureOf(stack: Stack): Cause | undefined {
   };
 }
 
+export function isDrifted(stack: Stack | undefined): boolean {
+  return (stack?.report?.drift?.count ?? 0) > 0;
+}
+
 export function denialOf(stack: Stack): Cause | undefined {
   return currentReport(stack)?.reason === "AwaitingHub" ? stack.bindingDenied : undefined;
 }

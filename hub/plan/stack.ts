@@ -137,6 +137,8 @@ export interface Stack {
   /** The store keeps these two up, by its hub's clock. They are shown, and decide nothing. */
   phaseSinceMs?: number;
   failingSinceMs?: number;
+  /** The cause of its last stall since then, so that one that it comes back to after each retry is news only once. */
+  stalledBy?: string;
   /** When the hub heard of its last successful run. */
   succeededAt?: string;
   /** Its outputs have changed, and its dependents have not been planned again yet. */

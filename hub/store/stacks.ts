@@ -10,6 +10,7 @@ import { assignmentOf, revisionsUsedBy, subjectOf, type Stack } from "../plan/st
 import { clusterChannel, STACKS_CHANNEL, type ClusterEvent, type StackEvent } from "./bus.ts";
 import { orphanOwners, revisionKey } from "./collections.ts";
 import { namespaceKeysOf } from "./namespaces.ts";
+import { markNews } from "./notices.ts";
 import { noteOrphanNames } from "./orphan-names.ts";
 import { failureMarks, hasNewFailure, slotCountersOf, slotIndexesOf } from "./slots.ts";
 import { TALLIES, tallyField, tallyIndexesOf, tallyOf } from "./tallies.ts";
@@ -97,15 +98,22 @@ export function writeStack(
   const after = changed && withTimesNoted(before?.value, withNamespaceNoted(changed), Date.now());
   const latest = after ?? before?.value;
   if (!latest || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
-  const { uid, id, set, customer, region, cluster } = latest;
-  transaction.write(stacks, uid, before, after);
-  transaction.publish(STACKS_CHANNEL, JSON.stringify({ uid, id, set, customer, region, cluster } satisfies StackEvent));
+  transaction.write(stacks, latest.uid, before, after);
+  // Whoever watches it under its former name must hear of a rename too.
+  for (const { uid, id, set, customer, region, cluster } of before && before.value.id !== latest.id
+    ? [before.value, latest]
+    : [latest])
+    transaction.publish(
+      STACKS_CHANNEL,
+      JSON.stringify({ uid, id, set, customer, region, cluster } satisfies StackEvent),
+    );
+  markNews(transaction, before?.value, after);
   if (after && hasNewFailure(before?.value, after)) transaction.overwrite(failureMarks, after.set, true);
   if (after?.lifecycle === "orphaned") noteOrphanNames(transaction, after);
   if (after?.lifecycle === "orphaned" && after.customer !== undefined)
     transaction.overwrite(orphanOwners, after.customer, true);
   if (after?.cluster !== undefined && assignmentOf(after)?.tag !== (before && assignmentOf(before.value)?.tag)) {
-    transaction.publish(clusterChannel(after.cluster), JSON.stringify({ assigned: uid } satisfies ClusterEvent));
+    transaction.publish(clusterChannel(after.cluster), JSON.stringify({ assigned: after.uid } satisfies ClusterEvent));
   }
 }
 

@@ -1,7 +1,7 @@
 // The counters that answer for many stacks at once, and the index ranges that hold the stacks of each.
 import type { Phase } from "../../lib/model/report.ts";
 import { causeOf, sinceMsOf } from "../plan/cause.ts";
-import { conditionOf, isUnsettled } from "../plan/condition.ts";
+import { conditionOf, isDrifted, isUnsettled } from "../plan/condition.ts";
 import type { Stack } from "../plan/stack.ts";
 import type { Store } from "./store.ts";
 
@@ -31,7 +31,7 @@ export function tallyOf(stack: Stack): Tally {
     cluster,
     phase: conditionOf(stack).phase,
     isQueued: isUnsettled(stack),
-    isDrifted: (report?.drift?.count ?? 0) > 0 || undefined,
+    isDrifted: isDrifted(stack) || undefined,
     revision: appliedRevision,
     commit: report?.commit,
     cause: causeOf(stack),

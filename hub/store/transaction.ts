@@ -70,6 +70,11 @@ export class Transaction {
     this.commands.push(["HSET", keyOf.documents(name), key, this.version + JSON.stringify(value)]);
   }
 
+  /** Removes one, on the same terms. */
+  discard({ name }: Pick<Collection<never>, "name">, key: string): void {
+    this.commands.push(["HDEL", keyOf.documents(name), key]);
+  }
+
   /** The transaction fails, to be tried again, if this document has changed. */
   require<T>(collection: Collection<T>, key: string, before: Stored<T> | undefined): void {
     this.checks.push({

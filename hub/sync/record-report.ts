@@ -16,6 +16,8 @@ export interface Recorded {
   isGone: boolean;
   /** The set whose job has something new to look at. */
   wake?: string;
+  /** The stack, if the report is the first to tell how its last run ended. */
+  ran?: Stack;
 }
 
 export function recordReport(
@@ -47,7 +49,13 @@ export function recordReport(
       after &&
       (after.hasNews ??
         (String(slotCountersOf(known)) !== String(slotCountersOf(after)) || after.succeededAt !== known.succeededAt));
-    return { isGone: !after, wake: hasMoved && !known.isObserved ? known.set : undefined };
+    const [run, earlier] = [report.lastRun, known.report?.lastRun];
+    const hasEnded = run?.finishedAt !== undefined && (run.id !== earlier?.id || earlier.finishedAt === undefined);
+    return {
+      isGone: !after,
+      wake: hasMoved && !known.isObserved ? known.set : undefined,
+      ran: hasEnded ? { ...known, report } : undefined,
+    };
   });
 }
 

@@ -14,7 +14,7 @@ import {
 } from "../../proto/gen/stackfleet/v1/link.ts";
 import { batches } from "../../proto/transport.ts";
 import type { Hub } from "../hub.ts";
-import { assignmentOf } from "../plan/stack.ts";
+import { assignmentOf, type Stack } from "../plan/stack.ts";
 import { callChannel, clusterChannel, type ClusterEvent } from "../store/bus.ts";
 import type { Connection } from "../store/collections.ts";
 import { COUNTS, inventoryEntryOf, stacks } from "../store/stacks.ts";
@@ -210,6 +210,7 @@ class Session {
     const recorded = await Promise.all(
       reports.map((report) => recordReport(hub, this.#connection, reportFromWire(report), report.objectId, receivedAt)),
     );
+    for (const { ran } of recorded) if (ran) logRun(hub, ran);
     const uids = reports.filter((_, index) => recorded[index]?.isGone).map(({ uid }) => uid);
     if (uids.length > 0) {
       this.#send({ $case: "forget", value: { uids } });
@@ -218,4 +219,12 @@ class Session {
     }
     await Promise.all([...new Set(recorded.flatMap(({ wake }) => wake ?? []))].map((set) => hub.wakeSet(set)));
   }
+}
+
+/** The agent's lines have the same `stack`, `uid` and `run`. */
+function logRun({ log }: Hub, { id, uid, set, cluster, released, slots, report }: Stack): void {
+  const { id: run, operation, result, reason } = report?.lastRun ?? {};
+  const rollout = slots.rollout?.state === "released" ? slots.rollout.release : undefined;
+  const revision = report?.serial === released?.serial ? released?.revision : undefined;
+  log.info({ stack: id, uid, set, cluster, run, operation, result, reason, revision, rollout }, "run ended");
 }

@@ -61,6 +61,7 @@ export function hub(lab: Lab): Part {
           `--api-port=${portOf(lab, "hub-api")}`,
           `--agent-port=${portOf(lab, HUB_AGENT_PORT)}`,
           `--http-port=${portOf(lab, "hub-http")}`,
+          `--external-url=${hubHttpOf(lab)}`,
         ],
         env: { STACKFLEET_REDIS: redisUrlOf(lab) },
       }),

@@ -1,4 +1,5 @@
 import { condaPackage } from "./conda.ts";
+import { debianPackage } from "./debian.ts";
 import { makersDownload } from "./download.ts";
 import { goBuild } from "./go-build.ts";
 import type { Tool } from "./tool.ts";
@@ -197,6 +198,18 @@ export const catalog = {
     version: "4.18",
     executables: { weed: ["weed"] },
     sources: [condaPackage("seaweedfs")],
+  },
+  promtool: {
+    title: "promtool",
+    version: "stable",
+    executables: { promtool: ["promtool"] },
+    sources: [debianPackage("prometheus", "usr/bin/promtool")],
+  },
+  chromium: {
+    title: "Chromium",
+    version: "stable",
+    executables: { chromium: ["chromium", "chromium-browser", "google-chrome"] },
+    sources: [debianPackage("chromium", "usr/lib/chromium/chromium")],
   },
 } as const satisfies Record<string, Tool>;
 

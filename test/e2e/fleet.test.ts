@@ -4,7 +4,9 @@ import assert from "node:assert/strict";
 import { cp, readdir, readFile } from "node:fs/promises";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
+import { openLab, portOf } from "../../lab/state.ts";
 import { packageRoot } from "../../lib/platform/installation.ts";
+import { openPage, shows, startBrowser } from "../support/browser.ts";
 import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
 import { TestRepository } from "../support/git.ts";
 import { processesIn } from "../support/lab-processes.ts";
@@ -44,6 +46,7 @@ interface KubeObject {
 const tmp = await makeTemporaryFolder("demo");
 const lab = labIn(path.join(tmp, "my lab"));
 let repository: TestRepository;
+let dashboardLink: string;
 
 before(async () => {
   repository = new TestRepository(path.join(tmp, "repository"));
@@ -117,6 +120,7 @@ describe("the example fleet", () => {
     assert.equal(exitCode, 0, stderr);
     assert.match(stdout, /\$ stackfleet apply -f fleet --wait.*\[secret\].*\$ stackfleet status/s);
     assert.deepEqual(await checkout(), untouched);
+    dashboardLink = /^http:\S+#token=\S+$/m.exec(stdout)![0];
 
     await eventually(async () => {
       const shops = Object.entries(await objects()).flatMap(([key, { spec, status }]) =>
@@ -185,6 +189,33 @@ describe("the example fleet", () => {
     for (const file of written) {
       assert.ok(!(await readFile(path.join(file.parentPath, file.name), "latin1")).includes(secret), file.name);
     }
+  });
+
+  it("shows in the dashboard, from the link that the demo printed", async (test) => {
+    const browser = await startBrowser();
+    test.after(() => browser.close());
+    const page = await openPage(test, browser, dashboardLink);
+    await page.getByTitle("shop/acme/eu-west-1: Ready, revision 2").click();
+    await shows(page.getByRole("region", { name: "Log" }), /kubernetes:apps.*Deployment.*Run succeeded/s);
+    await shows(page.getByRole("main"), /Outputs.*\[secret\].*History.*1 update.*nginx:1\.28.*Resources.*Deployment/s);
+    await page.getByRole("link", { name: "2 applied" }).click();
+    await shows(page.getByRole("list", { name: "Waves" }), /ap-southeast-1.*1\/1 ready.*eu-west-1.*2\/2 ready/s);
+  });
+
+  it("has been measured by its agents, which installed once for all their stacks", async () => {
+    const text = await (await fetch(`http://127.0.0.1:${portOf(await openLab(lab.dir), "agent/eu1")}/metrics`)).text();
+    const valueOf = (series: string) => Number(text.split(`\nstackfleet_agent_${series} `)[1]?.split("\n")[0]);
+    assert.equal(valueOf('cache_requests_total{cache="install",result="miss"}'), 1);
+    // Two shops twice, and the baseline. A scheduled drift check or a retry may add to them.
+    assert.ok(valueOf('cache_requests_total{cache="install",result="hit"}') >= 3);
+    assert.ok(valueOf('step_duration_seconds_count{step="up"}') >= 5);
+    for (const step of ["source", "state", "build", "config", "preview"])
+      assert.ok(valueOf(`step_duration_seconds_sum{step="${step}"}`) > 0, step);
+
+    const { lastRun } = (await stacks())["shop/acme/eu-west-1"]!;
+    const lines = (await readFile(path.join(lab.dir, "logs", "hub.log"), "utf8")).split("\n");
+    const logged = lines.filter((line) => line.includes(lastRun!.id)).map((line) => JSON.parse(line) as object);
+    assert.partialDeepStrictEqual(logged, [{ stack: "shop/acme/eu-west-1", rollout: 2, result: "succeeded" }]);
   });
 
   it("runs nothing on a second apply", async () => {

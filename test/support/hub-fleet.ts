@@ -74,7 +74,7 @@ export class TestFleet {
     const dir = await makeTemporaryFolder("fleet");
     const [apiPort, agentPort] = [await reservePort(), await reservePort()];
     const defaults = { host: "127.0.0.1", apiPort, agentPort, httpPort: 0, logLevel: "silent" };
-    const limits = { blobQuotaMib: 64, confirmAbove: 10 };
+    const limits = { blobQuotaMib: 64, confirmAbove: 10, notifyOn: [], notifyEvery: 30_000 };
     const fleet = new TestFleet(dir, {
       ...defaults,
       ...limits,

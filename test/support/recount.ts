@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { auditLog } from "../../hub/store/audit.ts";
 import * as collections from "../../hub/store/collections.ts";
 import { customerNamespaces, orphans } from "../../hub/store/namespaces.ts";
+import { deliveries } from "../../hub/store/notices.ts";
 import { stacks } from "../../hub/store/stacks.ts";
 import type { Store } from "../../hub/store/store.ts";
 import { Transaction, type Collection } from "../../hub/store/transaction.ts";
@@ -11,6 +12,7 @@ const ALL = [
   auditLog,
   customerNamespaces,
   orphans,
+  deliveries,
   ...Object.values(collections).filter((item) => typeof item === "object" && "name" in item),
 ] as Collection<unknown>[];
 

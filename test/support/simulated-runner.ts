@@ -53,7 +53,7 @@ export class SimulatedWorld {
     return this.runs.splice(0).map(({ id, operation }) => (operation === "up" ? id : `destroy ${id}`));
   }
 
-  /** Config steers a run: `fail` and `failDestroy` stall it, `outputs`, `secret` and `padding` shape its outputs. */
+  /** Config steers a run: `fail` and `failDestroy` stall it, `outputs`, `secret` and `padding` shape its outputs, and it ends with `say`. */
   runner(clusterUid: string): Runner {
     const perform = async (task: Task, operation: SimulatedRun["operation"]) => {
       const { intent, signal } = task;
@@ -65,11 +65,13 @@ export class SimulatedWorld {
       const hold = this.#holds.get(id);
       if (hold && !signal.aborted) await Promise.race([hold.promise, once(signal, "abort")]);
       signal.throwIfAborted();
+      const words = typeof config.say === "string" ? config.say : "";
+      run.log(words);
       if (config[operation === "up" ? "fail" : "failDestroy"] === true) {
         throw new StackFailure(
           "permanent",
           operation === "up" ? "UpdateFailed" : "DestroyFailed",
-          `${id} was told to fail`,
+          `${id} was told to fail${words}`,
         );
       }
       if (operation === "up") this.deployed.set(id, config);
