@@ -1,5 +1,6 @@
 // The hub's own API, planner and jobs in a SIMULATED world: Redis in memory, a clock that jumps, and scripted agents.
 import assert from "node:assert/strict";
+import { Metadata } from "nice-grpc";
 import { apply } from "../../hub/api/apply.ts";
 import { fleetService } from "../../hub/api/services.ts";
 import { Sealer } from "../../hub/auth/sealer.ts";
@@ -59,6 +60,7 @@ export class RolloutWorld {
       const hub = { ...this.hub, wakeSet: () => this.runJobs(true) };
       return fleetService(hub)[method](FleetDefinition.methods[method].requestType.fromPartial(request), {
         signal: NEVER,
+        metadata: Metadata(),
       } as never);
     },
   });
