@@ -36,14 +36,22 @@ export async function* serveAgent(
   const first = await messages.next();
   if (first.done || first.value.body?.$case !== "hello")
     throw new FleetError("invalid", "An agent must begin with Hello.");
-  const session = new Session(hub, await openConnection(hub.store, cluster, first.value.body.value));
-  hub.log.info({ cluster }, "agent connected");
-  // Stacks that were deferred for it can catch up.
-  await hub.wakeAllSets();
+  const early: ClusterEvent[] = [];
+  let take = (event: ClusterEvent): void => void early.push(event);
+  // Before the cluster shows as connected, from when on it may be called, and so before the first comparison too.
+  const unsubscribe = await hub.bus.subscribe(clusterChannel(cluster), (text) =>
+    take(JSON.parse(text) as ClusterEvent),
+  );
   try {
+    const session = new Session(hub, await openConnection(hub.store, cluster, first.value.body.value));
+    take = (event) => session.onEvent(event);
+    early.forEach(take);
+    hub.log.info({ cluster }, "agent connected");
+    // Stacks that were deferred for it can catch up.
+    await hub.wakeAllSets();
     yield* session.run({ [Symbol.asyncIterator]: () => messages }, signal);
   } finally {
-    hub.log.info({ cluster }, "agent disconnected");
+    unsubscribe();
   }
 }
 
@@ -62,20 +70,15 @@ class Session {
     this.#hub = hub;
     this.#cluster = connection.key;
     this.#connection = connection;
+    this.#send({ $case: "welcome", value: { heartbeatMs: HEARTBEAT_MS } });
   }
 
   async *run(incoming: AsyncIterable<AgentMessage>, signal: AbortSignal): AsyncGenerator<HubMessage> {
-    const { bus, store } = this.#hub;
+    const { store, log } = this.#hub;
     const stop = (): void => this.#end();
-    let unsubscribe: (() => void) | undefined;
     signal.addEventListener("abort", stop);
     try {
-      // Subscribed before the first comparison, so that no change falls between the two.
-      unsubscribe = await bus.subscribe(clusterChannel(this.#cluster), (text) =>
-        this.#onEvent(JSON.parse(text) as ClusterEvent),
-      );
       if (signal.aborted) return;
-      this.#send({ $case: "welcome", value: { heartbeatMs: HEARTBEAT_MS } });
       this.#readAll(incoming).then(stop, (error: unknown) => this.#end(error));
       yield* this.#outbox.drain(ASSIGNMENTS_PER_LOAD, (uids) => this.#loadAssignments(uids));
       const error = this.#ended?.error;
@@ -85,10 +88,10 @@ class Session {
     } finally {
       this.#end();
       signal.removeEventListener("abort", stop);
-      unsubscribe?.();
       // Either may fail, or be fenced. Then the record ages into silence, or is the newer connection's.
       await this.#handling.catch(() => undefined);
       await updateConnection(store, this.#connection, { isOpen: false }).catch(() => undefined);
+      log.info({ cluster: this.#cluster }, "agent disconnected");
     }
   }
 
@@ -101,7 +104,7 @@ class Session {
     void this.#outbox.send({ body });
   }
 
-  #onEvent(event: ClusterEvent): void {
+  onEvent(event: ClusterEvent): void {
     if ("assigned" in event) this.#outbox.markChanged([event.assigned]);
     else if ("call" in event) this.#send({ $case: "call", value: this.#opened(event.call) });
     else if ("cancel" in event) this.#send({ $case: "callCancel", value: { id: event.cancel } });

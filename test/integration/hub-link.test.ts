@@ -78,6 +78,24 @@ describe("state", () => {
 });
 
 describe("calls", () => {
+  it("reach an agent from the moment that its cluster shows as connected", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
+    await fleet.deploy(acme, pinnedSet("shop"));
+    await fleet.stopAgent("eu1");
+    const { hub } = fleet.main;
+    const published = test.mock.method(hub.bus, "publish");
+    // SIMULATED: a hub that is slow between recording the connection and serving it.
+    const slow: PromiseWithResolvers<void> = Promise.withResolvers();
+    const waking = test.mock.method(hub, "wakeAllSets", () => slow.promise);
+    await fleet.startAgent("eu1");
+    await eventually(() => assert.ok(waking.mock.callCount() > 0));
+    const log = textOf(fleet.api.readLogs({ id: ID }));
+    await eventually(() => assert.equal(published.mock.callCount(), 1));
+    await published.mock.calls[0]!.result;
+    slow.resolve();
+    assert.match(await log, /Run succeeded/);
+  });
+
   it("reach an agent through the hub that has its connection, and follow a live run", async (test) => {
     const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" });
     const keyFile = path.join(fleet.dir, "keys.json");
