@@ -156,8 +156,9 @@ describe("deleting a cluster", () => {
     assert.equal((await fleet.api.deleteCluster({ name: "eu1", mode: "orphan" })).isGone, true);
 
     const { token } = await fleet.api.createJoinToken({ cluster: "eu1", region: "us" });
-    await fleet.startAgent("rebuilt", { joinToken: token });
+    // First, or the customer might be deployed in "us" too.
     await fleet.deploy(customer("a", ["eu"]));
+    await fleet.startAgent("rebuilt", { joinToken: token });
     await fleet.join("eu3", "eu");
     await fleet.deploy(pinnedSet("blog"));
     await fleet.shows([

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { rm } from "node:fs/promises";
 import { after, describe, it, type TestContext } from "node:test";
 import { collectGarbage } from "../../hub/jobs/garbage.ts";
+import { told } from "../../hub/store/notices.ts";
 import { TestFleet } from "../support/hub-fleet.ts";
 import { customer, pinnedSet } from "../support/manifests.ts";
 import { eventually } from "../support/poll.ts";
@@ -13,8 +14,8 @@ after(() => redis.stop());
 const acme = customer("acme", ["us", "eu"], {}, { tier: "paid" });
 const shop = (template: object = {}) => pinnedSet("shop", template, { customers: { matchLabels: { tier: "paid" } } });
 
-async function deployed(test: TestContext, template?: object) {
-  const fleet = await TestFleet.start(test, redis.url, { eu1: "eu", us1: "us" });
+async function deployed(test: TestContext, template?: object, options = {}) {
+  const fleet = await TestFleet.start(test, redis.url, { eu1: "eu", us1: "us" }, options);
   await fleet.deploy(acme, shop(template));
   fleet.world.takeRuns();
   return fleet;
@@ -158,17 +159,23 @@ describe("a delete", () => {
     await fleet.shows(["shop/b/us us2 Ready"]);
   });
 
-  it("leaves nothing behind in Redis or on the agents", async (test) => {
-    const fleet = await deployed(test, { config: { secret: true } });
+  it("leaves nothing behind in Redis or on the agents but its audit entries, until those expire", async (test) => {
+    const fleet = await deployed(test, { config: { secret: true } }, { notifyEvery: 200 });
     await fleet.done((await fleet.api.delete({ sets: ["shop"], customers: ["acme"], mode: "destroy" })).scope);
     const { hub } = fleet.main;
-    await eventually(async () => {
-      await collectGarbage(hub, new Date(Date.now() + 2 * 3_600_000));
+    const leftAfter = async (hours: number) => {
+      await collectGarbage(hub, new Date(Date.now() + hours * 3_600_000));
       const keys = await hub.store.ask((client) => client.keys(hub.store.fullKey("*")));
       const left = keys.map((key) => key.slice(hub.store.fullKey("").length)).filter((key) => !key.startsWith("jobs:"));
-      assert.deepEqual(left.sort(), ["doc:cluster", "doc:connection", "doc:fleet", "doc:stamp"]);
+      return left.sort();
+    };
+    const lasting = ["doc:cluster", "doc:connection", "doc:fleet", "doc:stamp", "doc:told"];
+    await eventually(async () => {
+      assert.deepEqual(await leftAfter(2), ["doc:audit", ...lasting, "index:audit:age", "index:audit:newest"]);
+      assert.deepEqual([...(await hub.store.values(told)).values()], [{ rollouts: {}, silentClusters: [] }]);
       for (const { scheduler } of fleet.agents.values()) assert.deepEqual([...scheduler.inventory()], []);
     });
+    assert.deepEqual(await leftAfter(401 * 24), lasting);
   });
 });
 
