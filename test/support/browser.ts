@@ -12,7 +12,12 @@ export async function startBrowser() {
 }
 
 /** The test fails if the page throws, breaks its security policy or asks an origin for anything that is not named. */
-export async function openPage(test: TestContext, browser: Browser, url: string, ...otherOrigins: string[]) {
+export async function openPage(
+  test: Pick<TestContext, "after">,
+  browser: Browser,
+  url: string,
+  ...otherOrigins: string[]
+) {
   const page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
   page.setDefaultTimeout(60_000);
   const faults: string[] = [];

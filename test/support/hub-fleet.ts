@@ -74,7 +74,7 @@ export class TestFleet {
 
   /** A fleet with a Redis prefix of its own, and an agent for each cluster. It ends with the test, after a recount. */
   static async start(
-    test: TestContext,
+    test: Pick<TestContext, "after">,
     redis: string,
     clusters: Record<string, string> = {},
     options: Partial<HubOptions> = {},
