@@ -1,0 +1,81 @@
+// The load generator: many agents in one process, each with the real link and scheduler, and a TLS connection of its own.
+// SIMULATED: their runner, which returns at once, and their disks.
+import { setMaxListeners } from "node:events";
+import path from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { HubLink } from "../../../agent/link/hub-link.ts";
+import { writeIdentity, type Identity } from "../../../agent/link/identity.ts";
+import type { Runner } from "../../../agent/schedule/runner.ts";
+import { Scheduler } from "../../../agent/schedule/scheduler.ts";
+import { AGENT_VOLUME, type Assignment } from "../../../lib/model/intent.ts";
+import { createLogger } from "../../../lib/platform/log.ts";
+import { MEMORY_DISK, mountMemoryDisk } from "./memory-disk.ts";
+import { serve } from "./serve.ts";
+
+/** The default of a machine with two cores. */
+const CONCURRENCY = 2;
+const POLL_MS = 10;
+
+const log = createLogger("agents", "error");
+const agents: { link: HubLink; scheduler: Scheduler }[] = [];
+const counts = { runs: 0, assignments: 0, reports: 0, inventories: 0 };
+const forever = new AbortController().signal;
+setMaxListeners(0, forever);
+
+function unused(): never {
+  throw new Error("No benchmark asks for this.");
+}
+
+function runnerOf(clusterUid: string): Runner {
+  return {
+    propose: ({ pulumiStack }) =>
+      Promise.resolve({
+        binding: { clusterUid, backend: AGENT_VOLUME, project: "shop", stack: pulumiStack },
+        passphrase: "p".repeat(43),
+      }),
+    async up(task) {
+      const run = task.beginRun("up");
+      await run.remember({ touched: true, deployed: true });
+      run.setChanges({ create: 0, update: 1, replace: 0, delete: 0, same: 10 });
+      counts.runs++;
+      return { outputs: { masked: { url: `https://${task.intent.spec.config!.host as string}` } } };
+    },
+    destroy: unused,
+    exportState: unused,
+    unlock: unused,
+    preview: unused,
+  };
+}
+
+async function startAgent(identity: Identity) {
+  const dataDir = path.join(MEMORY_DISK, identity.cluster);
+  const uid = crypto.randomUUID();
+  await writeIdentity(dataDir, identity);
+  const link = (await HubLink.open({ dataDir, log }, forever))!;
+  const folder = path.join(dataDir, "records");
+  const scheduler = await Scheduler.open({ folder, runner: runnerOf(uid), concurrency: CONCURRENCY, log });
+  const [assign, report] = [scheduler.assign.bind(scheduler), scheduler.report.bind(scheduler)];
+  // The link asks for a report only to send it.
+  scheduler.report = (stack: string) => (counts.reports++, report(stack));
+  scheduler.assign = (assignments: Assignment[]) => ((counts.assignments += assignments.length), assign(assignments));
+  void link.run(scheduler, { uid, pinSource: unused, removeNamespace: unused, diagnose: unused }, forever);
+  agents.push({ link, scheduler });
+}
+
+async function until(isSo: () => boolean) {
+  while (!isSo()) await setTimeout(POLL_MS);
+}
+
+const functions = {
+  async start(identities: Identity[]) {
+    await Promise.all(identities.map(startAgent));
+  },
+  counts: () => counts,
+  untilRuns: (runs: number) => until(() => counts.runs >= runs),
+  untilConnected: (isConnected: boolean) => until(() => agents.every(({ link }) => link.connected === isConnected)),
+};
+
+export type Agents = typeof functions;
+
+mountMemoryDisk();
+serve(functions);

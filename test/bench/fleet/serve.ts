@@ -1,0 +1,24 @@
+// The child's side of child.ts.
+export interface Question {
+  id: number;
+  name: string;
+  args: unknown[];
+}
+
+export interface Answer {
+  id: number;
+  value?: unknown;
+  error?: string;
+}
+
+/** Answers calls of these functions, and ends with the parent. */
+export function serve(functions: Record<string, (...args: never[]) => unknown>) {
+  process.on("message", ({ id, name, args }: Question) => {
+    if (!Object.hasOwn(functions, name)) return;
+    new Promise((resolve) => resolve(functions[name]!(...(args as never[])))).then(
+      (value) => process.send!({ id, value } satisfies Answer),
+      (error: Error) => process.send!({ id, error: error.stack } satisfies Answer),
+    );
+  });
+  process.once("disconnect", () => process.exit(1));
+}
