@@ -3,31 +3,39 @@
 import { DEPENDENT_REQUEST } from "../../lib/model/intent.ts";
 import { requestRun } from "../plan/release.ts";
 import { awaitingDependent, LANES, passOnRemoval, subjectOf, withCurrentSecrets, type Stack } from "../plan/stack.ts";
-import { outputsDigest } from "../rollout/reports.ts";
+import { hasSameOutputs } from "../rollout/reports.ts";
 import { replanSubjects } from "../store/fleet-changes.ts";
 import { stacks } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import { readDependents, readLiveStack, readRevisions, readSites } from "../store/subjects.ts";
-import { grantBinding } from "../sync/record-report.ts";
+import { grantBindings } from "../sync/bindings.ts";
 import { planSubjects } from "./plan-set.ts";
 import { withRenderInputs } from "./render-inputs.ts";
 import type { SetJob } from "./set-job.ts";
+
+const NEWS_PER_BATCH = 250;
 
 /** Lets go on the stacks that were waiting for a predecessor, a dependency, a dependent or a state's owner. */
 export async function unblock(job: SetJob): Promise<void> {
   const { store, name, generation } = job;
   for await (const page of store.pages(stacks, "blocked", { is: name })) {
     const blocked = page.map(({ value }) => value);
-    const inPlace = blocked.filter(({ lifecycle, bindingDenied }) => lifecycle === "deleting" || bindingDenied);
-    await Promise.all(inPlace.map(({ uid }) => job.updateStack(uid, (stack) => reconsider(job, stack))));
+    const uidsOf = (test: (stack: Stack) => unknown): string[] => blocked.filter(test).map(({ uid }) => uid);
+    await job.updateStacks(
+      uidsOf(({ lifecycle }) => lifecycle === "deleting"),
+      (found) => Promise.all(found.map((stack) => reconsiderDestroy(job, stack))),
+    );
+    await job.updateStacks(
+      uidsOf(({ bindingDenied }) => bindingDenied),
+      async (found) => grantBindings(store, found, (await store.now()).getTime()),
+    );
     const planned = blocked.filter(({ lifecycle }) => lifecycle === "active");
     await planSubjects(job, new Map(planned.map((stack) => [subjectOf(stack), generation])), new Map());
   }
 }
 
-async function reconsider(job: SetJob, stack: Stack): Promise<Stack> {
-  if (stack.lifecycle !== "deleting") return grantBinding(job.store, stack, (await job.store.now()).getTime());
-  if (!stack.obstacle) return stack;
+async function reconsiderDestroy(job: SetJob, stack: Stack): Promise<Stack> {
+  if (stack.lifecycle !== "deleting" || !stack.obstacle) return stack;
   const dependent = await awaitedDependent(job.store, stack);
   if (dependent) return awaitingDependent(stack, dependent.id);
   return withRenderInputs(job, ({ secret }) => withCurrentSecrets(passOnRemoval(stack), secret));
@@ -81,7 +89,9 @@ export async function refreshPrerequisites(job: SetJob): Promise<void> {
     const upstream = staleRun === undefined ? undefined : await readLiveStack(store, id);
     // The request names the run that is too old, so that many dependents cause one run.
     if (upstream)
-      await job.updateStack(upstream.key, (stack) => requestRun(stack, DEPENDENT_REQUEST + (staleRun ?? "")));
+      await job.updateStacks([upstream.key], (found) =>
+        found.map((stack) => requestRun(stack, DEPENDENT_REQUEST + (staleRun ?? ""))),
+      );
   }
 }
 
@@ -89,22 +99,26 @@ export async function refreshPrerequisites(job: SetJob): Promise<void> {
 export async function announceOutputs(job: SetJob): Promise<boolean> {
   const { store, name } = job;
   let hasAnnounced = false;
-  for await (const page of store.pages(stacks, "news", { is: name })) {
+  for await (const page of store.pages(stacks, "news", { is: name }, NEWS_PER_BATCH)) {
     // A dependent may be on a revision that has the dependency, of a set that has dropped it.
-    const users = await Promise.all([
+    const changed = new Map(page.map(({ key, value }) => [key, value]));
+    const [dependents, users] = await Promise.all([
       readDependents(store, job.set ?? { name }),
-      ...page.map(({ value }) => store.find(stacks, "needs", { is: value.id }, 1)),
+      store.findEach(
+        stacks,
+        "needs",
+        page.map(({ value }) => ({ range: { is: value.id }, limit: 1 })),
+      ),
     ]);
-    if (users.flat().length > 0) {
+    if (dependents.length + users.flat().length > 0) {
       hasAnnounced = true;
-      const changed = page.map(({ value }) => value);
-      await job.saveProgress({ ...job.progress, announcedIn: await replanSubjects(store, changed) });
+      await job.saveProgress({ ...job.progress, announcedIn: await replanSubjects(store, [...changed.values()]) });
     }
-    const clear = ({ uid, report }: Stack): Promise<void> =>
-      job.updateStack(uid, (stack) =>
-        outputsDigest(stack.report) === outputsDigest(report) ? { ...stack, hasNews: undefined } : stack,
-      );
-    await Promise.all(page.map(({ value }) => clear(value)));
+    await job.updateStacks([...changed.keys()], (found) =>
+      found.map((stack) =>
+        hasSameOutputs(stack.report, changed.get(stack.uid)?.report) ? { ...stack, hasNews: undefined } : stack,
+      ),
+    );
   }
   return hasAnnounced;
 }

@@ -1,5 +1,5 @@
 // The shell around hub/rollout: reads a set's situation, commits one step of what follows from it, and reads again.
-import { digestOf } from "../../lib/model/json.ts";
+import { isSameJson } from "../../lib/model/json.ts";
 import { describeFailure } from "../explain/blockers.ts";
 import type { SetRecord } from "../plan/inputs.ts";
 import { release } from "../plan/release.ts";
@@ -21,7 +21,7 @@ import { withRenderInputs } from "./render-inputs.ts";
 import type { SetJob } from "./set-job.ts";
 import { tidyRollouts } from "./tidy-rollouts.ts";
 
-const STACKS_PER_BATCH = 250;
+const STACKS_PER_BATCH = 500;
 
 /** `outdated`: the set must be planned again. Otherwise nothing is left to do until an event, or for `wakeInMs`. */
 type Rest = "outdated" | { wakeInMs?: number };
@@ -50,7 +50,7 @@ async function takeStep(job: SetJob, set: SetRecord, transaction: Transaction): 
   }
 
   const state = advance(situation);
-  if (digestOf(state) !== digestOf(job.progress)) {
+  if (!isSameJson(state, job.progress)) {
     job.writeProgress(transaction, { ...job.progress, ...(await withFailureNamed(store, situation, state)) });
     return undefined;
   }
@@ -82,14 +82,18 @@ async function releaseGranted(
   transaction: Transaction,
 ): Promise<void> {
   const { store } = job;
-  const found = grants.map(async ({ group, count, limits }) =>
-    (await store.find(stacks, "slot", groupRange(set.name, group), count)).flatMap((before) => {
+  const found = await store.findEach(
+    stacks,
+    "slot",
+    grants.map(({ group, count }) => ({ range: groupRange(set.name, group), limit: count })),
+  );
+  const due = grants.flatMap(({ group, limits }, index) =>
+    (found[index] ?? []).flatMap((before) => {
       const slot = before.value.slots[group.lane];
       const isStillInGroup = slotGroupsOf(before.value).some((each) => groupField(each) === groupField(group));
       return slot && isStillInGroup ? { before, slot, lane: group.lane, limits } : [];
     }),
   );
-  const due = (await Promise.all(found)).flat();
   const [siteOf, revisions] = await Promise.all([
     readSites(
       store,

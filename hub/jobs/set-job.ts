@@ -86,10 +86,13 @@ export class SetJob {
     this.#written.set(transaction, { key: this.name, version: transaction.version, value });
   }
 
-  async updateStack(uid: string, change: (stack: Stack) => Stack | Promise<Stack>): Promise<void> {
+  /** In one transaction. `change` gives the same stacks, in the same order. */
+  async updateStacks(uids: string[], change: (found: Stack[]) => Stack[] | Promise<Stack[]>): Promise<void> {
+    if (uids.length === 0) return;
     await this.transact(async (transaction) => {
-      const before = await this.store.get(stacks, uid);
-      if (before) writeStack(transaction, before, await change(before.value));
+      const before = [...(await this.store.getMany(stacks, uids)).values()];
+      const after = await change(before.map(({ value }) => value));
+      after.forEach((stack, index) => writeStack(transaction, before[index], stack));
     });
   }
 

@@ -55,11 +55,14 @@ function grantsAmong(situation: Situation, releases: Release[], most: number): G
             wave,
             count(wave, (group) => group.state === "requeued" && !isReachable(group.presence)),
           );
-        const room = Math.min(left, wave.limits.maxConcurrent - (taken.get(wave.name) ?? 0));
-        for (const [group, share] of shareOut(groups.filter(inState(state)), room)) {
-          grants.push({ group, count: share, limits: wave.limits });
-          take(wave, share);
-          left -= share;
+        const room = wave.limits.maxConcurrent - (taken.get(wave.name) ?? 0);
+        // A batch holds whole shares, and so a few clusters' stacks, which then travel together.
+        for (const [group, share] of shareOut(groups.filter(inState(state)), room, wave)) {
+          if (left === 0) return grants;
+          const granted = Math.min(share, left);
+          grants.push({ group, count: granted, limits: wave.limits });
+          take(wave, granted);
+          left -= granted;
         }
       }
     }
@@ -86,10 +89,13 @@ function candidatesOf({ freeze }: Situation, release: Release): [Wave, Group[]][
   });
 }
 
-/** Evenly, so that all of a wave's clusters work at once. Fixes go first. */
-function shareOut(groups: Group[], room: number): [Group, number][] {
+/** Evenly, so that all of a wave's clusters work at once. Fixes go first, and then the clusters with least to do. */
+function shareOut(groups: Group[], room: number, wave: Wave): [Group, number][] {
+  const busy = new Map<string, number>();
+  for (const { cluster, count } of wave.groups.filter(holdsSlot)) busy.set(cluster, (busy.get(cluster) ?? 0) + count);
+  const workOf = ({ cluster }: Group): number => busy.get(cluster) ?? 0;
   const ordered = groups.toSorted(
-    (a, b) => Number(a.trouble === "none") - Number(b.trouble === "none") || b.count - a.count,
+    (a, b) => Number(a.trouble === "none") - Number(b.trouble === "none") || workOf(a) - workOf(b) || b.count - a.count,
   );
   let left = room;
   return ordered.flatMap((group, index): [Group, number][] => {

@@ -1,6 +1,6 @@
 import { howToHandOver } from "../../lib/model/adoption.ts";
 import type { Binding } from "../../lib/model/intent.ts";
-import { digestOf } from "../../lib/model/json.ts";
+import { isSameJson } from "../../lib/model/json.ts";
 import { isAwaitingItsAgent, settleSlots, withUnseenRelapse } from "../plan/slots.ts";
 import { currentReport, type Stack } from "../plan/stack.ts";
 
@@ -18,8 +18,7 @@ export function withReport(
   const hasSucceeded =
     run?.result === "succeeded" &&
     (run.id !== before.report?.lastRun?.id || before.report.lastRun.result !== "succeeded");
-  const isNews =
-    before.lifecycle === "active" && !before.isObserved && outputsDigest(before.report) !== outputsDigest(report);
+  const isNews = before.lifecycle === "active" && !before.isObserved && !hasSameOutputs(before.report, report);
   const stack: Stack = {
     ...before,
     report,
@@ -38,8 +37,8 @@ export function withReport(
   return settleSlots(hasLapsed ? withUnseenRelapse(timed, nowMs) : timed, nowMs);
 }
 
-export function outputsDigest(report: Stack["report"]): string {
-  return digestOf([report?.outputs, report?.outputsBlob]);
+export function hasSameOutputs(a: Stack["report"], b: Stack["report"]): boolean {
+  return a?.outputsBlob === b?.outputsBlob && isSameJson(a?.outputs, b?.outputs);
 }
 
 /** The binding that the agent asks for, before the first run of the stack's current intent. */

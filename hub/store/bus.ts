@@ -37,8 +37,10 @@ export class Bus {
   constructor(store: Store, subscriber: Redis) {
     this.#store = store;
     this.#subscriber = subscriber;
-    subscriber.on("message", (channel: string, message: string) => {
-      for (const listener of this.#listeners.get(channel) ?? []) listener(message);
+    subscriber.on("message", (channel: string, lines: string) => {
+      // A transaction's messages on one channel come together.
+      const messages = lines.split("\n");
+      for (const listener of this.#listeners.get(channel) ?? []) for (const message of messages) listener(message);
     });
     subscriber.on("close", () => this.#interrupted.forEach((listener) => listener()));
   }
@@ -49,6 +51,7 @@ export class Bus {
     return () => void this.#interrupted.delete(listener);
   }
 
+  /** A message is one line. */
   async publish(channel: string, message: string): Promise<void> {
     await this.#store.ask((redis) => redis.publish(this.#fullName(channel), message));
   }

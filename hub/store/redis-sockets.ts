@@ -100,6 +100,13 @@ export class Sockets {
 /** After a reconnection, ioredis would send even the commands that have timed out, long after their callers were refused. */
 class PunctualRedis extends Redis {
   override sendCommand(command: Command, stream?: Parameters<Redis["sendCommand"]>[1]): unknown {
-    return command.isSettled && !stream ? command.promise : super.sendCommand(command, stream);
+    if (command.isSettled && !stream) return command.promise;
+    // The commands of one turn go in one write, which saves both sides a system call for each.
+    const socket = this.stream as Socket | undefined;
+    if (socket?.writableCorked === 0) {
+      socket.cork();
+      process.nextTick(() => socket.uncork());
+    }
+    return super.sendCommand(command, stream);
   }
 }

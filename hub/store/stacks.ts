@@ -1,7 +1,7 @@
 // The stored format of stacks: the document, and every index and counter that is derived from it.
 import { stateKey, type Binding } from "../../lib/model/intent.ts";
 import { entryWeight, type InventoryEntry } from "../../lib/model/inventory.ts";
-import { digestOf } from "../../lib/model/json.ts";
+import { digestOf, isSameJson } from "../../lib/model/json.ts";
 import { fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import { blobOf } from "../../lib/model/source.ts";
 import { withTimesNoted } from "../plan/cause.ts";
@@ -13,6 +13,7 @@ import { namespaceKeysOf } from "./namespaces.ts";
 import { markNews } from "./notices.ts";
 import { noteOrphanNames } from "./orphan-names.ts";
 import { failureMarks, hasNewFailure, slotCountersOf, slotIndexesOf } from "./slots.ts";
+import { stackPacking } from "./stack-layout.ts";
 import { endedStacks } from "./state-copies.ts";
 import { TALLIES, tallyField, tallyIndexesOf, tallyOf } from "./tallies.ts";
 import type { Collection, Stored, Transaction } from "./transaction.ts";
@@ -30,6 +31,7 @@ export const COUNTS = {
 /** By uid. */
 export const stacks: Collection<Stack> = {
   name: "stack",
+  packing: stackPacking,
 
   indexes(stack) {
     const { set, released, report } = stack;
@@ -98,7 +100,7 @@ export function writeStack(
 ): void {
   const after = changed && withTimesNoted(before?.value, withNamespaceNoted(changed), Date.now());
   const latest = after ?? before?.value;
-  if (!latest || digestOf(before?.value ?? null) === digestOf(after ?? null)) return;
+  if (!latest || isSameJson(before?.value, after)) return;
   transaction.write(stacks, latest.uid, before, after);
   // Whoever watches it under its former name must hear of a rename too.
   for (const { uid, id, set, customer, region, cluster } of before && before.value.id !== latest.id

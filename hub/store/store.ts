@@ -2,9 +2,10 @@ import type { Redis } from "ioredis";
 import { FleetError } from "../../lib/model/errors.ts";
 import { backoffMs, pause } from "../../lib/platform/backoff.ts";
 import { COMMIT_SCRIPT, LOST } from "./commit-script.ts";
+import { condense } from "./condense.ts";
 import { HISTORY_KEY, holds, latestPosition, newEpoch, type Position } from "./history.ts";
 import { explainFailure } from "./redis-checks.ts";
-import { keyOf, SEPARATOR, Transaction, VERSION_LENGTH, type Collection, type Stored } from "./transaction.ts";
+import { keyOf, SEPARATOR, storedFrom, Transaction, type Collection, type Stored } from "./transaction.ts";
 
 const PAGE_SIZE = 500;
 const MAX_ATTEMPTS = 100;
@@ -19,7 +20,28 @@ export function startOf(range: Range): string {
   return "is" in range ? range.is + SEPARATOR : "prefix" in range ? range.prefix : range.from;
 }
 
-type RedisWithCommit = Redis & {
+/** As ZRANGEBYLEX takes it. */
+function endOf(range: Range): string {
+  return "from" in range ? "+" : `(${startOf(range)}\u{10ffff}`;
+}
+
+/** All of a range, or its first `limit`. */
+export interface Wanted {
+  range: Range;
+  limit?: number;
+}
+
+/** Reads ranges of the index KEYS[1], given in JSON as [from, to, limit]. It returns, in JSON, the members of each in one text. */
+const RANGES_SCRIPT = `
+local lists = {}
+for number, range in ipairs(cjson.decode(ARGV[1])) do
+  lists[number] = table.concat(redis.call('ZRANGEBYLEX', KEYS[1], range[1], range[2], 'LIMIT', 0, range[3]), '\\0')
+end
+return cjson.encode(lists)
+`;
+
+type RedisWithScripts = Redis & {
+  ranges(keyCount: 1, index: string, ranges: string): Promise<string>;
   commit(keyCount: number, keys: string[], version: string, body: string): Promise<number>;
 };
 
@@ -28,7 +50,7 @@ export type LossHandler = (unguarded: Store, lost: Position) => Promise<void>;
 
 /** Versioned documents in Redis, with their indexes and counters. */
 export class Store {
-  readonly #redis: RedisWithCommit;
+  readonly #redis: RedisWithScripts;
   readonly #prefix: string;
   readonly #replicated: () => Promise<void>;
   #reachableSinceMs: number | undefined;
@@ -40,7 +62,8 @@ export class Store {
   /** `replicated` resolves once a failover can no longer lose what has been written. */
   constructor(redis: Redis, prefix: string, replicated = (): Promise<void> => Promise.resolve()) {
     redis.defineCommand("commit", { lua: COMMIT_SCRIPT });
-    this.#redis = redis as RedisWithCommit;
+    redis.defineCommand("ranges", { lua: RANGES_SCRIPT });
+    this.#redis = redis as RedisWithScripts;
     this.#prefix = prefix;
     this.#replicated = replicated;
   }
@@ -142,12 +165,7 @@ export class Store {
       const texts = await this.ask((redis) => redis.hmget(table, ...page));
       page.forEach((key, index) => {
         const text = texts[index];
-        if (text)
-          found.set(key, {
-            key,
-            version: text.slice(0, VERSION_LENGTH),
-            value: JSON.parse(text.slice(VERSION_LENGTH)) as T,
-          });
+        if (text) found.set(key, storedFrom(collection, key, text));
       });
     }
     return found;
@@ -184,10 +202,8 @@ export class Store {
     after?: string,
   ): AsyncGenerator<{ value: string; key: string }[]> {
     const table = this.fullKey(keyOf.index(collection.name, index));
-    const start = startOf(range);
-    const end = "from" in range ? "+" : `(${start}\u{10ffff}`;
-    for (let from = after === undefined ? `[${start}` : `(${after}`; ;) {
-      const members = await this.ask((redis) => redis.zrangebylex(table, from, end, "LIMIT", 0, pageSize));
+    for (let from = after === undefined ? `[${startOf(range)}` : `(${after}`; ;) {
+      const members = await this.ask((redis) => redis.zrangebylex(table, from, endOf(range), "LIMIT", 0, pageSize));
       if (members.length > 0) {
         yield members.map((member) => {
           const [value = "", key = ""] = member.split(SEPARATOR);
@@ -228,9 +244,46 @@ export class Store {
     return found;
   }
 
+  /** What `find` gives for each of these, with far fewer commands. */
+  async findEach<T>(collection: Collection<T>, index: string, wanted: readonly Wanted[]): Promise<Stored<T>[][]> {
+    const table = this.fullKey(keyOf.index(collection.name, index));
+    const found: Stored<T>[][] = [];
+    for (const page of pagesOf(wanted, PAGE_SIZE)) {
+      const asked = page.map(({ range, limit = PAGE_SIZE }) => [`[${startOf(range)}`, endOf(range), limit]);
+      const lists = JSON.parse(await this.ask(() => this.#redis.ranges(1, table, JSON.stringify(asked)))) as string[];
+      const keys = lists.map((list) => list.split(SEPARATOR).filter((_, position) => position % 2 === 1));
+      const documents = await this.getMany(collection, keys.flat());
+      for (const [position, { range, limit }] of page.entries()) {
+        const inRange = keys[position] ?? [];
+        const isCutShort = limit === undefined && inRange.length === PAGE_SIZE;
+        found.push(
+          isCutShort
+            ? await this.find(collection, index, range)
+            : inRange.map((key) => documents.get(key)).filter((document) => document !== undefined),
+        );
+      }
+    }
+    return found;
+  }
+
   async claimant<T>(collection: Collection<T>, index: string, value: string): Promise<Stored<T> | undefined> {
-    const key = await this.ask((redis) => redis.hget(this.fullKey(keyOf.claims(collection.name, index)), value));
-    return key === null ? undefined : this.get(collection, key);
+    return (await this.claimants(collection, index, [value])).get(value);
+  }
+
+  /** The documents that hold any of these values, by value. */
+  async claimants<T>(collection: Collection<T>, index: string, values: string[]): Promise<Map<string, Stored<T>>> {
+    if (values.length === 0) return new Map();
+    const keys = await this.ask((redis) => redis.hmget(this.fullKey(keyOf.claims(collection.name, index)), ...values));
+    const documents = await this.getMany(
+      collection,
+      keys.filter((key) => key !== null),
+    );
+    return new Map(
+      values.flatMap((value, position) => {
+        const holder = documents.get(keys[position] ?? "");
+        return holder ? [[value, holder]] : [];
+      }),
+    );
   }
 
   /** The fields of a counter table that are not zero, all as of one moment. */
@@ -261,8 +314,11 @@ export class Store {
     const numberOf = (key: string): number => keys.get(key) ?? keys.set(key, keys.size + 1).size;
     const body = JSON.stringify({
       checks: checks.map((check) => [numberOf(check.key), check.field, check.version]),
-      commands: commands.map(([name, key, ...args]) => [name, numberOf(key), ...args]),
-      messages: messages.map(([channel, message]) => [this.fullKey(channel), message]),
+      commands: condense(commands).map((command) => (command as unknown[]).with(1, numberOf(command[1]))),
+      messages: [...Map.groupBy(messages, ([channel]) => channel)].map(([channel, onChannel]) => [
+        this.fullKey(channel),
+        onChannel.map(([, message]) => message).join("\n"),
+      ]),
       epoch: this.#epoch,
       promised: promised && [promised.epoch, promised.count],
     });

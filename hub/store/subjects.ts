@@ -23,7 +23,11 @@ export async function readSubjects(store: Store, set: string, names: string[]): 
   const [customerRecords, placementRecords, found] = await Promise.all([
     store.getMany(customers, names),
     store.getMany(placements, names),
-    Promise.all(names.map((name) => store.find(stacks, "subject", { is: `${set}/${name}` }))),
+    store.findEach(
+      stacks,
+      "subject",
+      names.map((name) => ({ range: { is: `${set}/${name}` } })),
+    ),
   ]);
   return names.map((name, index) => ({
     name,

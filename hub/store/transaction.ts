@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import type { Packing } from "./packing.ts";
 
 export const VERSION_LENGTH = 12;
 
@@ -8,6 +9,8 @@ export const VERSION_LENGTH = 12;
  */
 export interface Collection<T> {
   name: string;
+  /** Without it, a document is stored as its JSON. */
+  packing?: Packing<T>;
   /** Values by which the document can be found, by index. */
   indexes?: (document: T) => Record<string, string | readonly string[] | undefined>;
   /** Values that only one document may hold, by index. */
@@ -21,6 +24,12 @@ export interface Stored<T> {
   /** Random for each write, so that it never repeats, not even after Redis has lost writes. */
   version: string;
   value: T;
+}
+
+/** A document from the text that Redis holds. */
+export function storedFrom<T>({ packing }: Collection<T>, key: string, text: string): Stored<T> {
+  const json: unknown = JSON.parse(text.slice(VERSION_LENGTH));
+  return { key, version: text.slice(0, VERSION_LENGTH), value: packing ? packing.unpack(json) : (json as T) };
 }
 
 /** A Redis command on one key, which is given without the store's prefix. */
@@ -57,9 +66,14 @@ export class Transaction {
   write<T>(collection: Collection<T>, key: string, before: Stored<T> | undefined, value: T | undefined): void {
     this.require(collection, key, before);
     const documents = keyOf.documents(collection.name);
-    this.commands.push(
-      value === undefined ? ["HDEL", documents, key] : ["HSET", documents, key, this.version + JSON.stringify(value)],
-    );
+    if (value === undefined) this.commands.push(["HDEL", documents, key]);
+    else
+      this.commands.push([
+        "HSET",
+        documents,
+        key,
+        this.version + JSON.stringify(collection.packing?.pack(value) ?? value),
+      ]);
     this.#reindex(collection, key, before?.value, value);
     this.#reclaim(collection, key, before?.value, value);
     this.#recount(collection, before?.value, value);
@@ -98,22 +112,22 @@ export class Transaction {
     this.checks.unshift({ key: keyOf.documents(collection.name), field: key, version, isFence: true });
   }
 
+  /** A message is one line. */
   publish(channel: string, message: string): void {
     this.messages.push([keyOf.channel(channel), message]);
   }
 
   #reindex<T>({ name, indexes }: Collection<T>, key: string, before: T | undefined, after: T | undefined): void {
-    const [old = {}, fresh = {}] = [before, after].map((document) =>
-      document === undefined ? {} : indexes?.(document),
-    );
-    for (const index of Object.keys({ ...old, ...fresh })) {
-      const [had, has] = [new Set([old[index] ?? []].flat()), new Set([fresh[index] ?? []].flat())];
-      for (const value of had) {
-        if (!has.has(value)) this.commands.push(["ZREM", keyOf.index(name, index), value + SEPARATOR + key]);
-      }
-      for (const value of has) {
-        if (!had.has(value)) this.commands.push(["ZADD", keyOf.index(name, index), "0", value + SEPARATOR + key]);
-      }
+    if (!indexes) return;
+    const old = before === undefined ? {} : indexes(before);
+    const fresh = after === undefined ? {} : indexes(after);
+    for (const index in old) {
+      for (const value of without(old[index], fresh[index]))
+        this.commands.push(["ZREM", keyOf.index(name, index), value + SEPARATOR + key]);
+    }
+    for (const index in fresh) {
+      for (const value of without(fresh[index], old[index]))
+        this.commands.push(["ZADD", keyOf.index(name, index), "0", value + SEPARATOR + key]);
     }
   }
 
@@ -131,19 +145,23 @@ export class Transaction {
     }
   }
 
+  /** What cancels out is dropped at the commit. */
   #recount<T>({ counters }: Collection<T>, before: T | undefined, after: T | undefined): void {
-    const changes = new Map<string, { table: string; field: string; amount: number }>();
-    for (const [document, sign] of [
-      [before, -1],
-      [after, 1],
-    ] as const) {
-      for (const [table, field, amount] of document === undefined ? [] : (counters?.(document) ?? [])) {
-        const id = table + SEPARATOR + field;
-        changes.set(id, { table, field, amount: (changes.get(id)?.amount ?? 0) + sign * amount });
-      }
-    }
-    for (const { table, field, amount } of changes.values()) {
-      if (amount !== 0) this.commands.push(["HINCRBY", keyOf.counters(table), field, String(amount)]);
-    }
+    if (!counters) return;
+    for (const [table, field, amount] of before === undefined ? [] : counters(before))
+      this.commands.push(["HINCRBY", keyOf.counters(table), field, String(-amount)]);
+    for (const [table, field, amount] of after === undefined ? [] : counters(after))
+      this.commands.push(["HINCRBY", keyOf.counters(table), field, String(amount)]);
   }
+}
+
+type IndexValues = string | readonly string[] | undefined;
+const NONE: readonly string[] = [];
+
+function without(values: IndexValues, others: IndexValues): readonly string[] {
+  if (values === undefined || values === others) return NONE;
+  if (typeof values === "string") return typeof others === "object" && others.includes(values) ? NONE : [values];
+  if (values.length === 0) return NONE;
+  const dropped = new Set(typeof others === "string" ? [others] : others);
+  return values.filter((value) => !dropped.has(value));
 }

@@ -1,17 +1,27 @@
+import { isSameJson } from "../../lib/model/json.ts";
 import type { Report } from "../../lib/model/report.ts";
 import type { Hub } from "../hub.ts";
 import { setOfObject, stackId } from "../plan/ids.ts";
-import { settleSlots } from "../plan/slots.ts";
 import type { Stack } from "../plan/stack.ts";
-import { proposedBinding, withBinding, withReport } from "../rollout/reports.ts";
+import { proposedBinding, withReport } from "../rollout/reports.ts";
 import { clusters, connections, type Connection } from "../store/clusters.ts";
 import { slotCountersOf } from "../store/slots.ts";
-import { stacks, stateClaim, writeStack } from "../store/stacks.ts";
-import type { Store } from "../store/store.ts";
-import type { Stored } from "../store/transaction.ts";
+import { stacks, writeStack } from "../store/stacks.ts";
+import { pagesOf, type Store } from "../store/store.ts";
+import type { Stored, Transaction } from "../store/transaction.ts";
+import { grantBindings } from "./bindings.ts";
 import { bequeathNamespaces } from "./ended-namespaces.ts";
 
+const REPORTS_PER_TRANSACTION = 100;
+
+export interface Received {
+  report: Report;
+  /** Of a Stack object in the cluster. */
+  objectId?: string;
+}
+
 export interface Recorded {
+  uid: string;
   /** The agent may drop its record. */
   isGone: boolean;
   /** The hub has no record of it, though it is a hub's and has not ended. */
@@ -22,59 +32,92 @@ export interface Recorded {
   ran?: Stack;
 }
 
-export function recordReport(
-  { store, sealer }: Hub,
+/** Of several reports on one stack, the last counts. */
+export async function recordReports(
+  hub: Hub,
   connection: Stored<Connection>,
-  incoming: Report,
-  objectId: string | undefined,
+  received: Received[],
   receivedAt: string,
-): Promise<Recorded> {
-  const { uid, passphrase, ...report } = incoming;
-  return store.transact(async (transaction) => {
-    const before = await store.get(stacks, uid);
+): Promise<Recorded[]> {
+  const latest = [...new Map(received.map((each) => [each.report.uid, each])).values()];
+  // A stack that ends hands its namespaces to documents that others share, so it gets a transaction of its own.
+  const { ending = [], others = [] } = Object.groupBy(latest, ({ report }) =>
+    report.phase === "Deleted" ? "ending" : "others",
+  );
+  const batches = [...pagesOf(others, REPORTS_PER_TRANSACTION), ...pagesOf(ending, 1)];
+  const recorded = batches.map((batch) =>
+    hub.store.transact((transaction) => recordBatch(hub, transaction, connection, batch, receivedAt)),
+  );
+  return (await Promise.all(recorded)).flat();
+}
+
+async function recordBatch(
+  { store, sealer }: Hub,
+  transaction: Transaction,
+  connection: Stored<Connection>,
+  batch: Received[],
+  receivedAt: string,
+): Promise<Recorded[]> {
+  const stored = await store.getMany(
+    stacks,
+    batch.map(({ report }) => report.uid),
+  );
+  transaction.fence(connections, connection);
+  const recorded: Recorded[] = [];
+  const changed: { known: Stack; after: Stack }[] = [];
+  for (const { report: incoming, objectId } of batch) {
+    const { uid, passphrase, ...report } = incoming;
+    const before = stored.get(uid);
     const known =
       before?.value ?? (objectId === undefined ? undefined : await newObserved(store, uid, objectId, connection.key));
     // Invariant 6: another cluster's stack is no different from one that does not exist.
-    if (known?.cluster !== connection.key || !(known.released ?? known.isObserved))
-      return {
-        isGone: report.phase === "Deleted",
-        isUnknown: !before && objectId === undefined && report.phase !== "Deleted",
-      };
-    if (known.report?.tag === report.tag) return { isGone: false };
-
-    let after = withReport(known, report, receivedAt);
-    if (after && passphrase !== undefined && proposedBinding(after)) {
-      after = { ...after, sealedPassphrase: sealer.seal(Buffer.from(passphrase)).toString("base64") };
+    if (known?.cluster !== connection.key || !(known.released ?? known.isObserved)) {
+      const isGone = report.phase === "Deleted";
+      recorded.push({ uid, isGone, isUnknown: !before && objectId === undefined && !isGone });
+      continue;
     }
-    after &&= await grantBinding(store, after, Date.parse(receivedAt));
-    transaction.fence(connections, connection);
-    writeStack(transaction, before, after);
-    if (!after) await bequeathNamespaces(store, transaction, { ...known, deployed: known.deployed || report.deployed });
-    const hasMoved =
-      after &&
-      (after.hasNews ??
-        (String(slotCountersOf(known)) !== String(slotCountersOf(after)) || after.succeededAt !== known.succeededAt));
-    const [run, earlier] = [report.lastRun, known.report?.lastRun];
-    const hasEnded = run?.finishedAt !== undefined && (run.id !== earlier?.id || earlier.finishedAt === undefined);
-    return {
-      isGone: !after,
-      wake: hasMoved && !known.isObserved ? known.set : undefined,
-      ran: hasEnded ? { ...known, report } : undefined,
-    };
+    if (known.report?.tag === report.tag) {
+      recorded.push({ uid, isGone: false });
+      continue;
+    }
+
+    const after = withReport(known, report, receivedAt);
+    if (!after) {
+      writeStack(transaction, before, undefined);
+      await bequeathNamespaces(store, transaction, { ...known, deployed: known.deployed || report.deployed });
+      recorded.push({ uid, isGone: true, ran: ranBy(known, report) });
+    } else if (passphrase !== undefined && proposedBinding(after)) {
+      const sealedPassphrase = sealer.seal(Buffer.from(passphrase)).toString("base64");
+      changed.push({ known, after: { ...after, sealedPassphrase } });
+    } else changed.push({ known, after });
+  }
+
+  const bound = await grantBindings(
+    store,
+    changed.map(({ after }) => after),
+    Date.parse(receivedAt),
+  );
+  changed.forEach(({ known }, index) => {
+    const { uid, set, isObserved } = known;
+    const after = bound[index] ?? known;
+    writeStack(transaction, stored.get(uid), after);
+    const wake = !isObserved && hasMoved(known, after) ? set : undefined;
+    recorded.push({ uid, isGone: false, wake, ran: ranBy(known, after.report) });
   });
+  return recorded;
 }
 
-/** If two stacks ask for one state at once, the store's claim on it fails the second, which then finds the owner. */
-export async function grantBinding(store: Store, stack: Stack, nowMs: number): Promise<Stack> {
-  const binding = proposedBinding(stack);
-  if (!binding) return stack;
-  const state = stateClaim(binding);
-  // A Stack object asks the hub for nothing, so it has no claim.
-  const [owner, [object]] = await Promise.all([
-    store.claimant(stacks, "state", state),
-    store.find(stacks, "observedState", { is: state }, 1),
-  ]);
-  return settleSlots(withBinding(stack, binding, (owner ?? object)?.value), nowMs);
+function hasMoved(before: Stack, after: Stack): boolean {
+  return (
+    after.hasNews ??
+    (after.succeededAt !== before.succeededAt || !isSameJson(slotCountersOf(before), slotCountersOf(after)))
+  );
+}
+
+function ranBy(known: Stack, report: Stack["report"]): Stack | undefined {
+  const [run, earlier] = [report?.lastRun, known.report?.lastRun];
+  const hasEnded = run?.finishedAt !== undefined && (run.id !== earlier?.id || earlier.finishedAt === undefined);
+  return hasEnded ? { ...known, report } : undefined;
 }
 
 /** The record of a Stack object that its agent reports for the first time. */

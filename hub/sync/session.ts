@@ -24,7 +24,7 @@ import { COUNTS, inventoryEntryOf, stacks } from "../store/stacks.ts";
 import { Fenced } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
 import { HEARTBEAT_MS, openConnection, updateConnection } from "./connections.ts";
-import { dropObserved, recordReport } from "./record-report.ts";
+import { dropObserved, recordReports } from "./record-report.ts";
 import { RecoveringLink } from "./recovering-link.ts";
 
 const ASSIGNMENTS_PER_LOAD = 200;
@@ -262,13 +262,12 @@ class Session {
   async #recordReports(reports: Report[]): Promise<void> {
     const hub = this.#hub;
     const receivedAt = (await hub.store.now()).toISOString();
-    const recorded = await Promise.all(
-      reports.map((report) => recordReport(hub, this.#connection, reportFromWire(report), report.objectId, receivedAt)),
-    );
+    const received = reports.map((report) => ({ report: reportFromWire(report), objectId: report.objectId }));
+    const recorded = await recordReports(hub, this.#connection, received, receivedAt);
     for (const { ran } of recorded) if (ran) logRun(hub, ran);
-    const unknown = reports.filter((_, index) => recorded[index]?.isUnknown).map(({ uid }) => uid);
+    const unknown = recorded.filter(({ isUnknown }) => isUnknown).map(({ uid }) => uid);
     if (unknown.length > 0) await this.#recovering.meetUnknown(unknown);
-    const uids = reports.filter((_, index) => recorded[index]?.isGone).map(({ uid }) => uid);
+    const uids = recorded.filter(({ isGone }) => isGone).map(({ uid }) => uid);
     if (uids.length > 0) {
       // Once the agent has forgotten them, only the memo tells a Redis that has lost their end.
       const memo = await this.#recovering.vouch();

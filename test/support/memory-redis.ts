@@ -33,11 +33,11 @@ export class MemoryRedis {
       keys: () => [...this.#hashes.keys(), ...this.#sets.keys()],
       zrange: (key: string) => [...this.#set(key)],
       zrangebylex: (key: string, from: string, to: string, _limit: string, _offset: number, count: number) =>
-        [...this.#set(key)]
-          .filter((member) => (from.startsWith("[") ? member >= from.slice(1) : member > from.slice(1)))
-          .filter((member) => to === "+" || member < to.slice(1))
-          .sort()
-          .slice(0, count),
+        this.#range(key, from, to, count),
+      ranges: (_count: number, key: string, ranges: string) =>
+        JSON.stringify(
+          (JSON.parse(ranges) as [string, string, number][]).map((range) => this.#range(key, ...range).join("\0")),
+        ),
       commit: (_count: number, keys: string[], _version: string, body: string) =>
         this.#commit(keys, JSON.parse(body) as Body),
     };
@@ -51,19 +51,30 @@ export class MemoryRedis {
     return { ...Object.fromEntries(methods), defineCommand: () => undefined, on: () => undefined } as Redis;
   }
 
+  #range(key: string, from: string, to: string, count: number) {
+    return [...this.#set(key)]
+      .filter((member) => (from.startsWith("[") ? member >= from.slice(1) : member > from.slice(1)))
+      .filter((member) => to === "+" || member < to.slice(1))
+      .sort()
+      .slice(0, count);
+  }
+
   #commit(keys: string[], { checks, commands }: Body) {
     const failed = checks.findIndex(
       ([key, field, version]) => (this.hash(keys[key - 1]!).get(field) ?? "").slice(0, VERSION_LENGTH) !== version,
     );
     if (failed >= 0) return failed + 1;
-    for (const [name, number, first = "", second = ""] of commands) {
+    for (const [name, number, ...args] of commands) {
       const key = keys[number - 1]!;
-      if (name === "ZADD") this.#set(key).add(second);
-      else if (name === "ZREM") this.#set(key).delete(first);
-      else {
-        const value = name === "HINCRBY" ? String(Number(this.hash(key).get(first) ?? 0) + Number(second)) : second;
-        if (name === "HDEL" || (name === "HINCRBY" && value === "0")) this.hash(key).delete(first);
-        else this.hash(key).set(first, value);
+      while (args.length > 0) {
+        const [first = "", second = ""] = args.splice(0, name === "ZREM" || name === "HDEL" ? 1 : 2);
+        if (name === "ZADD") this.#set(key).add(second);
+        else if (name === "ZREM") this.#set(key).delete(first);
+        else {
+          const value = name === "HINCRBY" ? String(Number(this.hash(key).get(first) ?? 0) + Number(second)) : second;
+          if (name === "HDEL" || (name === "HINCRBY" && value === "0")) this.hash(key).delete(first);
+          else this.hash(key).set(first, value);
+        }
       }
     }
     this.afterCommit();

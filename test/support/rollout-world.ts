@@ -7,15 +7,15 @@ import { Sealer } from "../../hub/auth/sealer.ts";
 import { KEY_FILE_ADMIN } from "../../hub/auth/tokens.ts";
 import type { Hub } from "../../hub/hub.ts";
 import { advanceSet } from "../../hub/jobs/advance-set.ts";
-import { assignmentOf, type Stack } from "../../hub/plan/stack.ts";
+import { assignmentOf } from "../../hub/plan/stack.ts";
 import { clusters, type Connection } from "../../hub/store/clusters.ts";
-import { progress, sets, type SetProgress } from "../../hub/store/collections.ts";
+import { progress, sets } from "../../hub/store/collections.ts";
 import { changeFleet, currentGeneration, isPlanned } from "../../hub/store/fleet-changes.ts";
 import { stacks } from "../../hub/store/stacks.ts";
 import { Store } from "../../hub/store/store.ts";
-import { keyOf, VERSION_LENGTH, type Collection, type Stored } from "../../hub/store/transaction.ts";
+import { keyOf, storedFrom, type Collection, type Stored } from "../../hub/store/transaction.ts";
 import { openConnection, updateConnection } from "../../hub/sync/connections.ts";
-import { recordReport } from "../../hub/sync/record-report.ts";
+import { recordReports } from "../../hub/sync/record-report.ts";
 import type { Assignment } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Report } from "../../lib/model/report.ts";
@@ -92,20 +92,20 @@ export class RolloutWorld {
     return this.redis.hash(`fleet:${keyOf.documents(name)}`);
   }
 
-  #read(text: string) {
-    return this.#parsed.get(text) ?? this.#parsed.set(text, JSON.parse(text.slice(VERSION_LENGTH))).get(text);
+  #read<T>(collection: Collection<T>, text: string) {
+    return (this.#parsed.get(text) ?? this.#parsed.set(text, storedFrom(collection, "", text).value).get(text)) as T;
   }
 
   /** Straight from the documents. One that has not changed is the same object. */
   get stacks() {
     return [...this.#table(stacks).values()]
-      .map((text) => this.#read(text) as Stack)
+      .map((text) => this.#read(stacks, text))
       .sort((a, b) => (a.id < b.id ? -1 : 1));
   }
 
   progressOf(set: string) {
     const text = this.#table(progress).get(set);
-    return text === undefined ? undefined : (this.#read(text) as SetProgress);
+    return text === undefined ? undefined : this.#read(progress, text);
   }
 
   /** A cluster's region is its name without the number. */
@@ -229,14 +229,13 @@ export class RolloutWorld {
     const connection = this.connections.get(held.cluster);
     if (!connection || (report === held.report && held.sent === report.tag)) return;
     held.sent = report.tag;
-    const { wake } = await recordReport(
+    const [recorded] = await recordReports(
       this.hub,
       connection,
-      report,
-      undefined,
+      [{ report }],
       new Date(this.redis.nowMs).toISOString(),
     );
-    if (wake !== undefined) this.woken.add(wake);
+    if (recorded?.wake !== undefined) this.woken.add(recorded.wake);
   }
 
   get running() {
