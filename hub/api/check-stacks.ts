@@ -4,10 +4,11 @@ import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import { Placer } from "../plan/place.ts";
 import { renamedStack, type Renames } from "../plan/renames.ts";
 import { originOf, renderPlanned, type Site } from "../plan/render.ts";
-import { subjectOf } from "../plan/stack.ts";
+import { subjectOf, type Stack } from "../plan/stack.ts";
 import { stacks } from "../store/stacks.ts";
 import type { Store } from "../store/store.ts";
 import { candidateSubjects, readClusterLoads } from "../store/subjects.ts";
+import type { Stored } from "../store/transaction.ts";
 
 /** The sets and customers that an apply would create or change, by name. */
 export interface Edits {
@@ -37,12 +38,14 @@ export async function checkStacks(
     const names = edits.sets.has(set.name) ? [...(await candidateSubjects(store, set)), ...edited] : edited;
     for await (const sites of foreseeSites(store, set, names, edits, placer)) {
       const rendered = sites.map((site) => ({ site, ...renderPlanned(set, site) }));
-      const owners = await Promise.all(
-        rendered.map(async ({ site, value }) => value && storedOwner(store, value.stateKey, site, edits)),
+      const holders = await store.findEach(
+        stacks,
+        "plannedState",
+        rendered.map(({ value }) => ({ range: { is: value?.stateKey ?? "" } })),
       );
       rendered.forEach(({ site, value, problems }, index) => {
         if (problems) return void faults.push(...problems.map((problem) => ({ site, ...problem })));
-        const rival = writers.get(value.stateKey) ?? owners[index];
+        const rival = writers.get(value.stateKey) ?? storedOwner(holders[index] ?? [], site, edits);
         if (rival === undefined) return void writers.set(value.stateKey, site.id);
         const message =
           `it would write the same Pulumi state as ${rival}: stack "${value.pulumiStack}" of one program in one backend. ` +
@@ -55,10 +58,8 @@ export async function checkStacks(
 }
 
 /** Another stack that has this state and will keep it: one that has run, or that the edits leave as it is. */
-async function storedOwner(store: Store, stateKey: string, site: Site, edits: Edits): Promise<string | undefined> {
-  const holders = (await store.find(stacks, "plannedState", { is: stateKey })).map(({ value }) =>
-    renamedStack(value, edits.renames, () => false),
-  );
+function storedOwner(ofState: Stored<Stack>[], site: Site, edits: Edits): string | undefined {
+  const holders = ofState.map(({ value }) => renamedStack(value, edits.renames, () => false));
   if (holders.some(({ id, binding }) => id === site.id && binding)) return undefined;
   return holders.find((stack) => {
     const isReplanned = edits.sets.has(stack.set) || edits.customers.has(subjectOf(stack));

@@ -143,11 +143,13 @@ export class StackQuery {
     const wanted = (await this.#counted(filter)).filter(({ isWanted }) => isWanted);
     const dated = await Promise.all(
       wanted.map(async ({ stored, isUnknown }) => {
-        const index = isUnknown ? "phase" : "cause";
-        const prefix = valueIn(index, stored) ?? "";
-        const place = { index, range: { prefix }, size: limit, limit };
-        if (isUnknown) return { place, since: this.#links.get(stored.cluster ?? "")?.lastSeenAt };
-        const first = await this.#store.scan(stacks, index, place.range, 1).next();
+        if (isUnknown) {
+          const place = { index: "cluster", range: { is: valueIn("cluster", stored) ?? "" }, size: limit, limit };
+          return { place, since: this.#links.get(stored.cluster ?? "")?.lastSeenAt };
+        }
+        const prefix = valueIn("cause", stored) ?? "";
+        const place = { index: "cause", range: { prefix }, size: limit, limit };
+        const first = await this.#store.scan(stacks, place.index, place.range, 1).next();
         return { place, since: first.done ? undefined : first.value[0]?.value.slice(prefix.length) };
       }),
     );
@@ -175,8 +177,12 @@ export class StackQuery {
 
   /** Small ranges are read together, in one round trip. */
   async *#read(places: Place[]): AsyncGenerator<Stored<Stack>[]> {
-    const read = async (batch: Place[]): Promise<Stored<Stack>[]> =>
-      (await Promise.all(batch.map(({ index, range, limit }) => this.#store.find(stacks, index, range, limit)))).flat();
+    const read = async (batch: Place[]): Promise<Stored<Stack>[]> => {
+      const found: Stored<Stack>[] = [];
+      for (const [index, ranges] of Map.groupBy(batch, ({ index }) => index))
+        found.push(...(await this.#store.findEach(stacks, index, ranges)).flat());
+      return found;
+    };
     let [batch, size]: [Place[], number] = [[], 0];
     for (const place of places) {
       if (batch.length > 0 && size + place.size > STACKS_AT_ONCE) {

@@ -7,7 +7,7 @@ import { clusters } from "../store/clusters.ts";
 import { customers, progress, sets } from "../store/collections.ts";
 import { keysWithLabel, neededLabelOf } from "../store/labels.ts";
 import type { Range, Store } from "../store/store.ts";
-import { TALLY_INDEXES, valueIn, type Tally, type TallyIndex } from "../store/tallies.ts";
+import { TALLY_INDEXES, UNINDEXED_PHASE, valueIn, type Tally, type TallyIndex } from "../store/tallies.ts";
 
 export interface Place {
   index: string;
@@ -125,7 +125,7 @@ function placesOfTallies(filter: StackFilter, counted: Counted[]): Place[] {
 function namedIndexes(filter: StackFilter): TallyIndex[] {
   const isNamed: Record<TallyIndex, boolean> = {
     cluster: true,
-    phase: filter.phases.length > 0,
+    phase: filter.phases.length > 0 && !filter.phases.includes(UNINDEXED_PHASE),
     revision: filter.revisions.length > 0 || filter.commits.length > 0,
     drift: filter.drifted === true,
     cause: filter.causes.length > 0,

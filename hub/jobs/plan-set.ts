@@ -1,5 +1,5 @@
-import { randomBytes } from "node:crypto";
-import { digestOf } from "../../lib/model/json.ts";
+import { randomUUID } from "node:crypto";
+import { isSameJson } from "../../lib/model/json.ts";
 import { Placer } from "../plan/place.ts";
 import { planSubject } from "../plan/plan-subject.ts";
 import { revisionsUsedBy, subjectOf } from "../plan/stack.ts";
@@ -13,7 +13,7 @@ import { stacks, writeStack } from "../store/stacks.ts";
 import { pagesOf } from "../store/store.ts";
 import {
   candidateSubjects,
-  readClusterLoads,
+  clusterLoadReader,
   readOrphanNames,
   readRevisions,
   readSubjects,
@@ -21,7 +21,7 @@ import {
 import { withRenderInputs } from "./render-inputs.ts";
 import type { SetJob } from "./set-job.ts";
 
-const SUBJECTS_PER_BATCH = 100;
+const SUBJECTS_PER_BATCH = 200;
 
 /**
  * Brings a set's stacks in line with the changes since it was last planned. Planning a subject twice changes nothing,
@@ -90,11 +90,12 @@ export async function planSubjects(
   log: Map<string, Change>,
 ): Promise<void> {
   const { store, name, set, generation } = job;
+  const readLoads = clusterLoadReader(store);
   for (const names of pagesOf([...subjects.keys()], SUBJECTS_PER_BATCH)) {
     await job.transact(async (transaction) => {
       const { progress } = job;
       const [clusterLoads, stored, now] = await Promise.all([
-        readClusterLoads(store),
+        readLoads(),
         readSubjects(store, name, names),
         store.now(),
       ]);
@@ -140,7 +141,7 @@ export async function planSubjects(
         const known = new Map(subject.stacks.map((before) => [before.key, before]));
         for (const uid of new Set([...known.keys(), ...wanted.keys()]))
           writeStack(transaction, known.get(uid), wanted.get(uid));
-        if (digestOf(plan.placement) !== digestOf(subject.placement?.value ?? {})) {
+        if (!isSameJson(plan.placement, subject.placement?.value ?? {})) {
           transaction.write(placements, subject.name, subject.placement, plan.placement);
         }
       }
@@ -149,5 +150,7 @@ export async function planSubjects(
 }
 
 function newUid(): string {
-  return randomBytes(10).toString("hex");
+  // These come from a pool. The first and the last group are random throughout.
+  const uuid = randomUUID();
+  return uuid.slice(0, 8) + uuid.slice(-12);
 }

@@ -7,12 +7,12 @@ import type { Logger } from "../../lib/platform/log.ts";
 import type { HubMetrics } from "../metrics.ts";
 import { lastRename, ONLY } from "../store/collections.ts";
 import { settledRename } from "../store/fleet-changes.ts";
-import { deliveries, told, type Delivery, type Told } from "../store/notices.ts";
+import { customerMarks, deliveries, told, type Delivery, type Told } from "../store/notices.ts";
 import { readRecovery } from "../store/recovery.ts";
 import type { Store } from "../store/store.ts";
 import type { Stored, Transaction } from "../store/transaction.ts";
 import { clusterNews } from "./cluster-news.ts";
-import { customerNews } from "./customer-news.ts";
+import { customerNews, MARKS_PER_LOOK } from "./customer-news.ts";
 import type { NotifyOptions, Receiver } from "./receivers.ts";
 import { rolloutNews } from "./rollout-news.ts";
 import { stackNews } from "./stack-news.ts";
@@ -55,6 +55,15 @@ export class Notifier {
 
   /** With no receiver it still logs the news, and leaves none for a later receiver to be flooded with. */
   async look(): Promise<void> {
+    const { store } = this.#options;
+    // A large import leaves more marks than one transaction deals with.
+    for (let marks = await store.size(customerMarks); ; marks -= MARKS_PER_LOOK) {
+      await this.#lookOnce();
+      if (marks <= MARKS_PER_LOOK) return;
+    }
+  }
+
+  async #lookOnce(): Promise<void> {
     const { store, log, receivers, notifyOn } = this.#options;
     const notices = await store.transact(async (transaction) => {
       const now = await store.now();

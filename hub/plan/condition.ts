@@ -1,7 +1,7 @@
 import { formatDuration } from "../../lib/model/duration.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Health, Phase, Reason } from "../../lib/model/report.ts";
-import { currentReport, LANES, slotsOf, type Cause, type Slot, type Stack } from "./stack.ts";
+import { currentReport, slotsOf, type Cause, type Slot, type Stack } from "./stack.ts";
 
 export interface Condition {
   phase: Phase;
@@ -84,17 +84,18 @@ export function passesByItself({ reason }: Cause): boolean {
   return reason === "NoCluster" || reason === "AwaitingPredecessor" || reason === "AwaitingDependency";
 }
 
+const ON_OTHERS: readonly Reason[] = [
+  "AwaitingPredecessor",
+  "DestroyFailed",
+  "AwaitingDependents",
+  "AwaitingDependency",
+  "DependencyStalled",
+];
+
 /** Whether it waits on another stack, whose progress is no change to any of the planner's inputs. */
 export function isBlocked({ obstacle, bindingDenied, slots }: Stack): boolean {
-  const reasons = [obstacle, ...LANES.map((lane) => slots[lane]?.refusal)].map((cause) => cause?.reason);
-  const onOthers = [
-    "AwaitingPredecessor",
-    "DestroyFailed",
-    "AwaitingDependents",
-    "AwaitingDependency",
-    "DependencyStalled",
-  ] as const;
-  return bindingDenied !== undefined || onOthers.some((reason) => reasons.includes(reason));
+  const causes = [obstacle, slots.rollout?.refusal, slots.inputs?.refusal];
+  return bindingDenied !== undefined || causes.some((cause) => cause && ON_OTHERS.includes(cause.reason));
 }
 
 /** Whether the hub has more to do for it or to hear of it, so that its phase is not the last word. */

@@ -1,4 +1,4 @@
-import { digestOf } from "../../lib/model/json.ts";
+import { isSameJson } from "../../lib/model/json.ts";
 import type { RolloutPolicy } from "../../lib/model/rollout-policy.ts";
 import { hasGates, opensAtMs, waveOf } from "../rollout/policy.ts";
 import type { ReleaseState } from "../rollout/state.ts";
@@ -30,12 +30,13 @@ export function enqueue(before: Stack, context: EnqueueContext): Stack {
     const opensAt = slot.closedUntilMs === undefined ? nowMs : opensAtMs(policy, site, nowMs);
     return { ...slot, closedUntilMs: opensAt > nowMs ? opensAt : undefined };
   });
-  const isAsked = !stack.released || stack.slots.inputs?.state === "pending" || turnsOf(stack) !== turnsOf(before);
+  const isAsked =
+    !stack.released || stack.slots.inputs?.state === "pending" || !isSameJson(turnsOf(stack), turnsOf(before));
   return isAsked ? { ...stack, touchedIn: generation } : stack;
 }
 
-function turnsOf({ slots }: Stack): string {
-  return digestOf([slots.rollout, slots.inputs].map((slot) => slot && [slot.release, slot.state, slot.refusal]));
+function turnsOf({ slots }: Stack): unknown {
+  return [slots.rollout, slots.inputs].map((slot) => slot && [slot.release, slot.state, slot.refusal]);
 }
 
 /**

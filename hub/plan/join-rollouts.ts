@@ -1,7 +1,7 @@
 // Which rollout a stack is in, and which revision it is meant to be on.
 import { UNMATCHED_WAVE } from "../../lib/model/rollout-policy.ts";
 import { completedAnywhere, completedIn } from "../rollout/completions.ts";
-import { waveOf } from "../rollout/policy.ts";
+import { hasGates, waveOf } from "../rollout/policy.ts";
 import { covers, type ReleaseState, type Rollout, type Undoing } from "../rollout/state.ts";
 import { isPinnedOff } from "./condition.ts";
 import type { Site } from "./render.ts";
@@ -54,7 +54,7 @@ function followCompletions(stack: Stack, { completions }: ReleaseState): Stack {
 }
 
 function join(stack: Stack, { id, revision, policy, waves }: Rollout, state: ReleaseState, site: Site): Stack {
-  const slot = { release: id, revision, state: "pending" } as const;
+  const slot = { release: id, revision, state: "pending", isUngated: !hasGates(policy) || undefined } as const;
   if (!waves) return withSlot(withCatchUpOwed(stack, state), { ...slot, wave: waveOf(policy, site) });
   if (stack.revision === revision) return stack;
   return withSlot(stack, { ...slot, wave: waves.at(-1) ?? UNMATCHED_WAVE, isLate: true });

@@ -9,22 +9,30 @@ import type { Cause, Stack } from "./stack.ts";
 
 export type Place = { cluster?: Cluster; obstacle?: Cause };
 
+interface Loaded {
+  cluster: Cluster;
+  load: number;
+}
+
 /** Chooses clusters. It counts its own choices as load, so that a batch of new customers is spread out. */
 export class Placer {
-  readonly #clusters: ReadonlyMap<string, Cluster>;
-  readonly #byRegion: Map<string, Cluster[]>;
-  readonly #load: Map<string, number>;
+  readonly #clusters = new Map<string, Loaded>();
+  /** In name order. */
+  readonly #byRegion: Map<string, Loaded[]>;
+  readonly #byOwner: Map<string | undefined, Loaded[]>;
+  /** By selector and region: the shared clusters that take new customers. */
+  readonly #open = new Map<Selector | undefined, Map<string, Loaded[]>>();
 
   /** `load` is the number of stacks on each cluster. */
   constructor(clusters: ReadonlyMap<string, Cluster>, load: ReadonlyMap<string, number>) {
-    this.#clusters = clusters;
-    const inNameOrder = [...clusters.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
-    this.#byRegion = Map.groupBy(inNameOrder, ({ region }) => region);
-    this.#load = new Map(load);
+    for (const [name, cluster] of clusters) this.#clusters.set(name, { cluster, load: load.get(name) ?? 0 });
+    const inNameOrder = [...this.#clusters.values()].sort(byName);
+    this.#byRegion = Map.groupBy(inNameOrder, ({ cluster }) => cluster.region);
+    this.#byOwner = Map.groupBy(inNameOrder, ({ cluster }) => cluster.labels[DEDICATED_LABEL]);
   }
 
   cluster(name: string | undefined): Cluster | undefined {
-    return name === undefined ? undefined : this.#clusters.get(name);
+    return name === undefined ? undefined : this.#clusters.get(name)?.cluster;
   }
 
   /** Undefined when the stack is on a cluster that the set has stopped selecting. Nothing moves by itself. */
@@ -39,30 +47,38 @@ export class Placer {
     }
 
     const named = own(customer.clusters, region);
-    const inRegion = this.#byRegion.get(region) ?? [];
-    const allowed = inRegion.filter((cluster) => unfitness(cluster, customer, selector) === undefined);
-    const find = (name: string | undefined): Cluster | undefined => allowed.find((cluster) => cluster.name === name);
-    const cluster =
-      named === undefined
-        ? (find(current?.name) ?? find(own(placement, region)) ?? this.#leastLoaded(allowed))
-        : find(named);
-    if (!cluster) return { obstacle: { reason: "NoCluster", message: this.#whyNone(customer, region, selector) } };
-    if (cluster !== current) this.#load.set(cluster.name, this.#loadOf(cluster) + 1);
-    return { cluster };
+    const isAllowed = ({ cluster }: Loaded): boolean =>
+      cluster.region === region && unfitness(cluster, customer, selector) === undefined;
+    const find = (name = ""): Loaded | undefined => {
+      const found = this.#clusters.get(name);
+      return found && isAllowed(found) ? found : undefined;
+    };
+    const leastLoaded = (): Loaded | undefined => {
+      // A customer that has a cluster of its own goes there, however empty a shared one is.
+      const dedicated = namesOf(customer).flatMap((name) => this.#byOwner.get(name)?.filter(isAllowed) ?? []);
+      const open =
+        dedicated.length > 0
+          ? dedicated.filter(({ cluster }) => !cluster.cordoned).sort(byName)
+          : this.#openIn(region, selector);
+      return open.reduce((best, next) => (best && best.load <= next.load ? best : next), open[0]);
+    };
+    const chosen =
+      named === undefined ? (find(current?.name) ?? find(own(placement, region)) ?? leastLoaded()) : find(named);
+    if (!chosen) return { obstacle: { reason: "NoCluster", message: this.#whyNone(customer, region, selector) } };
+    if (chosen.cluster !== current) chosen.load++;
+    return { cluster: chosen.cluster };
   }
 
-  #loadOf(cluster: Cluster): number {
-    return this.#load.get(cluster.name) ?? 0;
-  }
-
-  /** A customer that has a cluster of its own goes there, however empty a shared one is. */
-  #leastLoaded(allowed: Cluster[]): Cluster | undefined {
-    const dedicated = allowed.filter(({ labels }) => DEDICATED_LABEL in labels);
-    const open = (dedicated.length > 0 ? dedicated : allowed).filter(({ cordoned }) => !cordoned);
-    return open.reduce<Cluster | undefined>(
-      (best, next) => (best && this.#loadOf(best) <= this.#loadOf(next) ? best : next),
-      undefined,
-    );
+  #openIn(region: string, selector: Selector | undefined): Loaded[] {
+    let byRegion = this.#open.get(selector);
+    if (!byRegion) {
+      const open = this.#byOwner
+        .get(undefined)
+        ?.filter(({ cluster }) => !cluster.cordoned && !cluster.isLeaving && selects(selector, cluster));
+      byRegion = Map.groupBy(open ?? [], ({ cluster }) => cluster.region);
+      this.#open.set(selector, byRegion);
+    }
+    return byRegion.get(region) ?? [];
   }
 
   #whyNone(customer: Customer, region: string, selector: Selector | undefined): string {
@@ -73,7 +89,7 @@ export class Placer {
       const fault = cluster ? (elsewhere ?? unfitness(cluster, customer, selector)) : "has not joined";
       return `Customer ${customer.name} names cluster ${named} for ${region}, which ${fault ?? "cannot take it"}.`;
     }
-    const faults = (this.#byRegion.get(region) ?? []).slice(0, 5).map((cluster) => {
+    const faults = (this.#byRegion.get(region) ?? []).slice(0, 5).map(({ cluster }) => {
       const fault = unfitness(cluster, customer, selector) ?? (cluster.cordoned ? "is cordoned" : "is shared");
       return `${cluster.name} ${fault}`;
     });
@@ -83,6 +99,10 @@ export class Placer {
         : `No cluster in ${region} has joined`;
     return `${cause}. Add one with "stackfleet cluster token NAME --region ${region}".`;
   }
+}
+
+function byName(a: Loaded, b: Loaded): number {
+  return a.cluster.name < b.cluster.name ? -1 : 1;
 }
 
 function unfitness(cluster: Cluster, customer: Customer, selector: Selector | undefined): string | undefined {

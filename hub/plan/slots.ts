@@ -1,4 +1,5 @@
 // How a stack's slots stand, and how they follow from what its agent reports.
+import { rememberRecent } from "../../lib/model/remember.ts";
 import { denialOf, failureOf, hasSucceeded, healthOf, isPinnedOff, passesByItself } from "./condition.ts";
 import { withHealthNoted } from "./revision-trail.ts";
 import { currentReport, LANES, slotsOf, type Lane, type Slot, type Stack } from "./stack.ts";
@@ -36,23 +37,18 @@ export interface SlotGroup {
   region: string;
 }
 
-export function slotGroupsOf(stack: Stack): SlotGroup[] {
+export const slotGroupsOf = rememberRecent((stack: Stack): readonly SlotGroup[] => {
   const { cluster = "", region } = stack;
-  return LANES.flatMap((lane) => {
+  const groups: SlotGroup[] = [];
+  for (const lane of LANES) {
     const slot = stack.slots[lane];
-    if (!slot) return [];
+    if (!slot) continue;
+    const { release, wave } = slot;
     const state = stateOf(stack, slot);
-    return {
-      lane,
-      release: slot.release,
-      wave: slot.wave,
-      state,
-      trouble: troubleOf(stack, slot, state),
-      cluster,
-      region,
-    };
-  });
-}
+    groups.push({ lane, release, wave, state, trouble: troubleOf(stack, slot, state), cluster, region });
+  }
+  return groups;
+});
 
 function stateOf(stack: Stack, slot: Slot): SlotState {
   if (slot.state === "ready") return "ready";

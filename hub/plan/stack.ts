@@ -3,6 +3,7 @@ import type { DriftPolicy } from "../../lib/model/drift.ts";
 import type { HealthCheck } from "../../lib/model/health.ts";
 import type { Assignment, Binding, Goal, Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
+import { rememberRecent } from "../../lib/model/remember.ts";
 import type { Reason, Report } from "../../lib/model/report.ts";
 import { fillFleetSecrets } from "../../lib/model/secret-fields.ts";
 import type { RunSpec } from "../../lib/model/template.ts";
@@ -42,6 +43,8 @@ export interface Slot {
   isUrgent?: true;
   /** It joined a rollout under way. Sign-ups must not keep the last soak from ending. */
   isLate?: true;
+  /** Its rollout has no soak, so nothing asks when it turned healthy. */
+  isUngated?: true;
   /** Its turn came outside its windows. */
   closedUntilMs?: number;
   checks?: HealthCheck[];
@@ -153,14 +156,14 @@ export function subjectOf(stack: Stack): string {
 
 /** The rollout's first. */
 export function slotsOf({ slots }: Stack): Slot[] {
-  return LANES.flatMap((lane) => slots[lane] ?? []);
+  return [slots.rollout, slots.inputs].filter((slot) => slot !== undefined);
 }
 
 export function revisionsUsedBy(stack: Stack): number[] {
   const { released, slots, revision, healthyRevision, earlierRevisions = [], pinnedRevision } = stack;
-  const ofIntents = [released, slots.rollout, slots.inputs].map((user) => user?.revision);
-  const used = new Set([...ofIntents, revision, healthyRevision, ...earlierRevisions, pinnedRevision]);
-  return [...used].flatMap((number) => number ?? []);
+  const ofIntents = [released?.revision, slots.rollout?.revision, slots.inputs?.revision];
+  const used = [...ofIntents, revision, healthyRevision, ...earlierRevisions, pinnedRevision];
+  return used.filter((number, index): number is number => number !== undefined && used.indexOf(number) === index);
 }
 
 /** Invariant 4: nothing is concluded from a report on any other intent. */
@@ -176,39 +179,36 @@ const GOALS: Record<Stack["lifecycle"], Goal> = {
   orphaned: "orphan",
 };
 
-export function assignmentOf({
-  uid,
-  id,
-  lifecycle,
-  obstacle,
-  released,
-  binding,
-  deployed,
-  slots,
-  drift,
-  firstNames,
-}: Stack): Assignment | undefined {
-  if (!released) return undefined;
-  const { serial, digest, request, intent } = released;
-  const terms = {
-    goal: obstacle ? "up" : GOALS[lifecycle],
-    serial,
-    digest,
-    request,
-    binding,
-    deployed,
-    checks: slots.rollout?.checks,
-    drift: drift && driftPolicyFor(lifecycle, drift),
-  };
-  return {
-    uid,
-    id,
-    tag: digestOf({ id, ...terms }).slice(0, 16),
-    intent,
-    keepsake: { firstNames, needs: released.needs },
-    ...terms,
-  };
+export function assignmentOf(stack: Stack): Assignment | undefined {
+  const { uid, released, firstNames } = stack;
+  const terms = assignmentTermsOf(stack);
+  return (
+    released && terms && { uid, ...terms, intent: released.intent, keepsake: { firstNames, needs: released.needs } }
+  );
 }
+
+/** An assignment's tag, and all that it stands for. */
+export function assignmentTermsOf(stack: Stack): Omit<Assignment, "uid" | "intent"> | undefined {
+  const { id, lifecycle, obstacle, released, binding, deployed, slots, drift } = stack;
+  if (!released) return undefined;
+  const policy = drift && driftPolicyFor(lifecycle, drift);
+  return termsOf(id, obstacle ? "up" : GOALS[lifecycle], released, binding, deployed, slots.rollout?.checks, policy);
+}
+
+const termsOf = rememberRecent(
+  (
+    id: string,
+    goal: Goal,
+    { serial, digest, request }: NonNullable<Stack["released"]>,
+    binding: Binding | undefined,
+    deployed: boolean,
+    checks: HealthCheck[] | undefined,
+    drift: DriftPolicy | undefined,
+  ) => {
+    const terms = { id, goal, serial, digest, request, binding, deployed, checks, drift };
+    return { tag: digestOf(terms).slice(0, 16), ...terms };
+  },
+);
 
 /** Only an active stack is repaired: whoever takes a retired one apart by hand must not see it come back. */
 function driftPolicyFor(lifecycle: Stack["lifecycle"], policy: DriftPolicy): DriftPolicy {

@@ -7,7 +7,7 @@ import { z } from "zod";
 import { FleetError } from "../../lib/model/errors.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Keyring } from "../auth/keyring.ts";
-import { FORMAT } from "../store/collections.ts";
+import { FORMAT, OLDEST_FORMAT } from "../store/collections.ts";
 
 const FILE_FORMAT = 1;
 const KIND = "stackfleet-backup";
@@ -93,7 +93,7 @@ function readHeader(line: string): z.infer<typeof headerSchema> {
   }
   const { format, storeFormat = FORMAT } = versionSchema.safeParse(json).data ?? { format: FILE_FORMAT };
   if (format > FILE_FORMAT || storeFormat > FORMAT) throw refusal("was written by a newer hub. Upgrade this one");
-  if (storeFormat < FORMAT) throw refusal(`holds data of format ${storeFormat}, and this hub reads ${FORMAT}`);
+  if (storeFormat < OLDEST_FORMAT) throw refusal(`holds data of format ${storeFormat}, and this hub reads ${FORMAT}`);
   const header = headerSchema.safeParse(json).data;
   if (!header) throw refusal('is not one that "stackfleet backup" has written. If it is compressed, unpack it');
   return header;

@@ -2,6 +2,7 @@
 import { parseDurationMs } from "../../lib/model/duration.ts";
 import type { HealthCheck } from "../../lib/model/health.ts";
 import { digestOf } from "../../lib/model/json.ts";
+import { rememberRecent } from "../../lib/model/remember.ts";
 import { UNMATCHED_WAVE, type Amount, type RolloutPolicy } from "../../lib/model/rollout-policy.ts";
 import { nextOpening } from "../../lib/model/windows.ts";
 import { matches, type Site } from "../plan/render.ts";
@@ -52,12 +53,12 @@ export function limitsOf(policy: RolloutPolicy, name: string, size: number): Lim
 }
 
 /** Whether a rollout may rest between two waves for longer than its runs take. */
-export function hasGates(policy: RolloutPolicy): boolean {
-  return inWaveOrder(policy, [UNMATCHED_WAVE]).some((name) => {
+export const hasGates = rememberRecent((policy: RolloutPolicy): boolean =>
+  inWaveOrder(policy, [UNMATCHED_WAVE]).some((name) => {
     const { soakMs, needsApproval } = limitsOf(policy, name, 0);
     return soakMs > 0 || needsApproval;
-  });
-}
+  }),
+);
 
 /** When the set's windows and the customer's are next open together. */
 export function opensAtMs({ windows }: RolloutPolicy, { customer, region }: Site, nowMs: number): number {

@@ -2,15 +2,15 @@
 import { hasWorkLeft, inState, releasesOf, type Situation } from "./standing.ts";
 import { isInDoubt, isReachable, type Presence } from "./presence.ts";
 import { isAwaitingItsAgent, isUnseen, mapSlots, settleSlots, slotGroupsOf } from "../plan/slots.ts";
-import { slotsOf, type Stack } from "../plan/stack.ts";
+import type { Stack } from "../plan/stack.ts";
 import { stepOf } from "./step.ts";
 
 const DOUBT_POLL_MS = 1000;
 
 /** When a window of the stack's opens or its deadline passes, whichever is first. */
 export function dueAtMs(stack: Stack): number | undefined {
-  const times = slotsOf(stack).flatMap((slot) => slot.closedUntilMs ?? []);
-  const { deadline, released } = stack;
+  const { deadline, released, slots } = stack;
+  const times = [slots.rollout?.closedUntilMs, slots.inputs?.closedUntilMs].filter((ms) => ms !== undefined);
   // A request for another run starts the time again, which the hub has yet to note.
   if (deadline && isTimed(stack))
     times.push(deadline.serial === released?.serial ? deadline.fromMs + deadline.allowedMs : 0);

@@ -74,7 +74,7 @@ export class BlobStore {
       const [twin, now] = await Promise.all([store.get(blobs, digest), store.now()]);
       const record = twin?.value ?? { upload, chunks, storedBytes };
       transaction.write(blobs, digest, twin, { ...record, touchedAt: now.toISOString() });
-      transaction.commands.push([record.upload === upload ? "PERSIST" : "UNLINK", keyOf.chunks(upload)]);
+      transaction.add([[record.upload === upload ? "PERSIST" : "UNLINK", keyOf.chunks(upload)]]);
     });
     return digest;
   }
@@ -147,7 +147,7 @@ export class BlobStore {
       }
       transaction.require(blobHolds, ONLY, holds);
       transaction.write(blobs, digest, blob, undefined);
-      transaction.commands.push(["UNLINK", keyOf.chunks(blob.value.upload)]);
+      transaction.add([["UNLINK", keyOf.chunks(blob.value.upload)]]);
     });
   }
 

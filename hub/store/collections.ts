@@ -9,7 +9,9 @@ import { labelIndexOf } from "./labels.ts";
 import type { Collection, Command } from "./transaction.ts";
 
 /** Goes up with any change that an older hub would misread. */
-export const FORMAT = 3;
+export const FORMAT = 4;
+/** Stores and backups of the formats from this one on are taken over. */
+export const OLDEST_FORMAT = 3;
 
 /** The key of the only document of `stamps`, of `fleet`, of `freezes` and of `lastRename`. */
 export const ONLY = "only";

@@ -11,18 +11,11 @@ const MAX_ARGUMENTS = 2000;
  * stays first, since it decides whether a full Redis takes the transaction.
  */
 export function condense(commands: readonly Command[]): Command[] {
-  return [...Map.groupBy(commands, ([, key]) => key)].flatMap(([key, onKey]) => {
-    if (onKey.every(([name]) => name === "HINCRBY")) return summed(key, onKey);
+  return [...Map.groupBy(commands, ([, key]) => key)].flatMap(([, onKey]) => {
     if (!onKey.every(([name]) => name === "ZADD" || name === "ZREM")) return merged(onKey);
     // A member belongs to one document, which is written once, so none is both added and removed.
     return [...Map.groupBy(onKey, ([name]) => name).values()].flatMap(merged);
   });
-}
-
-function summed(key: string, increments: Command[]): Command[] {
-  const sums = new Map<string, number>();
-  for (const [, , field = "", amount] of increments) sums.set(field, (sums.get(field) ?? 0) + Number(amount));
-  return [...sums].filter(([, sum]) => sum !== 0).map(([field, sum]) => ["HINCRBY", key, field, String(sum)]);
 }
 
 function merged(commands: Command[]): Command[] {

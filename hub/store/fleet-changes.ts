@@ -75,7 +75,7 @@ export async function changeFleet<T>(
       commit.write(fleet, ONLY, before, { generation, renames, staged: await stage(store, chunks) });
     } else {
       commit.checks.push(...transaction.checks);
-      commit.commands.push(...transaction.commands);
+      commit.add(transaction.commands);
       commit.messages.push(...transaction.messages);
       commit.write(fleet, ONLY, before, { generation, renames });
     }
@@ -136,7 +136,7 @@ export async function settledFleet(store: Store): Promise<Stored<Fleet> | undefi
       const [key, ...rest] = before?.value.staged ?? [];
       if (!before || key === undefined) return { before };
       const chunk = await store.get(stagedChunks, key);
-      transaction.commands.push(...(chunk?.value.commands ?? []));
+      transaction.add(chunk?.value.commands ?? []);
       transaction.write(stagedChunks, key, chunk, undefined);
       transaction.write(fleet, ONLY, before, { ...before.value, staged: rest });
       return undefined;

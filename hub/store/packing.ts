@@ -1,7 +1,12 @@
 // Stores an object as a list of its values, for documents of which there are so many that field names would fill Redis.
+import { rememberRecent } from "../../lib/model/remember.ts";
 
-/** `text` is a string, which is stored once however often a document repeats it. `json` is anything, stored as it is. */
-type Kind<Value> = "json" | (Value extends string ? "text" : string extends keyof Value ? never : Nested<Value>);
+/**
+ * How a field is stored. A `text` is stored once however often a document repeats it, a `time` in ISO form as its
+ * milliseconds, and `json` as it is.
+ */
+type Leaf = "json" | "text" | "time";
+type Kind<Value> = "json" | (Value extends string ? Leaf : string extends keyof Value ? never : Nested<Value>);
 type Nested<Value> = Value extends unknown[] ? never : Value extends object ? Layout<Value> : never;
 
 /** Every field of `T`. The order is the stored format, so a new field goes last. */
@@ -16,7 +21,7 @@ export interface Packing<T> {
 type Fields = Record<string, unknown>;
 
 interface Shape {
-  fields: { name: string; kind: "json" | "text" | Shape }[];
+  fields: { name: string; kind: Leaf | Shape }[];
   /** Copies of one object share its hidden class, which makes reading and copying them several times faster. */
   blank: Fields;
 }
@@ -34,7 +39,7 @@ export function packingOf<T>(layout: Layout<T>): Packing<T> {
 }
 
 function shapeOf(layout: object): Shape {
-  const fields = Object.entries(layout as Record<string, "json" | "text" | object>).map(([name, kind]) => ({
+  const fields = Object.entries(layout as Record<string, Leaf | object>).map(([name, kind]) => ({
     name,
     kind: typeof kind === "string" ? kind : shapeOf(kind),
   }));
@@ -45,7 +50,6 @@ function shapeOf(layout: object): Shape {
   return { fields, blank };
 }
 
-/** A text that is in `texts` already is stored as its number there. */
 function pack({ fields }: Shape, object: Fields, texts: unknown[]): unknown[] {
   const list: unknown[] = [0];
   let present = 0;
@@ -55,13 +59,10 @@ function pack({ fields }: Shape, object: Fields, texts: unknown[]): unknown[] {
     if (value !== undefined) {
       present += bit;
       if (kind === "json" || value === null) list.push(value);
-      else if (kind !== "text") list.push(pack(kind, value as Fields, texts));
-      else {
-        const number = texts.indexOf(value);
-        if (number < 0) texts.push(value);
-        // An agent's intent is not checked, so what should be a text may be a number.
-        list.push(number >= 0 ? number : typeof value === "string" ? value : [value]);
-      }
+      else if (typeof kind === "object") list.push(pack(kind, value as Fields, texts));
+      // Not all that an agent sends is checked.
+      else if (typeof value !== "string") list.push([value]);
+      else list.push(kind === "text" ? packText(value, texts) : packTime(value));
     }
     bit *= 2;
   }
@@ -69,19 +70,35 @@ function pack({ fields }: Shape, object: Fields, texts: unknown[]): unknown[] {
   return list;
 }
 
+function packText(text: string, texts: unknown[]): string | number {
+  const number = texts.indexOf(text);
+  if (number < 0) texts.push(text);
+  return number < 0 ? text : number;
+}
+
+// The stacks of a batch share most of their times.
+const timeOf = rememberRecent((ms: number) => new Date(ms).toISOString());
+const packTime = rememberRecent((text: string): string | number => {
+  const ms = Date.parse(text);
+  return !Number.isNaN(ms) && timeOf(ms) === text ? ms : text;
+});
+
 function unpack({ fields, blank }: Shape, list: unknown[], texts: unknown[]): Fields {
   const object = { ...blank };
   let present = list[0] as number;
   let next = 1;
   for (const { name, kind } of fields) {
-    const isPresent = present % 2 === 1;
-    present = Math.floor(present / 2);
-    if (!isPresent) continue;
+    if (present === 0) break;
+    const bit = present & 1;
+    present = (present - bit) / 2;
+    if (bit === 0) continue;
     const item = list[next++];
     if (kind === "json" || item === null) object[name] = item;
-    else if (kind !== "text") object[name] = unpack(kind, item as unknown[], texts);
-    else if (typeof item === "number") object[name] = texts[item];
-    else texts.push((object[name] = Array.isArray(item) ? item[0] : item));
+    else if (typeof kind === "object") object[name] = unpack(kind, item as unknown[], texts);
+    else if (typeof item === "number") object[name] = kind === "text" ? texts[item] : timeOf(item);
+    else if (Array.isArray(item)) object[name] = item[0];
+    else if (kind === "text") texts.push((object[name] = item));
+    else object[name] = item;
   }
   return object;
 }

@@ -1,23 +1,25 @@
 // The stored format of what is derived from stacks' slots: one counter table for each set, and the indexes.
+import { rememberRecent } from "../../lib/model/remember.ts";
 import { isUnseen, slotGroupsOf, type SlotGroup } from "../plan/slots.ts";
 import type { Stack } from "../plan/stack.ts";
 import type { SlotCounts } from "../rollout/standing.ts";
 import { dueAtMs } from "../rollout/timers.ts";
 import type { Range, Store } from "./store.ts";
-import type { Collection } from "./transaction.ts";
+import type { Collection, Count } from "./transaction.ts";
 
 const END_OF_TIME_MS = 10 ** 15 - 1;
 
 /** By set. It is written whenever one of the set's stacks fails, so a decision that requires it has missed no failure. */
 export const failureMarks: Collection<true> = { name: "failure-mark" };
 
-function tableOf(set: string): string {
-  return `slots:${set}`;
-}
+const tableOf = rememberRecent((set: string) => `slots:${set}`);
 
 export function groupField({ lane, release, wave, state, trouble, cluster, region }: SlotGroup): string {
-  return [lane, release, wave, state, trouble, cluster, region].join("/");
+  return fieldOf(lane, release, wave, state, trouble, cluster, region);
 }
+
+// The stacks of a batch are much alike.
+const fieldOf = rememberRecent((...parts: (string | number)[]) => parts.join("/"));
 
 export function groupRange(set: string, group: SlotGroup): Range {
   return { is: `${set}/${groupField(group)}` };
@@ -35,11 +37,11 @@ export function slotIndexesOf(
   stack: Stack,
 ): Record<"slot" | "due" | "checked" | "health", string | string[] | undefined> {
   const { set, slots } = stack;
-  const [dueAt, changedAt] = [dueAtMs(stack), slots.rollout?.healthChangedAtMs];
+  const [dueAt, changedAt] = [dueAtMs(stack), slots.rollout?.isUngated ? undefined : slots.rollout?.healthChangedAtMs];
   return {
     slot: slotGroupsOf(stack)
       .filter(({ state, trouble }) => state !== "ready" || trouble !== "none")
-      .map((group) => `${set}/${groupField(group)}`),
+      .map((group) => fieldOf(set, groupField(group))),
     due: dueAt === undefined ? undefined : `${set}/${sortableTime(dueAt)}`,
     // Counted down, so that the latest comes first.
     health:
@@ -54,22 +56,22 @@ function sortableTime(ms: number): string {
   return String(Math.min(Math.ceil(ms), END_OF_TIME_MS)).padStart(String(END_OF_TIME_MS).length, "0");
 }
 
-export function slotCountersOf(stack: Stack): (readonly [table: string, field: string, amount: number])[] {
-  const { rollout } = stack.slots;
-  const amounts: [field: string, amount: number | undefined][] = [
-    ...slotGroupsOf(stack).map((group): [string, number] => [groupField(group), 1]),
-    [`size/${stack.wave ?? ""}`, stack.wave !== undefined && stack.lifecycle === "active" ? 1 : 0],
-    [`unseen/${rollout?.release ?? ""}/${rollout?.wave ?? ""}`, Number(isUnseen(stack))],
-    [`took/${rollout?.release ?? ""}`, rollout?.tookMs],
-  ];
-  return amounts.flatMap(([field, amount]) => (amount ? [[tableOf(stack.set), field, amount] as const] : []));
+export function slotCountersOf(stack: Stack): Count[] {
+  const { wave, lifecycle, slots } = stack;
+  const table = tableOf(stack.set);
+  const counts = slotGroupsOf(stack).map((group): Count => [table, groupField(group), 1]);
+  if (wave !== undefined && lifecycle === "active") counts.push([table, `size/${wave}`, 1]);
+  if (!slots.rollout) return counts;
+  const { release, tookMs } = slots.rollout;
+  if (isUnseen(stack)) counts.push([table, `unseen/${release}/${slots.rollout.wave}`, 1]);
+  if (tookMs) counts.push([table, `took/${release}`, tookMs]);
+  return counts;
 }
 
 export function hasNewFailure(before: Stack | undefined, after: Stack): boolean {
   const failures = (stack: Stack | undefined): string[] =>
     (stack ? slotGroupsOf(stack) : []).filter(({ trouble }) => trouble === "failed").map(groupField);
-  const now = failures(after);
-  return now.length > 0 && now.some((field) => !failures(before).includes(field));
+  return failures(after).some((field) => !failures(before).includes(field));
 }
 
 export async function readSlotCounts(store: Store, set: string): Promise<SlotCounts> {

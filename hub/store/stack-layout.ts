@@ -5,6 +5,18 @@ import { packingOf, type Layout } from "./packing.ts";
 
 const binding: Layout<Binding> = { clusterUid: "text", backend: "text", project: "text", stack: "text" };
 
+/** Of every kind. */
+const source = {
+  kind: "json",
+  url: "json",
+  commit: "text",
+  digest: "json",
+  ref: "json",
+  revision: "text",
+  dir: "json",
+} as const satisfies Record<FieldOf<Intent["source"]>, unknown>;
+type FieldOf<Union> = Union extends unknown ? keyof Union : never;
+
 const intent: Layout<Intent> = {
   set: "text",
   customer: "text",
@@ -12,7 +24,7 @@ const intent: Layout<Intent> = {
   cluster: "text",
   namespace: "text",
   pulumiStack: "text",
-  source: "json",
+  source,
   spec: "json",
   naming: "json",
   maxDeletes: "json",
@@ -27,6 +39,7 @@ const slot: Layout<Slot> = {
   healthChangedAtMs: "json",
   tookMs: "json",
   allowedMs: "json",
+  isUngated: "json",
   checks: "json",
   refusal: "json",
   wasRefused: "json",
@@ -55,8 +68,8 @@ const report: Layout<NonNullable<Stack["report"]>> = {
     commit: "text",
     permalink: "json",
     reason: "json",
-    startedAt: "json",
-    finishedAt: "json",
+    startedAt: "time",
+    finishedAt: "time",
     changes: { create: "json", update: "json", replace: "json", delete: "json", same: "json" },
   },
   health: { state: "json", message: "json", checks: "json", lapses: "json" },
@@ -103,9 +116,9 @@ export const stackPacking = packingOf<Stack>({
   deployed: "json",
   appliedRevision: "json",
   report,
-  reportedAt: "text",
+  reportedAt: "time",
   phaseSinceMs: "json",
-  succeededAt: "text",
+  succeededAt: "time",
   setBornAs: "json",
   deletedIn: "json",
   adoption: "json",

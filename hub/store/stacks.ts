@@ -2,11 +2,12 @@
 import { stateKey, type Binding } from "../../lib/model/intent.ts";
 import { entryWeight, type InventoryEntry } from "../../lib/model/inventory.ts";
 import { digestOf, isSameJson } from "../../lib/model/json.ts";
+import { rememberRecent } from "../../lib/model/remember.ts";
 import { fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import { blobOf } from "../../lib/model/source.ts";
 import { withTimesNoted } from "../plan/cause.ts";
 import { concernOf, isBlocked } from "../plan/condition.ts";
-import { assignmentOf, revisionsUsedBy, subjectOf, type Stack } from "../plan/stack.ts";
+import { assignmentTermsOf, revisionsUsedBy, subjectOf, type Stack } from "../plan/stack.ts";
 import { clusterChannel, STACKS_CHANNEL, type ClusterEvent, type StackEvent } from "./bus.ts";
 import { orphanOwners, revisionKey } from "./collections.ts";
 import { namespaceKeysOf } from "./namespaces.ts";
@@ -16,7 +17,7 @@ import { failureMarks, hasNewFailure, slotCountersOf, slotIndexesOf } from "./sl
 import { stackPacking } from "./stack-layout.ts";
 import { endedStacks } from "./state-copies.ts";
 import { TALLIES, tallyField, tallyIndexesOf, tallyOf } from "./tallies.ts";
-import type { Collection, Stored, Transaction } from "./transaction.ts";
+import type { Collection, Count, Stored, Transaction } from "./transaction.ts";
 
 /** Counter tables. */
 export const COUNTS = {
@@ -34,28 +35,36 @@ export const stacks: Collection<Stack> = {
   packing: stackPacking,
 
   indexes(stack) {
-    const { set, released, report } = stack;
-    const archive = released && blobOf(released.intent.source);
-    const forTheAgent = {
-      cluster: `${stack.cluster ?? ""}/${set}`,
-      archive: archive && `${archive}/${stack.cluster ?? ""}`,
-      customer: stack.customer,
-      namespace: namespaceKeysOf(stack),
-    };
-    if (stack.lifecycle === "orphaned") return forTheAgent;
+    const { set, customer, released, report } = stack;
+    const digest = released && blobOf(released.intent.source);
+    const archive = digest && `${digest}/${stack.cluster ?? ""}`;
+    const namespace = namespaceKeysOf(stack);
+    const { cluster, phase, revision, drift, cause } = tallyIndexesOf(stack);
+    if (stack.lifecycle === "orphaned") return { cluster, archive, customer, namespace };
+    const { slot, due, health, checked } = slotIndexesOf(stack);
     const concern = concernOf(stack);
-    const sent = released?.unfilled ? fleetSecretsOf(released.unfilled) : [];
+    const sent = released?.unfilled && fleetSecretsOf(released.unfilled);
+    const secrets = sent ? [...new Set([...(stack.secrets ?? []), ...sent])] : stack.secrets;
     return {
-      ...forTheAgent,
+      cluster,
+      archive,
+      customer,
+      namespace,
       subject: `${set}/${subjectOf(stack)}`,
-      ...tallyIndexesOf(stack),
+      phase,
+      revision,
+      drift,
+      cause,
       concern: concern && `${concern}/${set}/`,
       blocked: isBlocked(stack) ? set : undefined,
       news: stack.hasNews && set,
       needs: stack.needs,
-      secrets: [...new Set([...(stack.secrets ?? []), ...sent])].map((name) => `${name}/${set}`),
+      secrets: secrets?.map((name) => `${name}/${set}`),
       observedState: stack.isObserved && report?.binding && stateClaim(report.binding),
-      ...slotIndexesOf(stack),
+      slot,
+      due,
+      health,
+      checked,
       plannedState: stack.planned?.stateKey,
       outputs: report?.outputsBlob,
     };
@@ -67,26 +76,31 @@ export const stacks: Collection<Stack> = {
 
   counters(stack) {
     const { set, setBorn, setBornAs = set, cluster } = stack;
-    const entry = inventoryEntryOf(stack);
-    const checksum = entry ? [[COUNTS.checksums, cluster ?? "", entryWeight(entry)] as const] : [];
-    if (stack.lifecycle === "orphaned") return checksum;
-    const used = revisionsUsedBy(stack);
-    return [
-      ...checksum,
-      [TALLIES, tallyField(tallyOf(stack)), 1],
-      ...(cluster === undefined ? [] : [[COUNTS.load, cluster, 1] as const]),
-      ...used.map((number) => [COUNTS.revisions, revisionKey(setBornAs, setBorn, number), 1] as const),
-      ...slotCountersOf(stack),
-    ];
+    const tag = assignmentTagOf(stack);
+    const counts: Count[] = [];
+    if (tag !== undefined) counts.push([COUNTS.checksums, cluster ?? "", weightOf(stack.uid, tag, stack.report?.tag)]);
+    if (stack.lifecycle === "orphaned") return counts;
+    counts.push([TALLIES, tallyField(tallyOf(stack)), 1], ...slotCountersOf(stack));
+    if (cluster !== undefined) counts.push([COUNTS.load, cluster, 1]);
+    for (const number of revisionsUsedBy(stack))
+      counts.push([COUNTS.revisions, keyOfRevision(setBornAs, setBorn, number), 1]);
+    return counts;
   },
 };
 
-export function stateClaim(binding: Binding): string {
-  return digestOf(stateKey(binding));
+// A write derives everything from the old and the new document, which are mostly alike.
+const keyOfRevision = rememberRecent(revisionKey);
+const weightOf = rememberRecent((uid: string, assignmentTag: string, reportTag: string | undefined) =>
+  entryWeight({ uid, assignmentTag, reportTag: reportTag ?? "" }),
+);
+export const stateClaim = rememberRecent((binding: Binding): string => digestOf(stateKey(binding)));
+
+function assignmentTagOf(stack: Stack): string | undefined {
+  return stack.isObserved ? "" : assignmentTermsOf(stack)?.tag;
 }
 
 export function inventoryEntryOf(stack: Stack): InventoryEntry | undefined {
-  const assignmentTag = stack.isObserved ? "" : assignmentOf(stack)?.tag;
+  const assignmentTag = assignmentTagOf(stack);
   return assignmentTag === undefined
     ? undefined
     : { uid: stack.uid, assignmentTag, reportTag: stack.report?.tag ?? "" };
@@ -116,7 +130,10 @@ export function writeStack(
   if (after?.lifecycle === "orphaned") noteOrphanNames(transaction, after);
   if (after?.lifecycle === "orphaned" && after.customer !== undefined)
     transaction.overwrite(orphanOwners, after.customer, true);
-  if (after?.cluster !== undefined && assignmentOf(after)?.tag !== (before && assignmentOf(before.value)?.tag)) {
+  if (
+    after?.cluster !== undefined &&
+    assignmentTermsOf(after)?.tag !== (before && assignmentTermsOf(before.value)?.tag)
+  ) {
     transaction.publish(clusterChannel(after.cluster), JSON.stringify({ assigned: after.uid } satisfies ClusterEvent));
   }
 }

@@ -1,13 +1,22 @@
 import { FleetError } from "../../lib/model/errors.ts";
-import { FORMAT, ONLY, stamps } from "./collections.ts";
+import { FORMAT, OLDEST_FORMAT, ONLY, stamps } from "./collections.ts";
+import { stacks } from "./stacks.ts";
 import type { Store } from "./store.ts";
+import { keyOf, type Command } from "./transaction.ts";
 
-/** Marks an empty store as this hub's, and refuses one that it would misread. */
+/** By the format that they leave behind. */
+const MIGRATIONS: Record<number, Command[]> = {
+  // Ready stacks leave the index of phases. A stack's document is packed when it is next written.
+  3: [["ZREMRANGEBYLEX", keyOf.index(stacks.name, "phase"), "[Ready/", "(Ready0"]],
+};
+
+/** Marks an empty store as this hub's, brings an older one up to date, and refuses one that it would misread. */
 export async function claimStore(store: Store, caFingerprint: string): Promise<void> {
   await store.transact(async (transaction) => {
-    const stamp = (await store.get(stamps, ONLY))?.value;
+    const before = await store.get(stamps, ONLY);
+    const stamp = before?.value;
     if (!stamp) transaction.write(stamps, ONLY, undefined, { format: FORMAT, caFingerprint });
-    else if (stamp.format !== FORMAT) {
+    else if (stamp.format > FORMAT || stamp.format < OLDEST_FORMAT) {
       const fix = stamp.format > FORMAT ? "Upgrade it." : "Use the hub that wrote it, or another --redis-prefix.";
       throw new FleetError(
         "invalid",
@@ -18,6 +27,9 @@ export async function claimStore(store: Store, caFingerprint: string): Promise<v
         "invalid",
         "The data in Redis was written with another key file. Give that file with --key-file, or start a new fleet with another --redis-prefix.",
       );
+    } else if (stamp.format < FORMAT) {
+      for (let format = stamp.format; format < FORMAT; format++) transaction.add(MIGRATIONS[format] ?? []);
+      transaction.write(stamps, ONLY, before, { ...stamp, format: FORMAT });
     }
   });
 }

@@ -175,7 +175,8 @@ export class Store {
     return this.ask((redis) => redis.hlen(this.fullKey(keyOf.documents(collection.name))));
   }
 
-  async keys<T>(collection: Collection<T>): Promise<string[]> {
+  /** In order. With a `limit`, any that many. */
+  async keys<T>(collection: Collection<T>, limit = Infinity): Promise<string[]> {
     const keys = new Set<string>();
     const table = this.fullKey(keyOf.documents(collection.name));
     let cursor = "0";
@@ -183,14 +184,15 @@ export class Store {
       const [next, fields] = await this.ask((redis) => redis.hscan(table, cursor, "COUNT", PAGE_SIZE));
       for (let index = 0; index < fields.length; index += 2) keys.add(fields[index] ?? "");
       cursor = next;
-    } while (cursor !== "0");
-    return [...keys].sort();
+    } while (cursor !== "0" && keys.size < limit);
+    return [...keys].sort().slice(0, limit);
   }
 
   /** Every document's value, by key, in key order. For collections that do not grow with the number of stacks. */
   async values<T>(collection: Collection<T>): Promise<Map<string, T>> {
-    const stored = await this.getMany(collection, await this.keys(collection));
-    return new Map([...stored].map(([key, { value }]) => [key, value]));
+    const texts = await this.ask((redis) => redis.hgetall(this.fullKey(keyOf.documents(collection.name))));
+    const keys = Object.keys(texts).sort();
+    return new Map(keys.map((key) => [key, storedFrom(collection, key, texts[key] ?? "").value]));
   }
 
   /** The entries of an index, in order of value, a page at a time. `after` is a member of the range. */

@@ -6,7 +6,7 @@ import { storedNames, type Renames } from "../plan/renames.ts";
 import type { Site } from "../plan/render.ts";
 import type { Stack } from "../plan/stack.ts";
 import { clusters } from "./clusters.ts";
-import { customers, orphanNames, placements, revisionKey, revisions, sets } from "./collections.ts";
+import { customers, fleet, ONLY, orphanNames, placements, revisionKey, revisions, sets } from "./collections.ts";
 import { COUNTS, stacks } from "./stacks.ts";
 import type { Store } from "./store.ts";
 import type { Collection, Stored } from "./transaction.ts";
@@ -81,8 +81,21 @@ export function candidateSubjects(store: Store, set: Pick<SetRecord, "spec">): P
 }
 
 /** What a `Placer` is made from. */
-export function readClusterLoads(store: Store): Promise<[Map<string, Cluster>, Map<string, number>]> {
+type ClusterLoads = [Map<string, Cluster>, Map<string, number>];
+
+export function readClusterLoads(store: Store): Promise<ClusterLoads> {
   return Promise.all([store.values(clusters), store.counters(COUNTS.load)]);
+}
+
+/** The same for batch after batch. It reads the clusters again only when the fleet's inputs have changed. */
+export function clusterLoadReader(store: Store): () => Promise<ClusterLoads> {
+  let known: { version?: string; records: Map<string, Cluster> } | undefined;
+  return async () => {
+    const [inputs, loads] = await Promise.all([store.get(fleet, ONLY), store.counters(COUNTS.load)]);
+    if (!known || known.version !== inputs?.version)
+      known = { version: inputs?.version, records: await store.values(clusters) };
+    return [known.records, loads];
+  };
 }
 
 /** Those of a set's revisions that exist, by number. */

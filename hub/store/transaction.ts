@@ -16,8 +16,10 @@ export interface Collection<T> {
   /** Values that only one document may hold, by index. */
   claims?: (document: T) => Record<string, string | undefined>;
   /** What the document adds to fields of counter tables. */
-  counters?: (document: T) => (readonly [table: string, field: string, amount: number])[];
+  counters?: (document: T) => Count[];
 }
+
+export type Count = readonly [table: string, field: string, amount: number];
 
 export interface Stored<T> {
   key: string;
@@ -59,16 +61,32 @@ export const keyOf = {
 export class Transaction {
   readonly version = randomBytes((VERSION_LENGTH * 3) / 4).toString("base64url");
   readonly checks: Check[] = [];
-  readonly commands: Command[] = [];
+  readonly #commands: Command[] = [];
+  /** What it adds, by counter table and field. */
+  readonly #sums = new Map<string, Map<string, number>>();
   readonly messages: [channel: string, message: string][] = [];
+
+  get commands(): Command[] {
+    const commands = [...this.#commands];
+    for (const [table, sums] of this.#sums) {
+      for (const [field, sum] of sums)
+        if (sum !== 0) commands.push(["HINCRBY", keyOf.counters(table), field, String(sum)]);
+    }
+    return commands;
+  }
+
+  /** Commands of the caller's own, or of another transaction. */
+  add(commands: readonly Command[]): void {
+    for (const command of commands) this.#commands.push(command);
+  }
 
   /** Creates, replaces or, with no `value`, removes a document. Each document may be written once. */
   write<T>(collection: Collection<T>, key: string, before: Stored<T> | undefined, value: T | undefined): void {
     this.require(collection, key, before);
     const documents = keyOf.documents(collection.name);
-    if (value === undefined) this.commands.push(["HDEL", documents, key]);
+    if (value === undefined) this.#commands.push(["HDEL", documents, key]);
     else
-      this.commands.push([
+      this.#commands.push([
         "HSET",
         documents,
         key,
@@ -76,17 +94,18 @@ export class Transaction {
       ]);
     this.#reindex(collection, key, before?.value, value);
     this.#reclaim(collection, key, before?.value, value);
-    this.#recount(collection, before?.value, value);
+    if (collection.counters && before) this.#count(collection.counters(before.value), -1);
+    if (collection.counters && value !== undefined) this.#count(collection.counters(value), 1);
   }
 
   /** Writes a document whatever was there. Only for a collection from which nothing is derived. */
   overwrite<T>({ name }: Pick<Collection<T>, "name">, key: string, value: T): void {
-    this.commands.push(["HSET", keyOf.documents(name), key, this.version + JSON.stringify(value)]);
+    this.#commands.push(["HSET", keyOf.documents(name), key, this.version + JSON.stringify(value)]);
   }
 
   /** Removes one, on the same terms. */
   discard({ name }: Pick<Collection<never>, "name">, key: string): void {
-    this.commands.push(["HDEL", keyOf.documents(name), key]);
+    this.#commands.push(["HDEL", keyOf.documents(name), key]);
   }
 
   /** The same, unless it has been written since it was read. That does not fail the transaction. */
@@ -94,7 +113,7 @@ export class Transaction {
     { name }: Pick<Collection<never>, "name">,
     { key, version }: Pick<Stored<never>, "key" | "version">,
   ): void {
-    this.commands.push(["HDELIF", keyOf.documents(name), key, version]);
+    this.#commands.push(["HDELIF", keyOf.documents(name), key, version]);
   }
 
   /** The transaction fails, to be tried again, if this document has changed. */
@@ -123,35 +142,34 @@ export class Transaction {
     const fresh = after === undefined ? {} : indexes(after);
     for (const index in old) {
       for (const value of without(old[index], fresh[index]))
-        this.commands.push(["ZREM", keyOf.index(name, index), value + SEPARATOR + key]);
+        this.#commands.push(["ZREM", keyOf.index(name, index), value + SEPARATOR + key]);
     }
     for (const index in fresh) {
       for (const value of without(fresh[index], old[index]))
-        this.commands.push(["ZADD", keyOf.index(name, index), "0", value + SEPARATOR + key]);
+        this.#commands.push(["ZADD", keyOf.index(name, index), "0", value + SEPARATOR + key]);
     }
   }
 
   #reclaim<T>({ name, claims }: Collection<T>, key: string, before: T | undefined, after: T | undefined): void {
-    const [old = {}, fresh = {}] = [before, after].map((document) =>
-      document === undefined ? {} : claims?.(document),
-    );
+    if (!claims) return;
+    const old = before === undefined ? {} : claims(before);
+    const fresh = after === undefined ? {} : claims(after);
     for (const index of Object.keys({ ...old, ...fresh })) {
       const [had, has, table] = [old[index], fresh[index], keyOf.claims(name, index)];
       if (had === has) continue;
-      if (had !== undefined) this.commands.push(["HDEL", table, had]);
+      if (had !== undefined) this.#commands.push(["HDEL", table, had]);
       if (has === undefined) continue;
       this.checks.push({ key: table, field: has, version: "", isFence: false });
-      this.commands.push(["HSET", table, has, key]);
+      this.#commands.push(["HSET", table, has, key]);
     }
   }
 
-  /** What cancels out is dropped at the commit. */
-  #recount<T>({ counters }: Collection<T>, before: T | undefined, after: T | undefined): void {
-    if (!counters) return;
-    for (const [table, field, amount] of before === undefined ? [] : counters(before))
-      this.commands.push(["HINCRBY", keyOf.counters(table), field, String(-amount)]);
-    for (const [table, field, amount] of after === undefined ? [] : counters(after))
-      this.commands.push(["HINCRBY", keyOf.counters(table), field, String(amount)]);
+  #count(counts: Count[], sign: 1 | -1): void {
+    for (const [table, field, amount] of counts) {
+      const sums = this.#sums.get(table) ?? new Map<string, number>();
+      if (sums.size === 0) this.#sums.set(table, sums);
+      sums.set(field, (sums.get(field) ?? 0) + sign * amount);
+    }
   }
 }
 

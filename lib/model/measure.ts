@@ -16,7 +16,7 @@ export function nestingProblem(value: unknown): Problem | undefined {
 function pathPast(value: unknown, levels: number): string[] | undefined {
   if (levels < 0) return [];
   if (typeof value !== "object" || value === null) return undefined;
-  for (const key in value) {
+  for (const key of Object.keys(value)) {
     const rest = pathPast((value as Record<string, unknown>)[key], levels - 1);
     if (rest) return [key, ...rest];
   }

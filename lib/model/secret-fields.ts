@@ -6,8 +6,12 @@ type Step = string;
 const EACH = "*";
 
 const GIT_AUTH_REFS = ["sshAuth.*", "accessToken", "githubApp.*", "basicAuth.*"].map((path) => `gitAuth.${path}`);
-const REFS = ["secretsRef.*", "secretPaths.*", "envRefs.*", ...GIT_AUTH_REFS];
-const VALUES = ["secrets.*", "workspaceTemplate.spec.env.*.value", ...REFS.map((path) => `${path}.literal.value`)];
+const stepsOf = (path: string): Step[] => path.split(".");
+const REFS = ["secretsRef.*", "secretPaths.*", "envRefs.*", ...GIT_AUTH_REFS].map(stepsOf);
+const VALUES = [
+  ...["secrets.*", "workspaceTemplate.spec.env.*.value"].map(stepsOf),
+  ...REFS.map((path) => [...path, "literal", "value"]),
+];
 
 const SECRET_FIELDS = ["secrets", "secretsRef", "secretPaths", "envRefs", "gitAuth", "workspaceTemplate"];
 
@@ -37,14 +41,16 @@ export function fleetSecretsOf(template: object): string[] {
   return [...names];
 }
 
-function mapAll<T extends object>(template: T, paths: string[], change: (value: Json) => Json): T {
-  return paths.reduce<Json>((value, path) => mapAt(value, path.split("."), change), template as JsonObject) as T;
+function mapAll<T extends object>(template: T, paths: Step[][], change: (value: Json) => Json): T {
+  return paths.reduce<Json>((value, path) => mapAt(value, path, change), template as JsonObject) as T;
 }
 
-function mapAt(value: Json, [step, ...rest]: Step[], change: (value: Json) => Json): Json {
+function mapAt(value: Json, path: Step[], change: (value: Json) => Json): Json {
+  const step = path[0];
   if (step === undefined) return change(value);
-  if (Array.isArray(value)) return step === EACH ? value.map((item) => mapAt(item, rest, change)) : value;
+  if (Array.isArray(value)) return step === EACH ? value.map((item) => mapAt(item, path.slice(1), change)) : value;
   if (!isJsonObject(value) || (step !== EACH && !Object.hasOwn(value, step))) return value;
+  const rest = path.slice(1);
   const entries = Object.entries(value);
   return Object.fromEntries(
     entries.map(([key, item]) => [key, step === EACH || step === key ? mapAt(item, rest, change) : item]),

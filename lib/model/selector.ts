@@ -26,10 +26,19 @@ export interface Selectable {
   labels: Labels;
 }
 
+/** A list may name thousands, and is asked about each of them. */
+const lists = new WeakMap<string[], Set<string>>();
+
+function setOf(names: string[]): Set<string> {
+  const known = lists.get(names) ?? new Set(names);
+  lists.set(names, known);
+  return known;
+}
+
 /** An absent selector selects everything; an empty list of names, nothing. */
 export function selects(selector: Selector | undefined, item: Selectable): boolean {
   if (selector === undefined) return true;
-  if (Array.isArray(selector)) return namesOf(item).some((name) => selector.includes(name));
+  if (Array.isArray(selector)) return namesOf(item).some((name) => setOf(selector).has(name));
   return matchesLabels(selector, item.labels);
 }
 

@@ -1,0 +1,24 @@
+const KEPT = 4;
+
+/**
+ * For a pure function that is called in runs with the same arguments, by identity. It keeps only the last few results,
+ * which costs less than a table would. No argument may be changed afterwards.
+ */
+export function rememberRecent<Args extends unknown[], Result>(
+  compute: (...args: Args) => Result,
+): (...args: Args) => Result {
+  const recent: { args: Args; result: Result }[] = [];
+  let oldest = 0;
+  return (...args) => {
+    for (const entry of recent) if (areIdentical(entry.args, args)) return entry.result;
+    const result = compute(...args);
+    recent[oldest] = { args, result };
+    oldest = (oldest + 1) % KEPT;
+    return result;
+  };
+}
+
+function areIdentical(a: unknown[], b: unknown[]): boolean {
+  for (let index = 0; index < a.length; index++) if (a[index] !== b[index]) return false;
+  return a.length === b.length;
+}
