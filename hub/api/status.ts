@@ -2,7 +2,8 @@
 import { sortedBy } from "../../lib/model/order.ts";
 import type * as api from "../../proto/gen/stackfleet/v1/fleet.ts";
 import { rankOfCause } from "../plan/cause.ts";
-import { freezes, ONLY } from "../store/collections.ts";
+import { clusters } from "../store/clusters.ts";
+import { freezes, ONLY, sets } from "../store/collections.ts";
 import { readRecovery } from "../store/recovery.ts";
 import type { Store } from "../store/store.ts";
 import { total, type Tally } from "../store/tallies.ts";
@@ -16,23 +17,30 @@ const MAX_CAUSES = 20;
 const EXAMPLES = 10;
 
 export async function statusOf(store: Store, filter: api.StackFilter): Promise<api.Status> {
-  const query = await StackQuery.open(store);
-  const [tallies, allSets, allClusters, freeze, recovery] = await Promise.all([
-    query.tallies(filter),
-    listSets(store, { names: filter.sets }),
-    listClusters(store, { names: filter.clusters }),
+  // Under load each round trip waits its turn, so as much as possible is asked at once.
+  const [query, freeze, recovery] = await Promise.all([
+    StackQuery.open(store),
     store.get(freezes, ONLY),
     readRecovery(store),
   ]);
+  const [tallies, setsWithSourceErrors, silent, namespaces, drift] = await Promise.all([
+    query.tallies(filter),
+    listSetsWithSourceErrors(store, filter),
+    listSilentClusters(store, query, filter),
+    pendingRemovals(store, filter),
+    driftViews(query, filter),
+  ]);
   const groups = causeGroups(tallies);
-  const found = await Promise.all(
-    groups.slice(0, MAX_CAUSES).map(async ([id, alike]) => ({
-      id,
-      alike,
-      examples: await query.longestWith(id, filter, EXAMPLES),
-    })),
-  );
-  const rollouts = await rolloutViews(store, distinct(tallies.map(({ set }) => set)));
+  const [found, rollouts] = await Promise.all([
+    Promise.all(
+      groups.slice(0, MAX_CAUSES).map(async ([id, alike]) => ({
+        id,
+        alike,
+        examples: await query.longestWith(id, filter, EXAMPLES),
+      })),
+    ),
+    rolloutViews(store, distinct(tallies.map(({ set }) => set))),
+  ]);
   return {
     regions: regionCounts(tallies),
     versions: versionCounts(tallies),
@@ -56,14 +64,35 @@ export async function statusOf(store: Store, filter: api.StackFilter): Promise<a
       query,
       found.flatMap(({ examples }) => examples),
     ),
-    silentClusters: allClusters.filter(
+    silentClusters: silent.filter(
       ({ connected, region }) => !connected && (filter.regions.length === 0 || filter.regions.includes(region)),
     ),
-    setsWithSourceErrors: allSets.filter(({ sourceError }) => sourceError !== undefined),
-    namespaces: await pendingRemovals(store, filter),
+    setsWithSourceErrors,
+    namespaces,
     drifted: total(tallies.filter(({ isDrifted }) => isDrifted)),
-    drift: await driftViews(query, filter),
+    drift,
   };
+}
+
+async function listSetsWithSourceErrors(store: Store, filter: api.StackFilter): Promise<api.Set[]> {
+  const failing = [...(await store.values(sets)).values()].filter(({ sourceError }) => sourceError !== undefined);
+  const names = among(
+    failing.map(({ name }) => name),
+    filter.sets,
+  );
+  return names.length > 0 ? listSets(store, { names }) : [];
+}
+
+async function listSilentClusters(store: Store, query: StackQuery, filter: api.StackFilter): Promise<api.Cluster[]> {
+  const names = among(
+    (await store.keys(clusters)).filter((name) => query.isSilent(name)),
+    filter.clusters,
+  );
+  return names.length > 0 ? listClusters(store, { names }) : [];
+}
+
+function among(names: string[], wanted: string[]): string[] {
+  return wanted.length === 0 ? names : names.filter((name) => wanted.includes(name));
 }
 
 /** The gravest first, and then the largest. */
@@ -88,8 +117,10 @@ function causeView(id: string, alike: Tally[], examples: api.Stack[]): api.Cause
 function versionCounts(tallies: Tally[]): api.VersionCount[] {
   const counts = new Map<string, api.VersionCount>();
   for (const { set, region, revision, commit, count } of tallies) {
-    const key = JSON.stringify([set, region, revision, commit]);
-    counts.set(key, { set, region, revision, commit, stacks: (counts.get(key)?.stacks ?? 0) + count });
+    const key = `${set} ${region} ${revision ?? ""} ${commit ?? ""}`;
+    const alike = counts.get(key);
+    if (alike) alike.stacks += count;
+    else counts.set(key, { set, region, revision, commit, stacks: count });
   }
   const newestFirst = [...counts.values()].sort((a, b) => (b.revision ?? 0) - (a.revision ?? 0));
   return sortedBy(newestFirst, ({ set, region }) => `${set} ${region}`);

@@ -7,6 +7,8 @@ import { dueAtMs } from "../rollout/timers.ts";
 import type { Range, Store } from "./store.ts";
 import type { Collection, Count } from "./transaction.ts";
 
+type Counted = SlotCounts["groups"][number];
+
 const END_OF_TIME_MS = 10 ** 15 - 1;
 
 /** By set. It is written whenever one of the set's stacks fails, so a decision that requires it has missed no failure. */
@@ -76,18 +78,13 @@ export function hasNewFailure(before: Stack | undefined, after: Stack): boolean 
 
 export async function readSlotCounts(store: Store, set: string): Promise<SlotCounts> {
   const fields = await store.counters(tableOf(set));
-  const groups: SlotCounts["groups"] = [];
+  const groups: Counted[] = [];
   const sizes = new Map<string, number>();
   for (const [field, count] of fields) {
     const [lane, release = "", wave, state, trouble, cluster, region] = field.split("/");
     if (lane === "size") sizes.set(release, count);
     else if (region !== undefined)
-      groups.push({
-        ...({ lane, wave, state, trouble, cluster } as SlotGroup),
-        release: Number(release),
-        region,
-        count,
-      });
+      groups.push({ lane, release: Number(release), wave, state, trouble, cluster, region, count } as Counted);
   }
   return {
     groups,

@@ -1,4 +1,6 @@
 import { FleetError } from "../../lib/model/errors.ts";
+import { isConnected } from "../sync/connections.ts";
+import { connections } from "./clusters.ts";
 import { FORMAT, OLDEST_FORMAT, ONLY, stamps } from "./collections.ts";
 import { stacks } from "./stacks.ts";
 import type { Store } from "./store.ts";
@@ -28,6 +30,13 @@ export async function claimStore(store: Store, caFingerprint: string): Promise<v
         "The data in Redis was written with another key file. Give that file with --key-file, or start a new fleet with another --redis-prefix.",
       );
     } else if (stamp.format < FORMAT) {
+      const [links, now] = await Promise.all([store.values(connections), store.now()]);
+      if ([...links.values()].some((link) => isConnected(link, now)))
+        throw new FleetError(
+          "unavailable",
+          `The data in Redis has format ${stamp.format}, and an older hub is serving it, which would misread format ${FORMAT}. ` +
+            "Stop all older hubs. Half a minute later this one can take over.",
+        );
       for (let format = stamp.format; format < FORMAT; format++) transaction.add(MIGRATIONS[format] ?? []);
       transaction.write(stamps, ONLY, before, { ...stamp, format: FORMAT });
     }

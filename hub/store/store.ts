@@ -1,5 +1,6 @@
 import type { Redis } from "ioredis";
 import { FleetError } from "../../lib/model/errors.ts";
+import { sortedBy } from "../../lib/model/order.ts";
 import { backoffMs, pause } from "../../lib/platform/backoff.ts";
 import { COMMIT_SCRIPT, LOST } from "./commit-script.ts";
 import { condense } from "./condense.ts";
@@ -8,6 +9,7 @@ import { explainFailure } from "./redis-checks.ts";
 import { keyOf, SEPARATOR, storedFrom, Transaction, type Collection, type Stored } from "./transaction.ts";
 
 const PAGE_SIZE = 500;
+const SCAN_SIZE = 2000;
 const MAX_ATTEMPTS = 100;
 
 /** Another job or connection has taken over, and this one must stop. */
@@ -178,21 +180,34 @@ export class Store {
   /** In order. With a `limit`, any that many. */
   async keys<T>(collection: Collection<T>, limit = Infinity): Promise<string[]> {
     const keys = new Set<string>();
-    const table = this.fullKey(keyOf.documents(collection.name));
-    let cursor = "0";
-    do {
-      const [next, fields] = await this.ask((redis) => redis.hscan(table, cursor, "COUNT", PAGE_SIZE));
-      for (let index = 0; index < fields.length; index += 2) keys.add(fields[index] ?? "");
-      cursor = next;
-    } while (cursor !== "0" && keys.size < limit);
+    for await (const pairs of this.#pairs(collection)) {
+      for (let index = 0; index < pairs.length; index += 2) keys.add(pairs[index] ?? "");
+      if (keys.size >= limit) break;
+    }
     return [...keys].sort().slice(0, limit);
   }
 
   /** Every document's value, by key, in key order. For collections that do not grow with the number of stacks. */
   async values<T>(collection: Collection<T>): Promise<Map<string, T>> {
-    const texts = await this.ask((redis) => redis.hgetall(this.fullKey(keyOf.documents(collection.name))));
-    const keys = Object.keys(texts).sort();
-    return new Map(keys.map((key) => [key, storedFrom(collection, key, texts[key] ?? "").value]));
+    const found: [string, T][] = [];
+    for await (const pairs of this.#pairs(collection)) {
+      for (let index = 0; index < pairs.length; index += 2) {
+        const { key, value } = storedFrom(collection, pairs[index] ?? "", pairs[index + 1] ?? "");
+        found.push([key, value]);
+      }
+    }
+    return new Map(sortedBy(found, ([key]) => key));
+  }
+
+  /** Keys and texts in turn. A document may come twice. */
+  async *#pairs({ name }: Pick<Collection<never>, "name">): AsyncGenerator<string[]> {
+    const table = this.fullKey(keyOf.documents(name));
+    let cursor = "0";
+    do {
+      const [next, pairs] = await this.ask((redis) => redis.hscan(table, cursor, "COUNT", SCAN_SIZE));
+      yield pairs;
+      cursor = next;
+    } while (cursor !== "0");
   }
 
   /** The entries of an index, in order of value, a page at a time. `after` is a member of the range. */

@@ -59,7 +59,9 @@ const oneOf = rememberRecent(
 export const tallyField = rememberRecent((tally: Tally): string => JSON.stringify({ ...tally, count: undefined }));
 
 export async function readTallies(store: Store): Promise<Tally[]> {
-  return [...(await store.counters(TALLIES))].map(([field, count]) => ({ ...(JSON.parse(field) as Tally), count }));
+  return [...(await store.counters(TALLIES))].map(([field, count]) =>
+    Object.assign(JSON.parse(field) as Tally, { count }),
+  );
 }
 
 export function total(tallies: readonly Tally[]): number {

@@ -2,13 +2,18 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { after, describe, it, type TestContext } from "node:test";
 import { Redis } from "ioredis";
-import { customers, fleet, ONLY, stamps } from "../../hub/store/collections.ts";
+import { Bus } from "../../hub/store/bus.ts";
+import { customers, fleet, FORMAT, ONLY, stamps } from "../../hub/store/collections.ts";
 import { changeFleet, currentGeneration } from "../../hub/store/fleet-changes.ts";
 import { connectRedis } from "../../hub/store/redis.ts";
 import { claimStore } from "../../hub/store/stamp.ts";
 import { Fenced, Store } from "../../hub/store/store.ts";
 import type { Collection } from "../../hub/store/transaction.ts";
+import { openConnection, updateConnection } from "../../hub/sync/connections.ts";
+import { Hello } from "../../proto/gen/stackfleet/v1/link.ts";
+import { PROTOCOL_VERSION } from "../../proto/transport.ts";
 import { log } from "../support/hub-fleet.ts";
+import { eventually } from "../support/poll.ts";
 import { startRedis } from "../support/services.ts";
 
 const redis = await startRedis();
@@ -55,6 +60,42 @@ describe("a transaction", () => {
       [(await store.get(accounts, "a"))?.value.balance, await store.counter("bank", "total")],
       [20, 20n],
     );
+  });
+
+  it("writes more documents than one command can, and tells a channel of each", async (test) => {
+    const store = openStore(test);
+    const subscriber = new Redis(redis.url);
+    test.after(() => subscriber.disconnect());
+    const heard: string[] = [];
+    await new Bus(store, subscriber).subscribe("news", (message) => heard.push(message));
+    const keys = Array.from({ length: 5000 }, (_, index) => `k${index}`);
+    await store.transact((transaction) => {
+      for (const key of keys) {
+        transaction.write({ ...accounts, indexes: ({ owner }) => ({ owner, all: "" }) }, key, undefined, {
+          owner: `ö ${key}`,
+          balance: 2,
+        });
+        transaction.publish("news", key);
+      }
+    });
+    await eventually(() => assert.deepEqual(heard, keys));
+    assert.equal(await store.counter("bank", "total"), 10_000n);
+    const wanted = [
+      { range: { is: "ö k7" } },
+      { range: { is: "nobody" } },
+      { range: { prefix: "ö k1" }, limit: 2 },
+      { range: { prefix: "ö" } },
+    ];
+    const found = await store.findEach(accounts, "owner", wanted);
+    assert.deepEqual(
+      found.map(({ length }) => length),
+      [1, 0, 2, 5000],
+    );
+    assert.deepEqual(
+      found,
+      await Promise.all(wanted.map(({ range, limit }) => store.find(accounts, "owner", range, limit))),
+    );
+    assert.equal((await store.findEach(accounts, "all", [{ range: { is: "" }, limit: 3 }]))[0]!.length, 3);
   });
 
   it("takes effect once when it is sent twice", async (test) => {
@@ -156,6 +197,20 @@ describe("a hub refuses", () => {
       connectRedis({ redis: address.href, redisPrefix: "" }, log),
       ({ message }: Error) => message.includes(`Cannot use Redis at ${address.host}`) && !message.includes("canary"),
     );
+  });
+
+  it("to migrate data that an older hub is serving", async (test) => {
+    const store = openStore(test);
+    const formatOf = async () => (await store.get(stamps, ONLY))?.value.format;
+    await store.transact((transaction) =>
+      transaction.write(stamps, ONLY, undefined, { format: 3, caFingerprint: "ours" }),
+    );
+    const link = await openConnection(store, "eu1", Hello.fromPartial({ protocolVersion: PROTOCOL_VERSION }));
+    await assert.rejects(claimStore(store, "ours"), /Stop all older hubs/);
+    assert.equal(await formatOf(), 3);
+    await updateConnection(store, link, { isOpen: false });
+    await claimStore(store, "ours");
+    assert.equal(await formatOf(), FORMAT);
   });
 
   it("data of another key file or a newer format", async (test) => {

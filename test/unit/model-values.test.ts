@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import * as fc from "fast-check";
 import { formatDuration, parseDurationMs } from "../../lib/model/duration.ts";
-import { canonicalJson, digestOf, mergePatch, type JsonObject } from "../../lib/model/json.ts";
+import { canonicalJson, digestOf, isSameJson, mergePatch, type JsonObject } from "../../lib/model/json.ts";
 import { defaultPulumiStack, PULUMI_STACK } from "../../lib/model/names.ts";
 import { formatPath } from "../../lib/model/problem.ts";
 import { suggestion } from "../../lib/model/suggest.ts";
@@ -60,6 +60,28 @@ describe("JSON", () => {
     assert.equal(canonicalJson({ b: [{ d: 1, c: 2 }], a: undefined }), '{"b":[{"c":2,"d":1}]}');
     assert.equal(digestOf({ a: 1, b: 2 }), digestOf({ b: 2, a: 1 }));
     assert.notEqual(digestOf([1, 2]), digestOf([2, 1]));
+  });
+
+  it("two values are the same exactly when their canonical texts are, which parse back to them", (t) => {
+    const sealed = (name: string, cipher: string) => `\uE000${name.repeat(32)}.${cipher}\uE001`;
+    const { value } = fc.letrec((tie) => ({
+      value: fc.oneof(
+        { maxDepth: 2 },
+        fc.constantFrom(null, 1, "1", sealed("a", "x"), sealed("a", "y"), sealed("b", "x")),
+        fc.array(tie("value"), { maxLength: 1 }),
+        fc.dictionary(
+          fc.constantFrom("a", "0", "__proto__", "constructor"),
+          fc.option(tie("value"), { nil: undefined }),
+          { maxKeys: 2 },
+        ),
+      ),
+    }));
+    const property = fc.property(value, value, (a, b) => {
+      assert.equal(isSameJson(a, b), canonicalJson(a) === canonicalJson(b));
+      assert.deepEqual(JSON.parse(canonicalJson(a)), JSON.parse(JSON.stringify(a).replaceAll(/\.[xy]/g, "")));
+      assert.ok(isSameJson(a, JSON.parse(JSON.stringify(a).replaceAll(".x", ".z"))));
+    });
+    checkProperty(t, property, 5000);
   });
 
   it("a patch merges maps, replaces lists and scalars, removes with null, and leaves its base alone", () => {
