@@ -89,19 +89,38 @@ function candidatesOf({ freeze }: Situation, release: Release): [Wave, Group[]][
   });
 }
 
-/** Evenly, so that all of a wave's clusters work at once. Fixes go first, and then the clusters with least to do. */
+/** Fixes go first. */
 function shareOut(groups: Group[], room: number, wave: Wave): [Group, number][] {
   const busy = new Map<string, number>();
   for (const { cluster, count } of wave.groups.filter(holdsSlot)) busy.set(cluster, (busy.get(cluster) ?? 0) + count);
-  const workOf = ({ cluster }: Group): number => busy.get(cluster) ?? 0;
-  const ordered = groups.toSorted(
-    (a, b) => Number(a.trouble === "none") - Number(b.trouble === "none") || workOf(a) - workOf(b) || b.count - a.count,
+  const { fixes = [], others = [] } = Object.groupBy(groups, ({ trouble }) =>
+    trouble === "none" ? "others" : "fixes",
   );
-  let left = room;
-  return ordered.flatMap((group, index): [Group, number][] => {
-    const share = Math.min(group.count, Math.ceil(left / (ordered.length - index)));
-    if (share <= 0) return [];
-    left -= share;
-    return [[group, share]];
+  return [...levelled(fixes, room, busy), ...levelled(others, room - count({ groups: fixes }), busy)];
+}
+
+/** Brings the clusters as near to the same number of running stacks as `room` allows, so that all work at once. */
+function levelled(groups: Group[], room: number, busy: ReadonlyMap<string, number>): [Group, number][] {
+  if (room <= 0) return [];
+  if (count({ groups }) <= room) return groups.map((group) => [group, group.count]);
+  const takers = groups
+    .map((group) => ({ group, running: busy.get(group.cluster) ?? 0 }))
+    .sort((a, b) => b.group.count - a.group.count);
+  const sharesAt = (level: number): number[] =>
+    takers.map(({ group, running }) => Math.min(group.count, Math.max(0, level - running)));
+  const sum = (shares: number[]): number => shares.reduce((a, b) => a + b, 0);
+
+  let [fits, overflows] = [0, takers.reduce((most, { group, running }) => Math.max(most, group.count + running), 0)];
+  while (overflows - fits > 1) {
+    const level = Math.floor((fits + overflows) / 2);
+    if (sum(sharesAt(level)) <= room) fits = level;
+    else overflows = level;
+  }
+  const [lower, higher] = [sharesAt(fits), sharesAt(overflows)];
+  let spare = room - sum(lower);
+  return takers.flatMap(({ group }, index): [Group, number][] => {
+    const [least = 0, most = 0] = [lower[index], higher[index]];
+    const share = most > least && spare-- > 0 ? most : least;
+    return share > 0 ? [[group, share]] : [];
   });
 }

@@ -54,7 +54,10 @@ for (const name of names) {
         console.log(`\n${describeFigure(figure)}`);
       },
       say: (text) => console.error(`${name}: ${text}`),
-      after: (cleanUp) => cleanUps.defer(async () => void (await cleanUp())),
+      after: (cleanUp) =>
+        cleanUps.defer(async () => {
+          await cleanUp();
+        }),
     });
   } catch (error) {
     broken.push(name);

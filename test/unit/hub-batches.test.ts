@@ -46,7 +46,10 @@ it("a hundred reports cost as many commands as one", async () => {
   const { world, send, reports } = await released(1, 101);
   const commandsFor = async (some: Report[]) => {
     let commands = 0;
-    world.redis.beforeCommand = () => void commands++;
+    world.redis.beforeCommand = () => {
+      commands++;
+      return undefined;
+    };
     await send(some);
     return commands;
   };
@@ -55,8 +58,7 @@ it("a hundred reports cost as many commands as one", async () => {
 });
 
 it("a concurrency of several batches is still shared evenly among the clusters", async () => {
-  const { world } = await released(8, 2400, { maxConcurrent: 1200 });
+  const { world } = await released(8, 2400, { maxConcurrent: 1203 });
   const running = [...Map.groupBy(world.running, ({ cluster }) => cluster).values()].map(({ length }) => length);
-  assert.equal(world.running.length, 1200);
-  assert.ok(running.length === 8 && running.every((count) => Math.abs(count - 150) <= 15), running.join(" "));
+  assert.deepEqual(running.sort(), [150, 150, 150, 150, 150, 151, 151, 151]);
 });

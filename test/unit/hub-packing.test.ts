@@ -5,7 +5,7 @@ import { packingOf } from "../../hub/store/packing.ts";
 import { checkProperty } from "../support/properties.ts";
 
 const inner = { name: "text", at: "time", rest: "json" } as const;
-const packing = packingOf<Record<string, unknown>>({ ...inner, child: inner, other: "text" } as never);
+const packing = packingOf<Record<string, unknown>>({ ...inner, child: inner, other: "text" });
 const throughText = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
 
 it("a packed document is unpacked as it was, whatever stands where a text or a time should", (t) => {
@@ -34,7 +34,7 @@ it("it holds no field names, a text once, and a time as a number", () => {
 
 it("a layout holds 53 fields, and no more", () => {
   const layoutOf = (size: number) => Object.fromEntries(Array.from({ length: size }, (_, n) => [`f${n}`, "json"]));
-  const wide = packingOf<Record<string, unknown>>(layoutOf(53) as never);
+  const wide = packingOf<Record<string, unknown>>(layoutOf(53));
   for (const document of [{ f0: 1, f31: 2, f32: 3, f52: 4 }, layoutOf(53)])
     assert.deepEqual(throughText(wide.unpack(throughText(wide.pack(document)))), document);
   assert.throws(() => packingOf(layoutOf(54) as never), /at most 53/);
