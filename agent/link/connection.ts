@@ -12,6 +12,7 @@ import { batches } from "../../proto/transport.ts";
 import { CallServer } from "./calls.ts";
 import type { LinkedCluster, LinkedStacks } from "./linked-stacks.ts";
 import { readMemo, writeMemo } from "./memo-file.ts";
+import { ReportGatherer } from "./report-gatherer.ts";
 
 const REPORTS_PER_LOAD = 200;
 const INVENTORY_ENTRY_BYTES = 64;
@@ -50,12 +51,14 @@ export class Connection {
   async run(signal: AbortSignal): Promise<void> {
     const { link, stacks, hello, dataDir } = this.#options;
     void this.#send({ $case: "hello", value: { ...hello, memo: await readMemo(dataDir) } });
-    const unsubscribe = stacks.onReport((uid) => this.#outbox.markChanged([uid]));
+    const gatherer = new ReportGatherer((uids) => this.#outbox.markChanged(uids));
+    const unsubscribe = stacks.onReport((_uid, report) => gatherer.add(report));
     try {
       const outgoing = this.#outbox.drain(REPORTS_PER_LOAD, (uids) => this.#loadReports(uids, signal));
       for await (const { body } of link.connect(outgoing, { signal })) await this.#receive(body, signal);
     } finally {
       unsubscribe();
+      gatherer.flush();
       clearInterval(this.#heartbeat);
       this.#outbox.close();
       await this.#calls.stop();

@@ -18,7 +18,7 @@ export interface LinkedStacks {
   report(uid: string): Report | undefined;
   outputsBlob(uid: string): Promise<Uint8Array | undefined>;
   /** Calls `listener` after each change of a stack's report, until the returned function is called. */
-  onReport(listener: (uid: string) => void): () => void;
+  onReport(listener: (uid: string, report: Report) => void): () => void;
   /** The log of the latest run, capped; with `follow`, until that run ends. Throws a FleetError if there is none. */
   readLog(uid: string, follow: boolean, signal: AbortSignal): AsyncIterable<Uint8Array>;
   /** The id of a stack whose assignment `isFromCluster`. */

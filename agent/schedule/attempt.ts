@@ -20,6 +20,9 @@ import { addRun, isSameRequest, type StackRecord } from "./record.ts";
 import { RunLog } from "./run-log.ts";
 import { StackFailure, type ActiveRun, type Outputs, type Runner, type Task } from "./runner.ts";
 
+/** What `abort()` would make for each attempt, with a stack trace that is costly and tells nothing. */
+const OVER = new DOMException("The attempt is over.", "AbortError");
+
 export interface AttemptContext {
   runner: Runner;
   store: RecordStore;
@@ -66,7 +69,7 @@ export class Attempt {
     }
     clearTimeout(timer);
     unsubscribe?.();
-    this.#abort.abort();
+    this.#abort.abort(OVER);
     this.#endRun(failure);
     if (!this.#isCurrent()) return;
     record.failure =

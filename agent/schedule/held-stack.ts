@@ -7,7 +7,7 @@ import type { RecordStore } from "./record-store.ts";
 import type { StackRecord } from "./record.ts";
 
 export interface StackHooks {
-  onReport: (uid: string) => void;
+  onReport: (report: Report) => void;
   /** Is told of each status, and gives the health that goes with it. */
   healthOf: (stack: HeldStack, status: Status) => Health | undefined;
   driftOf: (stack: HeldStack, status: Status) => Drift | undefined;
@@ -87,11 +87,18 @@ export class HeldStack {
   async #write(): Promise<void> {
     this.#nextWrite = undefined;
     const [before, after] = [this.saved, { ...this.record }];
-    if (JSON.stringify(before) === JSON.stringify(after)) return;
+    if (before && isSameRecord(before, after)) return;
     await this.#store.save(after);
     this.saved = after;
-    if (after.report?.tag !== before?.report?.tag) this.#hooks.onReport(this.uid);
+    if (after.report && after.report.tag !== before?.report?.tag) this.#hooks.onReport(after.report);
     const oldBlob = before?.result?.outputsBlob;
     if (oldBlob && oldBlob !== after.result?.outputsBlob) await this.#store.removeOutputs(this.uid, oldBlob);
   }
+}
+
+/** Parts are replaced and never edited, so only those that are other objects need a closer look. */
+function isSameRecord(a: StackRecord, b: StackRecord): boolean {
+  if (a.report?.tag !== b.report?.tag) return false;
+  const parts = Object.keys({ ...a, ...b }) as (keyof StackRecord)[];
+  return parts.every((part) => a[part] === b[part] || JSON.stringify(a[part]) === JSON.stringify(b[part]));
 }

@@ -49,7 +49,7 @@ export interface SchedulerOptions {
 /** Holds the agent's stacks: takes assignments from whoever has them, and gives reports and logs back. */
 export class Scheduler implements LinkedStacks {
   readonly #stacks = new Map<string, HeldStack>();
-  readonly #listeners = new Set<(uid: string) => void>();
+  readonly #listeners = new Set<(uid: string, report: Report) => void>();
   readonly #store: RecordStore;
   readonly #runner: Runner;
   readonly #reconciler: Reconciler;
@@ -149,7 +149,7 @@ export class Scheduler implements LinkedStacks {
     return assignment?.isFromCluster && assignment.id;
   }
 
-  onReport(listener: (uid: string) => void): () => void {
+  onReport(listener: (uid: string, report: Report) => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
@@ -233,8 +233,8 @@ export class Scheduler implements LinkedStacks {
 
   #hold(record: StackRecord): HeldStack {
     const stack = new HeldStack(record, this.#store, {
-      onReport: (uid) => {
-        for (const listener of this.#listeners) listener(uid);
+      onReport: (report) => {
+        for (const listener of this.#listeners) listener(report.uid, report);
       },
       healthOf: (held, { phase }) => this.#health?.assess(held, phase, () => this.#reconciler.restate(held)),
       driftOf: (held, status) => this.#drift?.assess(held, status, () => this.#reconciler.restate(held)),
