@@ -1,26 +1,44 @@
 // The load generator: many agents in one process, each with the real link and scheduler, and a TLS connection of its own.
 // SIMULATED: their runner, which returns at once, and their disks.
+import { subscribe } from "node:diagnostics_channel";
 import { setMaxListeners } from "node:events";
+import type { Socket } from "node:net";
 import path from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { TLSSocket } from "node:tls";
 import { HubLink } from "../../../agent/link/hub-link.ts";
+import { IdentityKeeper } from "../../../agent/link/identity-keeper.ts";
 import { writeIdentity, type Identity } from "../../../agent/link/identity.ts";
 import type { Runner } from "../../../agent/schedule/runner.ts";
 import { Scheduler } from "../../../agent/schedule/scheduler.ts";
 import { AGENT_VOLUME, type Assignment } from "../../../lib/model/intent.ts";
 import { createLogger } from "../../../lib/platform/log.ts";
+import { assignmentToWire, reportToWire } from "../../../proto/convert.ts";
 import { MEMORY_DISK, mountMemoryDisk } from "./memory-disk.ts";
 import { serve } from "./serve.ts";
 
 /** The default of a machine with two cores. */
 const CONCURRENCY = 2;
-const POLL_MS = 10;
+const POLL_MS = 2;
 
 const log = createLogger("agents", "error");
 const agents: { link: HubLink; scheduler: Scheduler }[] = [];
-const counts = { runs: 0, assignments: 0, reports: 0, inventories: 0 };
+const counts = { runs: 0, assignments: 0, reports: 0, directions: 0 };
 const forever = new AbortController().signal;
 setMaxListeners(0, forever);
+
+const sockets = new Set<Socket>();
+subscribe("net.client.socket", (message) => {
+  const { socket } = message as { socket: Socket };
+  if (!(socket instanceof TLSSocket)) sockets.add(socket.once("close", () => sockets.delete(socket)));
+});
+
+// Only a hub's directions, and a renewal, give an agent its CAs.
+const { update } = IdentityKeeper.prototype as { update: (change: Partial<Identity>) => Promise<void> };
+IdentityKeeper.prototype.update = function (change) {
+  if (change.ca !== undefined) counts.directions++;
+  return update.call(this, change);
+};
 
 function unused(): never {
   throw new Error("No benchmark asks for this.");
@@ -72,7 +90,15 @@ const functions = {
   },
   counts: () => counts,
   untilRuns: (runs: number) => until(() => counts.runs >= runs),
-  untilConnected: (isConnected: boolean) => until(() => agents.every(({ link }) => link.connected === isConnected)),
+  untilConnected: () => until(() => agents.every(({ link }) => link.connected)),
+  untilDirected: (directions: number) => until(() => counts.directions >= directions),
+  /** Both ways, with TLS's own, on the connections that are open. */
+  bytes: () => sockets.values().reduce((sum, socket) => sum + socket.bytesRead + socket.bytesWritten, 0),
+  sample() {
+    const { scheduler } = agents[0]!;
+    const [uid = ""] = scheduler.uids();
+    return { assignment: assignmentToWire(scheduler.assignment(uid)!), report: reportToWire(scheduler.report(uid)!) };
+  },
 };
 
 export type Agents = typeof functions;

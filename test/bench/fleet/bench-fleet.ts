@@ -1,7 +1,8 @@
 // A fleet to measure: hubs of the build with their default settings, Redis with an fsync for each write, and the load generator.
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
+import { readFile, rm } from "node:fs/promises";
 import path from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { createChannel, createClient, Metadata } from "nice-grpc";
 import type { Identity } from "../../../agent/link/identity.ts";
@@ -9,47 +10,48 @@ import { issueAgentCertificate, requestedKey } from "../../../hub/auth/authority
 import { clusters } from "../../../hub/store/clusters.ts";
 import { changeFleet } from "../../../hub/store/fleet-changes.ts";
 import { Store } from "../../../hub/store/store.ts";
-import { createCertificateRequest, generatePrivateKey } from "../../../lib/platform/certificates.ts";
+import { createCertificateRequest, generatePrivateKey, type Credentials } from "../../../lib/platform/certificates.ts";
 import { readKeyFile } from "../../../lib/platform/key-file.ts";
 import { reservePort } from "../../../lib/platform/ports.ts";
 import { readPidFile } from "../../../lib/platform/process-id.ts";
 import { startRedisServer } from "../../../lib/platform/redis-server.ts";
 import { ensureTools } from "../../../lib/tools/tools.ts";
-import { FleetDefinition, type FleetClient, type Scope } from "../../../proto/gen/stackfleet/v1/fleet.ts";
+import { AccessDefinition, type AccessClient } from "../../../proto/gen/stackfleet/v1/access.ts";
+import { FleetDefinition, type FleetClient } from "../../../proto/gen/stackfleet/v1/fleet.ts";
 import { hubCredentials } from "../../../proto/hub-channel.ts";
 import { CLIENT_OPTIONS } from "../../../proto/transport.ts";
 import { makeTemporaryFolder, stopper } from "../../support/cleanup.ts";
 import { customer, pinnedSet } from "../../support/manifests.ts";
 import { eventually } from "../../support/poll.ts";
 import type { Bench } from "../harness/bench.ts";
+import { rounded } from "../harness/figure.ts";
 import type { Agents } from "./agents-main.ts";
 import { Child } from "./child.ts";
-import { timed, type Timing } from "./timing.ts";
+import { describeCpu, timed, type Timing } from "./timing.ts";
 
 const STACKFLEET = path.join(import.meta.dirname, "../../../bin/stackfleet.js");
 const REGIONS = 10;
 const DAY_MS = 86_400_000;
 const DOCUMENTS_A_MESSAGE = 2000;
-const PATIENCE = { timeoutMs: 1_200_000, intervalMs: 25 };
+const PATIENCE_MS = 1_200_000;
 
 export interface Size {
   clusters: number;
   stacks: number;
 }
 
-export async function startBenchRedis(dir: string) {
-  const { executables } = await ensureTools(["redis"]);
-  const server = await startRedisServer({ executable: executables["redis-server"], dir });
-  const client = new Redis(server.url);
-  const { pid } = (await readPidFile(path.join(dir, "server.pid")))!;
-  return { url: server.url, pid, client, stop: () => (client.disconnect(), server.stop()) };
-}
+/** Beside each figure. */
+export const SIMULATED =
+  "SIMULATED: the agents' runner returns at once, and their disks are in memory. One process holds all agents.";
 
 export class BenchFleet {
   readonly size: Size;
   readonly dir: string;
   readonly hubs: Child[] = [];
-  redis!: Awaited<ReturnType<typeof startBenchRedis>>;
+  redis!: { url: string; pid: number; client: Redis };
+  store!: Store;
+  ca!: Credentials;
+  access!: AccessClient;
   agents!: Child<Agents>;
   api!: FleetClient;
   identities: Identity[] = [];
@@ -63,8 +65,8 @@ export class BenchFleet {
   static async start(bench: Bench, size: Size, hubs = 1) {
     const fleet = new BenchFleet(bench, size, await makeTemporaryFolder("bench"));
     bench.after(fleet.stop);
-    fleet.redis = await startBenchRedis(path.join(fleet.dir, "redis"));
-    fleet.#cleanUps.defer(fleet.redis.stop);
+    fleet.redis = await fleet.startRedis("redis");
+    fleet.store = new Store(fleet.redis.client, "stackfleet");
     for (let hub = 0; hub < hubs; hub++) fleet.#ports.push({ api: await reservePort(), agent: await reservePort() });
     for (let hub = 0; hub < hubs; hub++) await fleet.startHub(hub);
     await fleet.#enrol();
@@ -78,7 +80,16 @@ export class BenchFleet {
     this.stop = stopper(dir, () => this.#cleanUps.disposeAsync());
   }
 
-  /** It ends with the fleet. */
+  /** This, and what `spawn` starts, end with the fleet. */
+  async startRedis(name: string) {
+    const dir = path.join(this.dir, name);
+    const { executables } = await ensureTools(["redis"]);
+    const server = await startRedisServer({ executable: executables["redis-server"], dir });
+    this.#cleanUps.defer(() => server.stop());
+    const client = this.#cleanUps.adopt(new Redis(server.url), (open) => open.disconnect());
+    return { url: server.url, client, pid: (await readPidFile(path.join(dir, "server.pid")))!.pid };
+  }
+
   spawn<Served extends Record<string, (...args: never[]) => unknown>>(args: string[], logFile?: string) {
     const child = new Child<Served>(args, { isProfiled: this.#bench.profileDir !== undefined, logFile });
     this.#cleanUps.defer(() => child.kill());
@@ -87,7 +98,8 @@ export class BenchFleet {
 
   async startHub(index: number) {
     const { api, agent } = this.#ports[index]!;
-    const logFile = path.join(this.dir, `hub-${crypto.randomUUID()}.log`);
+    const logFile = this.logFileOf(index);
+    await rm(logFile, { force: true });
     const flags = {
       "data-dir": path.join(this.dir, `hub${index}`),
       "key-file": path.join(this.dir, "keys.json"),
@@ -101,11 +113,22 @@ export class BenchFleet {
     await Promise.race([eventually(isReady, { intervalMs: 10 }), hub.exited]);
   }
 
+  logFileOf(hub: number) {
+    return path.join(this.dir, `hub${hub}.log`);
+  }
+
+  /** Leaves the cores to `work`, which must end before a link times out. */
+  async whileFrozen<Result>(work: () => Promise<Result>) {
+    const signal = (name: NodeJS.Signals) => [...this.hubs, this.agents].forEach(({ pid }) => process.kill(pid, name));
+    signal("SIGSTOP");
+    return work().finally(() => signal("SIGCONT"));
+  }
+
   /** From the agents' start until a hub has welcomed the last. */
   connect() {
     return this.timed("connect", async () => {
       await this.agents.call("start", this.identities);
-      await this.agents.call("untilConnected", true);
+      await this.agents.call("untilConnected");
     });
   }
 
@@ -137,28 +160,43 @@ export class BenchFleet {
   }
 
   /** Applies, and waits until the hub has it on record that `stacks` are Ready, each after exactly one run. */
-  async deploy(manifests: object[], stacks: number, onApplied?: (scope: Scope) => void) {
+  async deploy(manifests: object[], stacks: number, onApplied?: () => void) {
     const runs = (await this.agents.call("counts")).runs + stacks;
     const scope = await this.apply(manifests);
-    onApplied?.(scope);
-    await Promise.race([this.agents.call("untilRuns", runs), ...this.hubs.map(({ exited }) => exited)]);
-    await eventually(async () => assert.equal((await this.api.getProgress(scope)).state, "done"), PATIENCE);
+    onApplied?.();
+    const overdue = setTimeout(PATIENCE_MS, undefined, { ref: false }).then(() =>
+      assert.fail("The runs did not come."),
+    );
+    await Promise.race([this.agents.call("untilRuns", runs), overdue, ...this.hubs.map(({ exited }) => exited)]);
+    const patience = { timeoutMs: PATIENCE_MS, intervalMs: Math.ceil(stacks / 1000) };
+    await eventually(async () => assert.equal((await this.api.getProgress(scope)).state, "done"), patience);
     assert.equal((await this.agents.call("counts")).runs, runs);
   }
 
-  create() {
+  /** `applySeconds` is the part until the hub has answered the apply. */
+  async create() {
     const manifests = [...this.customers(0, this.size.stacks / 2), this.nextSet()];
-    return this.timed("create", () => this.deploy(manifests, this.size.stacks));
+    let applySeconds = 0;
+    const timing = await this.timed("create", () => {
+      const startMs = performance.now();
+      return this.deploy(manifests, this.size.stacks, () => (applySeconds = (performance.now() - startMs) / 1000));
+    });
+    return { ...timing, applySeconds };
   }
 
-  rollOut() {
-    return this.timed("rollout", () => this.deploy([this.nextSet()], this.size.stacks));
+  rollOut(name = "rollout") {
+    return this.timed(name, () => this.deploy([this.nextSet()], this.size.stacks));
   }
 
-  timed(name: string, work: () => Promise<unknown>): Promise<Timing> {
+  async timed(name: string, work: () => Promise<unknown>): Promise<Timing> {
     const { profileDir } = this.#bench;
-    const profile = profileDir && path.join(profileDir, `${name}-${this.size.stacks}`);
-    return timed({ hubs: this.hubs, redis: this.redis, agents: this.agents }, profile, work);
+    const { stacks, clusters } = this.size;
+    const profile = profileDir && path.join(profileDir, `${name}-${stacks}-on-${clusters}`);
+    const timing = await timed(this, profile, work);
+    this.#bench.say(
+      `${name}, ${stacks} stacks on ${clusters} clusters: ${rounded(timing.seconds)} s. ${describeCpu("it", [timing])}`,
+    );
+    return timing;
   }
 
   async redisInfo(field: string) {
@@ -176,6 +214,7 @@ export class BenchFleet {
   /** Writes what enrolments would have, since a hub takes only so many from one address. */
   async #enrol() {
     const [{ ca, adminToken }] = (await readKeyFile(path.join(this.dir, "keys.json"))).keys;
+    this.ca = ca;
     const privateKey = generatePrivateKey();
     const publicKey = await requestedKey(await createCertificateRequest(privateKey));
     const names = Array.from({ length: this.size.clusters }, (_, index) => ({
@@ -183,7 +222,7 @@ export class BenchFleet {
       region: this.#regionOf(index),
       enrolment: 1,
     }));
-    await changeFleet(new Store(this.redis.client, "stackfleet"), ({ transaction, note }) => {
+    await changeFleet(this.store, ({ transaction, note }) => {
       for (const { cluster: name, region, enrolment } of names) {
         transaction.write(clusters, name, undefined, {
           name,
@@ -208,6 +247,7 @@ export class BenchFleet {
     this.#cleanUps.defer(() => channel.close());
     const metadata = Metadata({ authorization: `Bearer ${adminToken}` });
     this.api = createClient(FleetDefinition, channel, { "*": { metadata } });
+    this.access = createClient(AccessDefinition, channel, { "*": { metadata } });
   }
 }
 
