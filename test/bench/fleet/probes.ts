@@ -48,8 +48,14 @@ export async function callsDuringRollout(fleet: BenchFleet) {
   return taken;
 }
 
-/** What one period of heartbeats costs, for each second. */
-export async function idle(fleet: BenchFleet) {
+/** What a second costs, in each of several periods of heartbeats. */
+export async function idle(fleet: BenchFleet, periods: number) {
+  // The first heartbeat after a change gets a new memo.
+  await Promise.all([setTimeout(HEARTBEAT_MS), fleet.agents.call("untilDirected", fleet.size.clusters)]);
+  return repeated(periods, () => idlePeriod(fleet));
+}
+
+async function idlePeriod(fleet: BenchFleet) {
   const read = async () => ({
     bytes: await fleet.agents.call("bytes"),
     commands: await fleet.redisInfo("total_commands_processed"),
