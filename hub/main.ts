@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import path from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { CleanUp } from "../lib/platform/clean-up.ts";
 import { createLogger, type Logger } from "../lib/platform/log.ts";
 import { trustPrivateCa } from "../lib/platform/private-ca.ts";
@@ -11,8 +12,12 @@ import { refuseUnused } from "./store/redis-target.ts";
 
 export type { HubOptions };
 
+const HEAP_GROWTH_PERCENT = 30;
+
 /** Runs a hub until `signal` aborts. */
 export async function runHub(options: HubOptions & { privateCa?: string }, signal: AbortSignal): Promise<void> {
+  // With memory to spare, V8 lets garbage grow to three times what is in use before it collects.
+  setFlagsFromString(`--heap-growing-percent=${HEAP_GROWTH_PERCENT}`);
   const log = createLogger("hub", options.logLevel);
   const cleanUp = new CleanUp();
   try {

@@ -1,5 +1,5 @@
 import type { Path } from "../../lib/model/problem.ts";
-import { foreseeSites } from "../jobs/foresee.ts";
+import { foreseeSubjects, sitesOf } from "../jobs/foresee.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import { Placer } from "../plan/place.ts";
 import { renamedStack, type Renames } from "../plan/renames.ts";
@@ -36,16 +36,29 @@ export async function checkStacks(
   for (const set of allSets.values()) {
     const edited = set.spec.per === "cluster" ? [] : [...edits.customers.keys()];
     const names = edits.sets.has(set.name) ? [...(await candidateSubjects(store, set)), ...edited] : edited;
-    for await (const sites of foreseeSites(store, set, names, edits, placer)) {
-      const rendered = sites.map((site) => ({ site, ...renderPlanned(set, site) }));
-      const holders = await store.findEach(
+    for await (const subjects of foreseeSubjects(store, set, names, edits)) {
+      const rendered = subjects.flatMap((subject) =>
+        sitesOf(set, subject, placer).map((site) => {
+          const checked = renderPlanned(set, site);
+          // It has run on this state, so whoever else is planned to write it is the one at fault.
+          const isOwner = subject.stacks.some(
+            ({ id, binding, planned }) => id === site.id && binding && planned?.stateKey === checked.value?.stateKey,
+          );
+          return { site, isOwner, ...checked };
+        }),
+      );
+      const keys = rendered.flatMap(({ value, isOwner }) => (value && !isOwner ? value.stateKey : []));
+      const found = await store.findEach(
         stacks,
         "plannedState",
-        rendered.map(({ value }) => ({ range: { is: value?.stateKey ?? "" } })),
+        keys.map((key) => ({ range: { is: key } })),
       );
-      rendered.forEach(({ site, value, problems }, index) => {
+      const holders = new Map(keys.map((key, index) => [key, found[index]]));
+      rendered.forEach(({ site, value, problems, isOwner }) => {
         if (problems) return void faults.push(...problems.map((problem) => ({ site, ...problem })));
-        const rival = writers.get(value.stateKey) ?? storedOwner(holders[index] ?? [], site, edits);
+        const rival =
+          writers.get(value.stateKey) ??
+          (isOwner ? undefined : storedOwner(holders.get(value.stateKey) ?? [], site, edits));
         if (rival === undefined) return void writers.set(value.stateKey, site.id);
         const message =
           `it would write the same Pulumi state as ${rival}: stack "${value.pulumiStack}" of one program in one backend. ` +
@@ -60,7 +73,6 @@ export async function checkStacks(
 /** Another stack that has this state and will keep it: one that has run, or that the edits leave as it is. */
 function storedOwner(ofState: Stored<Stack>[], site: Site, edits: Edits): string | undefined {
   const holders = ofState.map(({ value }) => renamedStack(value, edits.renames, () => false));
-  if (holders.some(({ id, binding }) => id === site.id && binding)) return undefined;
   return holders.find((stack) => {
     const isReplanned = edits.sets.has(stack.set) || edits.customers.has(subjectOf(stack));
     return stack.id !== site.id && (stack.binding !== undefined || !isReplanned);

@@ -1,6 +1,7 @@
 // What one stack means for another. Their progress is no change to the planner's inputs, so each run of a set's job
 // looks at these again.
 import { DEPENDENT_REQUEST } from "../../lib/model/intent.ts";
+import { isSameJson } from "../../lib/model/json.ts";
 import { requestRun } from "../plan/release.ts";
 import { awaitingDependent, LANES, passOnRemoval, subjectOf, withCurrentSecrets, type Stack } from "../plan/stack.ts";
 import { hasSameOutputs } from "../rollout/reports.ts";
@@ -12,12 +13,14 @@ import { grantBindings } from "../sync/bindings.ts";
 import { planSubjects } from "./plan-set.ts";
 import { withRenderInputs } from "./render-inputs.ts";
 import type { SetJob } from "./set-job.ts";
+import { situationReader, stillAwaited } from "./upstream.ts";
 
 const NEWS_PER_BATCH = 250;
 
 /** Lets go on the stacks that were waiting for a predecessor, a dependency, a dependent or a state's owner. */
 export async function unblock(job: SetJob): Promise<void> {
   const { store, name, generation } = job;
+  const situationOf = situationReader(store);
   for await (const page of store.pages(stacks, "blocked", { is: name })) {
     const blocked = page.map(({ value }) => value);
     const uidsOf = (test: (stack: Stack) => unknown): string[] => blocked.filter(test).map(({ uid }) => uid);
@@ -29,9 +32,23 @@ export async function unblock(job: SetJob): Promise<void> {
       uidsOf(({ bindingDenied }) => bindingDenied),
       async (found) => grantBindings(store, found, (await store.now()).getTime()),
     );
-    const planned = blocked.filter(({ lifecycle }) => lifecycle === "active");
+    // In a chained rollout most wait through many runs of this job, and planning costs far more than this look.
+    const active = blocked.filter(({ lifecycle }) => lifecycle === "active");
+    const awaited = await stillAwaited(
+      store,
+      active.flatMap((stack) => soleAwaited(stack) ?? []),
+      situationOf,
+    );
+    const planned = active.filter((stack) => !awaited.has(soleAwaited(stack) ?? ""));
     await planSubjects(job, new Map(planned.map((stack) => [subjectOf(stack), generation])), new Map());
   }
+}
+
+/** The id of the stack that it waits for, if nothing else holds it. Its other dependencies are looked at after that one. */
+function soleAwaited({ obstacle, bindingDenied, slots }: Stack): string | undefined {
+  const [first, ...others] = LANES.flatMap((lane) => slots[lane]?.refusal ?? []);
+  const isPlain = first?.reason === "AwaitingDependency" && !first.holdsOnlyRollouts && !obstacle && !bindingDenied;
+  return isPlain && others.every((cause) => isSameJson(cause, first)) ? first.awaited : undefined;
 }
 
 async function reconsiderDestroy(job: SetJob, stack: Stack): Promise<Stack> {

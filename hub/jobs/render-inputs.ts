@@ -1,7 +1,6 @@
 import type { RenderInputs } from "../plan/render.ts";
 import { secrets } from "../store/collections.ts";
-import { readSituationOf } from "../store/situation.ts";
-import { readUpstream, type Reader, type SituationOf } from "./upstream.ts";
+import { readUpstream, situationReader, type Reader } from "./upstream.ts";
 
 /**
  * Runs a pure computation that renders intents. Which secrets and stacks it needs shows only as it runs, so it is
@@ -9,12 +8,7 @@ import { readUpstream, type Reader, type SituationOf } from "./upstream.ts";
  */
 export async function withRenderInputs<T>(job: Reader, compute: (inputs: RenderInputs) => T): Promise<T> {
   const loaded = new Map<string, unknown>();
-  const situations = new Map<string, ReturnType<SituationOf>>();
-  const situationOf: SituationOf = (set) => {
-    const reading = situations.get(set) ?? readSituationOf(job.store, set);
-    situations.set(set, reading);
-    return reading;
-  };
+  const situationOf = situationReader(job.store);
   for (;;) {
     const wanted = new Map<string, () => Promise<unknown>>();
     const lookUp = <Value>(key: unknown[], load: () => Promise<Value>): Value | undefined => {

@@ -1,4 +1,5 @@
 import { canonicalJson, own } from "../../lib/model/json.ts";
+import { rememberRecent } from "../../lib/model/remember.ts";
 import { concernOf, conditionOf, isPinnedOff, isUnsettled, queuedSlot } from "../plan/condition.ts";
 import { upstreamId, type Output, type Upstream } from "../plan/dependencies.ts";
 import { ownerOfId } from "../plan/ids.ts";
@@ -10,7 +11,9 @@ import { failedWave, releasesOf, type Situation } from "../rollout/standing.ts";
 import { progress, sets } from "../store/collections.ts";
 import { currentGeneration, isPlannedTo } from "../store/fleet-changes.ts";
 import { readOutputs } from "../store/outputs.ts";
-import { readByAnyName, readLiveStack } from "../store/subjects.ts";
+import { readSituationOf } from "../store/situation.ts";
+import type { Store } from "../store/store.ts";
+import { readByAnyName, readLiveStack, readLiveStacks } from "../store/subjects.ts";
 import type { SetJob } from "./set-job.ts";
 
 /** A set's job, or a plan, which only reads. */
@@ -18,6 +21,26 @@ export type Reader = Pick<SetJob, "store" | "blobs" | "sealer" | "generation">;
 
 /** By set. A batch of stacks reads each once. */
 export type SituationOf = (set: string) => Promise<Situation | undefined>;
+
+export function situationReader(store: Store): SituationOf {
+  const situations = new Map<string, ReturnType<SituationOf>>();
+  return (set) => {
+    const reading = situations.get(set) ?? readSituationOf(store, set);
+    situations.set(set, reading);
+    return reading;
+  };
+}
+
+/** Those of the stacks with these ids that are at work or have their turn coming, so that whoever awaits them must go on waiting. */
+export async function stillAwaited(store: Store, ids: string[], situationOf: SituationOf): Promise<Set<string>> {
+  const awaited = new Set<string>();
+  for (const found of await readLiveStacks(store, ids)) {
+    const stack = found?.value;
+    if (stack?.lifecycle !== "active" || concernOf(stack) === "stalled") continue;
+    if (!(await isPaused(situationOf, stack)) && (await isUnderWay(situationOf, stack))) awaited.add(stack.id);
+  }
+  return awaited;
+}
 
 /** What the stack that a site depends on has for it, and whether it may be relied on now. */
 export async function readUpstream(
@@ -113,10 +136,13 @@ async function isPaused(situationOf: SituationOf, stack: Stack): Promise<boolean
     return slot?.state === "pending" && !slot.hasFailed && !isPinnedOff(stack, slot);
   });
   const situation = queued.length > 0 ? await situationOf(set) : undefined;
-  return (situation ? releasesOf(situation) : []).some(
-    (release) => queued.includes(release.lane) && slots[release.lane]?.release === release.id && failedWave(release),
+  return (situation ? failedReleasesOf(situation) : []).some(
+    ({ lane, id }) => queued.includes(lane) && slots[lane]?.release === id,
   );
 }
+
+/** It goes through the counts of every cluster, and a batch asks once for each stack. */
+const failedReleasesOf = rememberRecent((situation: Situation) => releasesOf(situation).filter(failedWave));
 
 async function sealedOutputs({ blobs, sealer }: Reader, stack: Stack): Promise<Record<string, Output> | undefined> {
   const found = await readOutputs(blobs, stack);

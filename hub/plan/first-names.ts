@@ -25,6 +25,7 @@ export function firstSite(site: Site, use: "state" | "namespace"): Site {
   if (!site.firstNames) return site;
   const { set, customer, inNamespace } = site.firstNames;
   const name = use === "namespace" ? (inNamespace ?? customer) : customer;
+  if (set === site.set && name === customer && name === site.customer?.name) return site;
   return {
     ...site,
     id: idUnder(site.id, set, customer),

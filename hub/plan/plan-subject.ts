@@ -110,7 +110,7 @@ function planSelected(
     cluster: cluster ?? standInCluster(set, region),
     adoption: adoptionFor(set, target, before),
   };
-  const planned = renderPlanned(set, site).value ?? before.planned;
+  const planned = renderPlanned(set, site, "state").value ?? before.planned;
   const isAsBefore = before.lifecycle === "active" && before.obstacle?.reason === obstacle?.reason;
   const touchedIn = isAsBefore ? before.touchedIn : context.generation;
   const destroyOnFinalize = destroyOnFinalizeOf(set.spec, site);

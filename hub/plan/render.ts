@@ -8,10 +8,19 @@ import { defaultPulumiStack, PULUMI_STACK } from "../../lib/model/names.ts";
 import { fillNaming, type Naming } from "../../lib/model/naming.ts";
 import { fillPlaceholders } from "../../lib/model/placeholders.ts";
 import { formatPath, type Path, type Problem } from "../../lib/model/problem.ts";
-import { check, type Checked } from "../../lib/model/schema.ts";
+import { rememberRecent } from "../../lib/model/remember.ts";
+import { checkPresent, type Checked } from "../../lib/model/schema.ts";
 import { fillFleetSecrets, fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import { matchesRegion, selects } from "../../lib/model/selector.ts";
-import { namesSource, pinSource, runSpecOf, sourceKey, sourceOf, type Source } from "../../lib/model/source.ts";
+import {
+  folderOf,
+  namesSource,
+  pinSource,
+  runSpecOf,
+  sourceKey,
+  sourceOf,
+  type Source,
+} from "../../lib/model/source.ts";
 import { filledTemplate, SOURCE_FIELDS, type FilledTemplate, type RunSpec } from "../../lib/model/template.ts";
 import { withOutputs, type Upstream } from "./dependencies.ts";
 import { firstSite, lastingPart, type FirstNames } from "./first-names.ts";
@@ -33,6 +42,11 @@ export interface Site {
   /** What `adoptionFor` gave. It counts where the customer has no entry under the set's present name. */
   adoption?: Adoption;
 }
+
+type Planned = Pick<SetRecord, "spec" | "archives" | "namespace">;
+
+/** How much of a template is filled and checked: all of it, or only what says where the state is. */
+type Scope = "whole" | "state";
 
 interface Rendered {
   template: FilledTemplate;
@@ -114,10 +128,11 @@ function fieldsNamingSecrets(spec: RunSpec): RunSpec {
  * the project in `stateKey`. The binding is the exact check.
  */
 export function renderPlanned(
-  set: Pick<SetRecord, "spec" | "archives" | "namespace">,
+  set: Planned,
   site: Site,
+  scope: Scope = "whole",
 ): Checked<NonNullable<Stack["planned"]>> {
-  const { value, problems } = renderTemplate(set.spec, site);
+  const { value, problems } = renderTemplate(set.spec, site, scope);
   if (problems) return { problems };
   const { template, source, pulumiStack } = value;
   const program =
@@ -126,7 +141,7 @@ export function renderPlanned(
       : source.kind === "folder"
         ? own(set.archives, source.dir)
         : [set.namespace, sourceKey(source)];
-  const folder = (runSpecOf(template, source).repoDir ?? "").split("/").filter((part) => part !== "" && part !== ".");
+  const folder = (folderOf(template, source) ?? "").split("/").filter((part) => part !== "" && part !== ".");
   // One Stack manifest with no backend is rightly applied to several clusters, and a variable may name any backend.
   const isKnown =
     template.backend !== undefined || !(clusterOfSet(site.set) ?? template.envRefs?.PULUMI_BACKEND_URL ?? value.adopts);
@@ -137,7 +152,7 @@ export function renderPlanned(
 
 /** Read by itself, so that a fault elsewhere in the template never leaves an earlier answer standing. */
 export function destroyOnFinalizeOf(spec: StoredSpec, site: Site): boolean | undefined {
-  const { destroyOnFinalize = null } = overridesFor(spec, site).reduce(mergePatch, spec.template);
+  const { destroyOnFinalize = null } = layered(spec.template, ...overridesFor(spec, site)).whole;
   const { value, problems } = fillPlaceholders(destroyOnFinalize, site);
   return problems.length === 0 && typeof value === "boolean" ? value : undefined;
 }
@@ -151,15 +166,24 @@ export function originOf(spec: StoredSpec, site: Site, path: Path): Path {
   return index < 0 ? ["spec", "template", ...path] : ["spec", "overrides", index, "template", ...path];
 }
 
-function renderTemplate(spec: StoredSpec, site: Site): Checked<Rendered> {
-  const overrides = overridesFor(spec, site);
-  const source = sourceOf(spec.template, overrides.findLast(namesSource));
+const WITHOUT_SOURCE = Object.fromEntries(SOURCE_FIELDS.map((field) => [field, null]));
+
+/** What the stacks with the same overrides have in common. */
+const layered = rememberRecent((template: JsonObject, ...overrides: JsonObject[]) => {
+  const whole = [...overrides, WITHOUT_SOURCE].reduce(mergePatch, template);
+  const lasting = lastingPart(whole);
+  const state = whole.repoDir === undefined ? lasting : { ...lasting, repoDir: whole.repoDir };
+  return { source: sourceOf(template, overrides.findLast(namesSource)), whole, state, lasting };
+});
+
+function renderTemplate(spec: StoredSpec, site: Site, scope: Scope = "whole"): Checked<Rendered> {
+  const layers = layered(spec.template, ...overridesFor(spec, site));
+  const { source } = layers;
   if (typeof source === "string") throw new Error(`Set ${site.set} was stored with a bad source: ${source}`);
 
-  const withoutSource = Object.fromEntries(SOURCE_FIELDS.map((field) => [field, null]));
-  const filled = fillTemplate([...overrides, withoutSource].reduce(mergePatch, spec.template), site);
+  const filled = fillTemplate(layers[scope], layers.lasting, site);
   const { value: template, problems } =
-    filled.problems.length > 0 ? { problems: filled.problems } : check(filledTemplate, filled.value);
+    filled.problems.length > 0 ? { problems: filled.problems } : checkPresent(filledTemplate, filled.value);
   if (problems)
     return { problems: problems.map(({ path, message }) => ({ path: originOf(spec, site, path), message })) };
 
@@ -168,7 +192,7 @@ function renderTemplate(spec: StoredSpec, site: Site): Checked<Rendered> {
   const adoption = adoptionOf(site.customer, site.set, site.region) ?? site.adoption;
   if (adoption?.backend !== undefined) template.backend = adoption.backend;
   const wanted = adoption?.namespace === undefined ? spec.naming : { ...spec.naming, namespace: adoption.namespace };
-  const naming = wanted && renderNaming(wanted, site);
+  const naming = wanted && scope === "whole" ? renderNaming(wanted, site) : undefined;
   if (naming?.problems) return { problems: naming.problems };
 
   const pulumiStack = adoption?.stack ?? template.stack ?? defaultPulumiStack(firstSite(site, "state").id);
@@ -179,10 +203,10 @@ function renderTemplate(spec: StoredSpec, site: Site): Checked<Rendered> {
   return { problems: [{ path: originOf(spec, site, ["stack"]), message }] };
 }
 
-function fillTemplate(template: JsonObject, site: Site): { value: Json; problems: Problem[] } {
+function fillTemplate(template: JsonObject, lasting: JsonObject, site: Site): { value: Json; problems: Problem[] } {
   const filled = fillPlaceholders(template, site);
-  if (filled.problems.length > 0) return filled;
-  const { value, problems } = fillPlaceholders(lastingPart(template), firstSite(site, "state"));
+  if (filled.problems.length > 0 || Object.keys(lasting).length === 0) return filled;
+  const { value, problems } = fillPlaceholders(lasting, firstSite(site, "state"));
   return { value: mergePatch(filled.value, value as JsonObject), problems };
 }
 

@@ -116,9 +116,14 @@ export async function readNewestRevision(store: Store, set: SetRecord | undefine
 
 /** The stack that has this id and is not being deleted. */
 export async function readLiveStack(store: Store, id: string): Promise<Stored<Stack> | undefined> {
-  const { set, subject } = ownerOfId(id);
-  const found = await store.find(stacks, "subject", { is: `${set}/${subject}` });
-  return found.find(({ value }) => value.id === id && !value.isObserved && value.lifecycle !== "deleting");
+  return (await readLiveStacks(store, [id]))[0];
+}
+
+export async function readLiveStacks(store: Store, ids: string[]): Promise<(Stored<Stack> | undefined)[]> {
+  const ranges = ids.map(ownerOfId).map(({ set, subject }) => ({ range: { is: `${set}/${subject}` } }));
+  return (await store.findEach(stacks, "subject", ranges)).map((found, index) =>
+    found.find(({ value }) => value.id === ids[index] && !value.isObserved && value.lifecycle !== "deleting"),
+  );
 }
 
 /** Gives `readLiveStack` for the ids of customers' stacks as they will be after `renames`. */

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { rememberRecent } from "../../lib/model/remember.ts";
 import type { Packing } from "./packing.ts";
 
 export const VERSION_LENGTH = 12;
@@ -141,12 +142,16 @@ export class Transaction {
     const old = before === undefined ? {} : indexes(before);
     const fresh = after === undefined ? {} : indexes(after);
     for (const index in old) {
-      for (const value of without(old[index], fresh[index]))
-        this.#commands.push(["ZREM", keyOf.index(name, index), value + SEPARATOR + key]);
+      const had = old[index];
+      if (had !== undefined)
+        for (const value of without(had, fresh[index]))
+          this.#commands.push(["ZREM", indexKey(name, index), value + SEPARATOR + key]);
     }
     for (const index in fresh) {
-      for (const value of without(fresh[index], old[index]))
-        this.#commands.push(["ZADD", keyOf.index(name, index), "0", value + SEPARATOR + key]);
+      const has = fresh[index];
+      if (has !== undefined)
+        for (const value of without(has, old[index]))
+          this.#commands.push(["ZADD", indexKey(name, index), "0", value + SEPARATOR + key]);
     }
   }
 
@@ -174,10 +179,12 @@ export class Transaction {
 }
 
 type IndexValues = string | readonly string[] | undefined;
+// The same text again needs no hashing when commands are grouped by key.
+const indexKey = rememberRecent(keyOf.index);
 const NONE: readonly string[] = [];
 
-function without(values: IndexValues, others: IndexValues): readonly string[] {
-  if (values === undefined || values === others) return NONE;
+function without(values: NonNullable<IndexValues>, others: IndexValues): readonly string[] {
+  if (values === others) return NONE;
   if (typeof values === "string") return typeof others === "object" && others.includes(values) ? NONE : [values];
   if (values.length === 0) return NONE;
   const dropped = new Set(typeof others === "string" ? [others] : others);

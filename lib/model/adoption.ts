@@ -4,7 +4,7 @@ import { isJsonObject, own, type JsonObject } from "./json.ts";
 import { PULUMI_STACK } from "./names.ts";
 import type { Problem } from "./problem.ts";
 import { dnsLabel, fields } from "./schema.ts";
-import { runSpec } from "./template.ts";
+import { filledTemplate } from "./template.ts";
 
 export const adoptionSchema = fields({
   set: dnsLabel.describe("The set that runs it from now on. Its source must have the same Pulumi project name."),
@@ -15,7 +15,7 @@ export const adoptionSchema = fields({
     .string()
     .regex(PULUMI_STACK, "expected a Pulumi stack's name, such as acme-prod or my-org/acme-prod.")
     .describe("The Pulumi stack's name, with its organization on Pulumi Cloud."),
-  backend: runSpec.shape.backend.describe(
+  backend: filledTemplate.shape.backend.describe(
     "Where its state is. A `PULUMI_BACKEND_URL` among the template's variables wins over it. Default: the template's.",
   ),
   namespace: dnsLabel

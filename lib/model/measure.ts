@@ -4,6 +4,9 @@ import type { Problem } from "./problem.ts";
 
 export const TOO_DEEP = `nested more than ${MAX_DEPTH} deep.`;
 
+/** That a character, or a number with the punctuation around it, takes in JSON. */
+const MOST_BYTES = 32;
+
 /** Steps that are enough to find the place by. */
 const STEPS_SHOWN = 4;
 
@@ -16,7 +19,7 @@ export function nestingProblem(value: unknown): Problem | undefined {
 function pathPast(value: unknown, levels: number): string[] | undefined {
   if (levels < 0) return [];
   if (typeof value !== "object" || value === null) return undefined;
-  for (const key of Object.keys(value)) {
+  for (const key in value) {
     const rest = pathPast((value as Record<string, unknown>)[key], levels - 1);
     if (rest) return [key, ...rest];
   }
@@ -25,10 +28,19 @@ function pathPast(value: unknown, levels: number): string[] | undefined {
 
 /** As JSON. One text may stand in a value so many times that it could not be written out. */
 export function isLargerThan(value: unknown, maxMib: number): boolean {
-  let room = maxMib * MIB;
+  const max = maxMib * MIB;
+  let least = 0;
+  let ofKeys = 0;
   const overflows = (item: unknown): boolean => {
-    room -= typeof item === "string" ? item.length : 0;
-    return --room < 0 || (typeof item === "object" && item !== null && Object.values(item).some(overflows));
+    least += typeof item === "string" ? item.length + 1 : 1;
+    if (least > max) return true;
+    if (typeof item !== "object" || item === null) return false;
+    for (const key in item) {
+      ofKeys += key.length;
+      if (overflows((item as Record<string, unknown>)[key])) return true;
+    }
+    return false;
   };
-  return overflows(value) || Buffer.byteLength(JSON.stringify(value)) > maxMib * MIB;
+  if (overflows(value)) return true;
+  return (least + ofKeys) * MOST_BYTES > max && Buffer.byteLength(JSON.stringify(value)) > max;
 }

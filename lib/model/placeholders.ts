@@ -1,4 +1,4 @@
-import { isJsonObject, own, type Json, type JsonObject } from "./json.ts";
+import { isJsonObject, own, put, type Json, type JsonObject } from "./json.ts";
 import { MAX_PROBLEMS, MAX_TEMPLATE_MIB, MIB } from "./limits.ts";
 import type { Labels } from "./names.ts";
 import type { Path, Problem } from "./problem.ts";
@@ -14,6 +14,7 @@ export interface PlaceholderValues {
 }
 
 interface Placeholder {
+  token: string;
   name: string;
   fallback?: string;
 }
@@ -79,11 +80,11 @@ export function fillPlaceholders(value: Json, values: PlaceholderValues): { valu
   let room = MAX_TEMPLATE_MIB * MIB;
   const filled = mapText(value, [], problems, (text, path) => {
     if (!hasPlaceholder(text)) return text;
-    const parts = text.split(TOKEN).filter((part) => part !== "");
-    const results = parts.map((part): Json => {
-      if (!part.startsWith("${")) return part === "$${" ? "${" : part;
+    const parts = partsOf(text);
+    const results = parts.map((each): Json => {
+      if (typeof each === "string") return each;
+      const { token: part, name, fallback } = each;
       if (room < 0 || problems.length >= MAX_PROBLEMS) return part;
-      const { name, fallback } = parse(part);
       const found = lookUp(name, values) ?? (parts.length === 1 ? typed(fallback) : fallback);
       if (found === undefined) {
         problems.push({ path, message: `${part} has no value. Set it, or give a default: \${${name}:-VALUE}.` });
@@ -110,14 +111,31 @@ export function placeholdersIn(value: Json, values: PlaceholderValues): { name: 
   return tokens.map(parse).map(({ name }) => ({ name, isDefault: (lookUp(name, values) ?? null) === null }));
 }
 
+/** Texts that are filled for every stack of a set are taken apart once. */
+const known = new Map<string, (string | Placeholder)[]>();
+const KNOWN_TEXTS = 1000;
+const KNOWN_LENGTH = 1000;
+
+function partsOf(text: string): (string | Placeholder)[] {
+  const found = known.get(text);
+  if (found) return found;
+  const parts = text
+    .split(TOKEN)
+    .filter((part) => part !== "")
+    .map((part) => (part.startsWith("${") ? parse(part) : part === "$${" ? "${" : part));
+  if (known.size >= KNOWN_TEXTS) known.clear();
+  if (text.length <= KNOWN_LENGTH) known.set(text, parts);
+  return parts;
+}
+
 function parse(token: string): Placeholder {
   const [name = "", ...rest] = token.slice(2, -1).split(":-");
-  return { name: name.trim(), fallback: rest.length > 0 ? rest.join(":-") : undefined };
+  return { token, name: name.trim(), fallback: rest.length > 0 ? rest.join(":-") : undefined };
 }
 
 function lookUp(name: string, { set, region, customer, cluster }: PlaceholderValues): Json | undefined {
+  if (!name.includes(".")) return own({ set, region, customer: customer?.name, cluster: cluster.name }, name);
   const [owner, map, ...rest] = name.split(".");
-  if (map === undefined) return own({ set, region, customer: customer?.name, cluster: cluster.name }, name);
   if (map === "labels") return own((owner === "cluster" ? cluster : customer)?.labels, rest.join("."));
   // A key that holds dots is tried before a path through nested maps.
   return (
@@ -141,12 +159,13 @@ function mapText(value: Json, path: Path, clashes: Problem[], change: (text: str
   if (typeof value === "string") return change(value, path);
   if (Array.isArray(value)) return value.map((item, index) => mapText(item, [...path, index], clashes, change));
   if (!isJsonObject(value)) return value;
-  const entries = new Map<string, Json>();
-  for (const [key, item] of Object.entries(value)) {
+  const mapped: JsonObject = {};
+  for (const key in value) {
     const at = [...path, key];
     const newKey = asText(change(key, at));
-    if (entries.has(newKey)) clashes.push({ path: at, message: `another key of this map also becomes "${newKey}".` });
-    entries.set(newKey, mapText(item, at, clashes, change));
+    if (Object.hasOwn(mapped, newKey))
+      clashes.push({ path: at, message: `another key of this map also becomes "${newKey}".` });
+    put(mapped, newKey, mapText(value[key] as Json, at, clashes, change));
   }
-  return Object.fromEntries(entries);
+  return mapped;
 }

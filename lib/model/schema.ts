@@ -2,7 +2,7 @@
 // A field's description goes to editors, `kubectl explain` and docs/reference. There, a `title` names its type.
 import { z } from "zod";
 import { parseDurationMs } from "./duration.ts";
-import { isJsonObject, type Json } from "./json.ts";
+import { isJsonObject, own, type Json } from "./json.ts";
 import { MAX_PROBLEMS } from "./limits.ts";
 import { nestingProblem } from "./measure.ts";
 import { DNS_LABEL, DNS_LABEL_RULE, LABEL_KEY, LABEL_RULE, LABEL_VALUE } from "./names.ts";
@@ -57,9 +57,25 @@ export const regionGlobs = z.array(
 
 export type Checked<T> = { value: T; problems?: undefined } | { value?: undefined; problems: Problem[] };
 
+/** `check` for an object of many optional and independent fields, at the cost of those that are present. */
+export function checkPresent<T>(schema: z.ZodType<T> & { shape: Record<string, z.ZodType> }, input: Json): Checked<T> {
+  if (!isJsonObject(input) || nestingProblem(input)) return check(schema, input);
+  const value: Record<string, unknown> = {};
+  for (const name in input) {
+    const field = own(schema.shape, name);
+    const checked = field && parse(field, input[name]);
+    if (!checked || checked.problems) return check(schema, input);
+    value[name] = checked.value;
+  }
+  return { value: value as T };
+}
+
 export function check<T>(schema: z.ZodType<T>, input: unknown): Checked<T> {
   const tooDeep = nestingProblem(input);
-  if (tooDeep) return { problems: [tooDeep] };
+  return tooDeep ? { problems: [tooDeep] } : parse(schema, input);
+}
+
+function parse<T>(schema: z.ZodType<T>, input: unknown): Checked<T> {
   try {
     const result = schema.safeParse(input, { error: explain });
     return result.success ? { value: result.data } : { problems: problemsOf(result.error.issues, []) };

@@ -1,7 +1,7 @@
 import { FleetError } from "./errors.ts";
 import { nearest } from "./suggest.ts";
 import { isJsonObject, mergePatch, type Json, type JsonObject } from "./json.ts";
-import { SOURCE_FIELDS, type FilledTemplate, type GitAccess, type RunSpec, runSpec } from "./template.ts";
+import { SOURCE_FIELDS, type FilledTemplate, type GitAccess, type RunSpec, RUN_FIELDS } from "./template.ts";
 
 export type FluxRef = NonNullable<FilledTemplate["fluxSource"]>["sourceRef"];
 
@@ -127,9 +127,14 @@ export function blobOf(source: PinnedSource): string | undefined {
 
 /** The part of a template that a run needs, with what its source says about credentials and the folder. */
 export function runSpecOf(template: FilledTemplate, source: Source): RunSpec {
-  const { gitAuth, gitAuthSecret, repoDir, ...rest } = runSpec.parse(template);
-  if (source.kind === "git") return { ...rest, ...source.access, repoDir };
-  return { ...rest, repoDir: source.kind === "flux" ? source.dir : source.kind === "folder" ? repoDir : undefined };
+  const spec: Record<string, unknown> = {};
+  for (const field in template) if (RUN_FIELDS.has(field)) spec[field] = template[field as keyof FilledTemplate];
+  return Object.assign(spec, source.kind === "git" ? source.access : {}, { repoDir: folderOf(template, source) });
+}
+
+/** Where in its source the program is. */
+export function folderOf({ repoDir }: FilledTemplate, source: Source): string | undefined {
+  return source.kind === "flux" ? source.dir : source.kind === "git" || source.kind === "folder" ? repoDir : undefined;
 }
 
 /** The commit that a Git source names, among a repository's refs by full name. */

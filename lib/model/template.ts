@@ -266,9 +266,9 @@ const templateShape = {
 
 export const SOURCE_FIELDS = Object.keys(sourceShape);
 
-/** Parsing a template with this drops the fields that no run needs. */
-export const runSpec = z.object({ ...runShape, ...accessShape }).partial();
-export type RunSpec = z.infer<typeof runSpec>;
+/** The fields that a run needs, but for those that come with its source. */
+export const RUN_FIELDS: ReadonlySet<string> = new Set(Object.keys(runShape).filter((field) => field !== "repoDir"));
+export type RunSpec = Partial<z.infer<z.ZodObject<typeof runShape & typeof accessShape>>>;
 
 export const STACK_SPEC_TITLE = "Stack spec";
 

@@ -307,7 +307,7 @@ describe("removing more stacks than the hub's limit", () => {
   it("counts the stacks of a change that gets in first", async (test) => {
     const fleet = await start(test, { confirmAbove: 2 });
     await fleet.deploy(everyone[0]!, shop({}));
-    const slow = await fleet.hubOvertaken("find", () => fleet.apply(everyone[1]!));
+    const slow = await fleet.hubOvertaken("findEach", () => fleet.apply(everyone[1]!));
     const documents = [{ manifestJson: JSON.stringify(shop({}, { regions: ["ap"] })), archives: {} }];
     await assert.rejects(apply(slow, { documents, dryRun: false, noRollout: false }, test.signal), /retire 4 stacks/);
   });

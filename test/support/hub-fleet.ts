@@ -133,7 +133,7 @@ export class TestFleet {
   }
 
   /** SIMULATED: a hub that is slow. `action` happens between the first answer of its store's `method` and its next step. */
-  async hubOvertaken(method: "find" | "now", action: () => Promise<unknown>): Promise<Hub> {
+  async hubOvertaken(method: "find" | "findEach" | "now", action: () => Promise<unknown>): Promise<Hub> {
     const { hub } = this.main;
     const prefix = hub.store.fullKey("").slice(0, -1);
     const store = await hub.store.ask((client) => Promise.resolve(new Store(client, prefix)));

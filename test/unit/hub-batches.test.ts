@@ -62,3 +62,25 @@ it("a concurrency of several batches is still shared evenly among the clusters",
   const running = [...Map.groupBy(world.running, ({ cluster }) => cluster).values()].map(({ length }) => length);
   assert.deepEqual(running.sort(), [150, 150, 150, 150, 150, 151, 151, 151]);
 });
+
+it("stacks that go on waiting for their dependencies cost no command of their own, and go once those are Ready", async () => {
+  const commandsWith = async (customers: number) => {
+    const { world } = await released(1, customers, { maxConcurrent: 2 });
+    await world.apply([pinnedSet("web", {}, { dependsOn: [{ set: "shop" }] })]);
+    await world.settle();
+    const waiting = () => world.stacks.filter(({ slots }) => slots.rollout?.refusal?.reason === "AwaitingDependency");
+    assert.equal(waiting().length, customers);
+    let commands = 0;
+    world.redis.beforeCommand = () => {
+      commands++;
+      return undefined;
+    };
+    await world.runJobs(true);
+    const ofSweep = commands;
+    for (const held of world.running) world.succeed(held);
+    await world.settle();
+    assert.equal(waiting().length, customers - 2);
+    return ofSweep;
+  };
+  assert.equal(await commandsWith(60), await commandsWith(5));
+});
