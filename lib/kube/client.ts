@@ -1,16 +1,12 @@
 import { once } from "node:events";
-import { readFile } from "node:fs/promises";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
-import type { KubeConfig } from "@kubernetes/client-node";
 import { messageOf } from "../model/errors.ts";
-import { kubeconfigText, type Kubeconfig } from "./kubeconfig.ts";
+import { credentialsOf, type Credentials } from "./credentials.ts";
+import type { Kubeconfig } from "./kubeconfig.ts";
 
 const REQUEST_TIMEOUT_MS = 30_000;
-
-/** Only when it is needed, since it takes most of a second. */
-export const loadLibrary = (): Promise<typeof import("@kubernetes/client-node")> => import("@kubernetes/client-node");
 
 /** The API server's refusal or, with status 0, the lack of an answer. */
 export class KubeError extends Error {
@@ -37,26 +33,11 @@ export interface RequestOptions {
 export class KubeClient {
   /** That of the kubeconfig's context or of the pod. */
   readonly namespace: string;
-  readonly #kubeconfig: Kubeconfig;
-  #loaded: { text: string; config: KubeConfig } | undefined;
+  readonly #credentials: Credentials;
 
   constructor(kubeconfig: Kubeconfig) {
-    this.#kubeconfig = kubeconfig;
+    this.#credentials = credentialsOf(kubeconfig);
     this.namespace = kubeconfig.namespace ?? "default";
-  }
-
-  /** For the library's own watches. Ask again for each, since a pod's token is rotated. */
-  async config(): Promise<KubeConfig> {
-    const { KubeConfig } = await loadLibrary();
-    const { user } = this.#kubeconfig;
-    // Unlike kubectl, the library does not know `tokenFile`.
-    const token = typeof user.tokenFile === "string" ? { token: (await readFile(user.tokenFile, "utf8")).trim() } : {};
-    const current = kubeconfigText({ ...this.#kubeconfig, user: { ...user, ...token } as Kubeconfig["user"] });
-    if (this.#loaded?.text !== current) {
-      this.#loaded = { text: current, config: new KubeConfig() };
-      this.#loaded.config.loadFromString(current);
-    }
-    return this.#loaded.config;
   }
 
   /** `path` starts with a slash, and its parts are already escaped. Throws a KubeError. */
@@ -93,9 +74,7 @@ export class KubeClient {
     const options: https.RequestOptions = { method, signal: deadline, headers };
     let refusal: { status: number; body: string };
     try {
-      const config = await this.config();
-      await config.applyToHTTPSOptions(options);
-      const url = (config.getCurrentCluster()?.server ?? "").replace(/\/$/, "") + path;
+      const url = (await this.#credentials.applyTo(options)).replace(/\/$/, "") + path;
       const request = (url.startsWith("http:") ? http : https).request(url, options);
       const [response] = (await once(request.end(payload), "response")) as [IncomingMessage];
       // An error from now on also ends the response, and is seen there.

@@ -1,9 +1,11 @@
 import { messageOf } from "../model/errors.ts";
 import { backoffMs, pause } from "../platform/backoff.ts";
 import type { Logger } from "../platform/log.ts";
-import { KubeError, loadLibrary, resourcePath, type KubeClient } from "./client.ts";
+import { KubeError, resourcePath, type KubeClient } from "./client.ts";
 
 const PAGE_SIZE = 500;
+/** The server ends each watch after this long. So a connection that has died in silence is soon noticed. */
+const WATCH_SECONDS = 30;
 /** So that a server which ends each watch at once is not hammered. */
 const SHORTEST_WATCH_MS = 1000;
 
@@ -128,33 +130,16 @@ export class Mirror<Item extends KubeObject> {
 
   /** Resolves when the watch has ended and can be resumed. */
   async #watch(signal: AbortSignal): Promise<void> {
-    const { Watch } = await loadLibrary();
-    const watch = new Watch(await this.#options.kube.config());
-    signal.throwIfAborted();
-    const ended = Promise.withResolvers<unknown>();
-    const end = (): void => ended.resolve(undefined);
-    let isOpen = true;
-    const onEvent = (type: string, object: unknown): void => {
-      if (!isOpen) return;
-      if (type === "ERROR") {
-        const { code, message } = object as { code: number; message: string };
-        ended.resolve(new KubeError(code, message));
-        return;
-      }
-      const item = object as Item;
-      this.#version = item.metadata.resourceVersion;
-      if (type === "DELETED") this.#remove(item);
-      else if (type !== "BOOKMARK") this.#put(this.#trim(item));
-    };
-    signal.addEventListener("abort", end);
-    const query = { resourceVersion: this.#version, allowWatchBookmarks: true };
-    const request = watch.watch(this.#path, query, onEvent, ended.resolve).catch(ended.resolve);
-    const error = await ended.promise;
-    isOpen = false;
-    signal.removeEventListener("abort", end);
-    void request.then((controller) => controller?.abort());
-    // The library gives up a watch on which nothing has happened for a while.
-    if (error instanceof Error && error.name !== "TimeoutError") throw error;
+    const query = `watch=true&allowWatchBookmarks=true&timeoutSeconds=${WATCH_SECONDS}&resourceVersion=${this.#version}`;
+    const options = { signal, timeoutMs: (WATCH_SECONDS + 10) * 1000 };
+    for await (const line of await this.#options.kube.stream(`${this.#path}?${query}`, options)) {
+      signal.throwIfAborted();
+      const { type, object } = JSON.parse(line) as { type: string; object: Item & { code: number; message: string } };
+      if (type === "ERROR") throw new KubeError(object.code, object.message);
+      this.#version = object.metadata.resourceVersion;
+      if (type === "DELETED") this.#remove(object);
+      else if (type !== "BOOKMARK") this.#put(this.#trim(object));
+    }
   }
 
   #trim(item: Item): Item {

@@ -20,7 +20,7 @@ export function createService(log: EngineLog): UntypedServiceImplementation {
   const cancel = new AbortController();
   let settings: Settings = {};
   let loaded: Promise<Lifecycle> | undefined;
-  // The Kubernetes client takes longer to load than all the rest, and a run that changes nothing does without it.
+  // A run that changes nothing does without the cluster.
   const lifecycle = (): Promise<Lifecycle> =>
     (loaded ??= import("../resource/lifecycle.ts").then(
       async ({ Lifecycle }) => new Lifecycle(await findCluster(settings)),

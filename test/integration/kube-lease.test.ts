@@ -12,8 +12,6 @@ const cluster = await startCluster();
 after(cluster.stop);
 const kubeconfig = await loadKubeconfig(cluster.kubeconfig);
 const admin = new KubeClient(kubeconfig);
-// As in an agent, the library is loaded before the first short Lease runs.
-await admin.config();
 const pathOf = (name: string) => `/apis/coordination.k8s.io/v1/namespaces/default/leases/${name}`;
 
 class FailingClient extends KubeClient {

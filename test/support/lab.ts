@@ -3,7 +3,8 @@ import type { RequestOptions } from "node:https";
 import path from "node:path";
 import { get } from "../../lab/http.ts";
 import { inheritedVariables } from "../../lab/variables.ts";
-import { loadLibrary } from "../../lib/kube/client.ts";
+import { credentialsOf } from "../../lib/kube/credentials.ts";
+import { loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { entryPoint, packageRoot } from "../../lib/platform/installation.ts";
 import { makeTemporaryFolder, stopper } from "./cleanup.ts";
 import { startClusters, startRedis, usesDocker } from "./services.ts";
@@ -51,7 +52,7 @@ export interface TestLab {
   stop: () => Promise<void>;
 }
 
-/** Runs the CLI from source, with no variable that could point it at a real hub. */
+/** Runs the CLI, with no variable that could point it at a real hub. */
 export async function runCli(args: string[], options: CommandOptions = {}): Promise<CommandResult> {
   const { input = "", cwd, env, bin = entryPoint("cli/main") } = options;
   const { exitCode, stdout, stderr } = await execa(process.execPath, [bin, ...args], {
@@ -127,11 +128,9 @@ export async function startLab(options: TestLabOptions): Promise<TestLab> {
 
 /** GETs a path of the API of the cluster in a kubeconfig file. */
 export async function kubeGet<Result = unknown>(kubeconfigFile: string, apiPath: string): Promise<Result> {
-  const kubeconfig = new (await loadLibrary()).KubeConfig();
-  kubeconfig.loadFromFile(kubeconfigFile);
   const options: RequestOptions = {};
-  await kubeconfig.applyToHTTPSOptions(options);
-  return JSON.parse(await get(kubeconfig.getCurrentCluster()!.server + apiPath, options)) as Result;
+  const server = await credentialsOf(await loadKubeconfig(kubeconfigFile)).applyTo(options);
+  return JSON.parse(await get(server + apiPath, options)) as Result;
 }
 
 async function startOutsideServices(names: string[]) {
