@@ -1,4 +1,10 @@
 #!/usr/bin/env node
 import { launch } from "./launch.js";
 
-await launch("cli/main");
+const [first = "--help", ...rest] = process.argv.slice(2);
+// After an option, any command may follow. scripts/build-bundles.js says what each bundle holds.
+const isClient = !/^(-.*|hub|lab|demo)$/.test(first);
+const bundle = first === "agent" ? "agent" : isClient ? "client" : "stackfleet";
+const isCommand = /^[a-z]+$/.test(first) && !rest.includes("--help") && !rest.includes("-h");
+
+await launch(bundle, isCommand ? first : "other");

@@ -12,11 +12,16 @@ program.hook("preAction", (_root, command) => {
 // Help, progress and messages that nobody reads change nothing.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
 
-try {
-  await program.parseAsync();
-} catch (thrown) {
-  process.exitCode = reportFailure(thrown);
+// A bundle cannot await at its top level.
+void main();
+
+async function main(): Promise<void> {
+  try {
+    await program.parseAsync();
+  } catch (thrown) {
+    process.exitCode = reportFailure(thrown);
+  }
+  // gRPC cannot cancel a handshake with a hub that stays silent, and that socket would keep the process alive.
+  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
+  process.exit();
 }
-// gRPC cannot cancel a handshake with a hub that stays silent, and that socket would keep the process alive.
-await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
-process.exit();

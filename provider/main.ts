@@ -11,8 +11,10 @@ const PARENT_CHECK_MS = 1000;
 const server = new Server({ "grpc.max_receive_message_length": -1 });
 const engineAddress = process.argv.slice(2).findLast((argument) => /^[^/]+:\d+$/.test(argument));
 server.addService(providerService.ResourceProviderService, createService(new EngineLog(engineAddress)));
-const port = await promisify(server.bindAsync.bind(server))("127.0.0.1:0", ServerCredentials.createInsecure());
-process.stdout.write(`${await startProbeRelay(port)}\n`);
+// A bundle cannot await at its top level.
+void promisify(server.bindAsync.bind(server))("127.0.0.1:0", ServerCredentials.createInsecure())
+  .then(startProbeRelay)
+  .then((port) => process.stdout.write(`${port}\n`));
 
 // An engine that is killed stops no plugin, and one that went on waiting would later write with nobody to record it.
 const parent = process.ppid;

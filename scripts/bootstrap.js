@@ -22,6 +22,7 @@ export function installDependencies() {
 export function build() {
   installDependencies();
   run(process.execPath, [COMPILER, "--noCheck"]);
+  run(process.execPath, ["scripts/build-bundles.js"]);
   run(process.execPath, ["scripts/build-dashboard.js"]);
   // The copy of @stackfleet/sdk that agents lend.
   const lent = path.join(root, "dist", "library");

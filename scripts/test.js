@@ -29,9 +29,11 @@ files.sort((a, b) => isLong(b) - isLong(a));
 // Before any test, so that no test's deadline has to allow for a build of Pulumi.
 if (!isUnit) {
   build();
+  // So that they start what users run, which also takes far less time than the source: see lib/platform/installation.ts.
+  process.env.STACKFLEET_TEST_BUILD = root;
   await installTools();
 }
-// The tests start the CLI and the daemons from source, hundreds of times.
+// Each test file loads much of the source, and many give their children a new home.
 process.env.NODE_COMPILE_CACHE ??= path.join(root, "node_modules", ".cache", "node");
 // Pulumi, its providers and the control planes are Go programs, which otherwise spend much of a short life collecting garbage.
 process.env.GOGC ??= "400";

@@ -14,9 +14,20 @@ export const version: string = (
   JSON.parse(readFileSync(path.join(packageRoot, "package.json"), "utf8")) as { version: string }
 ).version;
 
-/** The runnable file of a module such as `cli/main`, in the form (source or build) that is running now. */
+/** The modules that the build has as bundles, which start in a fraction of the time. */
+const LAUNCHERS: Record<string, string> = {
+  "cli/main": "stackfleet.js",
+  "provider/main": "pulumi-resource-stackfleet.js",
+};
+
+/** `npm test` sets the variable, having just built. Without it, source starts source, which cannot be stale. */
+const startsBuild = codeRoot !== packageRoot || process.env.STACKFLEET_TEST_BUILD === packageRoot;
+
+/** The runnable file of a module such as `cli/main`. */
 export function entryPoint(module: string): string {
-  return path.join(codeRoot, module + path.extname(thisFile));
+  if (!startsBuild || module.startsWith("test/")) return path.join(packageRoot, `${module}.ts`);
+  const launcher = LAUNCHERS[module];
+  return launcher ? path.join(packageRoot, "bin", launcher) : path.join(packageRoot, "dist", `${module}.js`);
 }
 
 /** A shell script that runs such a module under this very Node. */

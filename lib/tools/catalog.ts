@@ -3,6 +3,7 @@ import { debianPackage } from "./debian.ts";
 import { makersDownload } from "./download.ts";
 import { goBuild } from "./go-build.ts";
 import type { Tool } from "./tool.ts";
+import { MINIMUM_NODE } from "./versions.ts";
 
 const KUBERNETES = "1.34.3";
 // These four name what the go.mod files under tools/ pin: change them together.
@@ -26,7 +27,7 @@ export const catalog = {
     title: "Node.js",
     version: "24.16.0",
     executables: { node: ["node"], npm: ["npm"], npx: ["npx"] },
-    minimum: { version: "22.22.0", args: ["--version"] },
+    minimum: { version: MINIMUM_NODE, args: ["--version"] },
     sources: [condaPackage("nodejs")],
   },
   redis: {

@@ -3,17 +3,9 @@ import { access, constants, stat } from "node:fs/promises";
 import path from "node:path";
 import { promisify } from "node:util";
 import type { Tool } from "./tool.ts";
+import { isAtLeast } from "./versions.ts";
 
 const VERSION_TIMEOUT_MS = 30_000;
-
-/** Whether the first `x.y.z` in `text`, such as what `--version` printed, is `minimum` or later. */
-export function isAtLeast(text: string, minimum: string): boolean {
-  const version = /\d+\.\d+\.\d+/.exec(text)?.[0];
-  if (version === undefined) return false;
-  const wanted = minimum.split(".").map(Number);
-  const differences = version.split(".").map((part, index) => Number(part) - (wanted[index] ?? 0));
-  return (differences.find((difference) => difference !== 0) ?? 0) >= 0;
-}
 
 export function foldersOnPath(env: NodeJS.ProcessEnv): string[] {
   return (env.PATH ?? "").split(path.delimiter).filter((folder) => path.isAbsolute(folder));

@@ -3,13 +3,9 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { isatty } from "node:tty";
-import { catalog } from "./catalog.ts";
-import { isAtLeast } from "./locate.ts";
 import { ensureTools, pathWith } from "./tools.ts";
 
 const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
-
-export const isNodeNewEnough: boolean = isAtLeast(process.version, catalog.node.minimum.version);
 
 /** A Node that is new enough, and an environment in which `node` means that one. */
 export async function findNewNode(): Promise<{ node: string; env: NodeJS.ProcessEnv }> {

@@ -52,6 +52,8 @@ async function assertHoldsWhatRuns(installed: string) {
   );
   const built = [
     ...code.map((file) => `dist/${file.replace(/\.ts$/, ".js")}`),
+    ...["agent", "client", "provider", "stackfleet"].map((name) => `dist/bundles/${name}.cjs`),
+    "dist/bundles/LICENSES.txt",
     ...["index.html", "main.js", "style.css"].map((file) => `dist/dashboard/${file}`),
     ...libraryFiles().map((file) => `dist/library/${file}`),
   ];

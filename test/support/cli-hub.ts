@@ -21,11 +21,11 @@ export interface CliHub {
 }
 
 /** `stackfleet hub` on a Redis of its own, with no agents. Its settings come half as flags and half as variables. */
-export async function startCliHub(): Promise<CliHub> {
+export async function startCliHub(bin = entryPoint("cli/main")): Promise<CliHub> {
   const [redis, dir] = await Promise.all([startRedis(), makeTemporaryFolder("hub")]);
   const agentPort = await reservePort();
   const configFile = path.join(dir, "config.yaml");
-  const hub = execa(process.execPath, [entryPoint("cli/main"), "hub", "--data-dir", dir, "--api-port", "0"], {
+  const hub = execa(process.execPath, [bin, "hub", "--data-dir", dir, "--api-port", "0"], {
     env: {
       ...inheritedVariables(),
       STACKFLEET_REDIS: redis.url,

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { packageRoot } from "../../lib/platform/installation.ts";
 import { toolsFolder } from "../../lib/tools/cache.ts";
 import { catalog } from "../../lib/tools/catalog.ts";
-import { isAtLeast } from "../../lib/tools/locate.ts";
+import { isAtLeast } from "../../lib/tools/versions.ts";
 import { pathWith, toolNames } from "../../lib/tools/tools.ts";
 
 for (const [printed, minimum, expected] of [

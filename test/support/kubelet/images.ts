@@ -4,7 +4,7 @@ import { mkdir, realpath, symlink, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { RUN_TOOLS } from "../../../lab/parts/fleet.ts";
 import { pulumiVariables } from "../../../lab/variables.ts";
-import { packageRoot } from "../../../lib/platform/installation.ts";
+import { entryPoint, packageRoot } from "../../../lib/platform/installation.ts";
 import { ensureTools } from "../../../lib/tools/tools.ts";
 import { Unsupported } from "./supported.ts";
 
@@ -53,7 +53,8 @@ export async function buildImages(bin: string) {
     await symlink(real, path.join(bin, name));
     if (!SYSTEM.some((folder) => real.startsWith(`${folder}/`))) prefixes.add(path.resolve(real, "../.."));
   }
-  const scripts = { stackfleet: `exec node ${CODE}/cli/main.ts "$@"`, tini: '[ "$1" = -- ] && shift; exec "$@"' };
+  const main = path.join(CODE, path.relative(packageRoot, entryPoint("cli/main")));
+  const scripts = { stackfleet: `exec node ${main} "$@"`, tini: '[ "$1" = -- ] && shift; exec "$@"' };
   for (const [name, script] of Object.entries(scripts))
     await writeFile(path.join(bin, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   const cache = path.resolve(process.env.NODE_COMPILE_CACHE ?? `${bin}-cache`);
