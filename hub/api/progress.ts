@@ -153,7 +153,7 @@ async function inspectEach(store: Store, query: StackQuery, scope: Scope): Promi
   const finding: Finding = { tallies: [], remaining: 0, stalled: [], notable: [], errors: [] };
   const bySet = new Map<string, SetReleases>();
   const blockers = new Map<Release, SetSituation>();
-  for await (const stack of query.matchingAny(scope.filters)) {
+  for await (const stack of query.matchingAny(await outsideWholeSets(store, scope))) {
     if (stack.lifecycle !== "active" || scope.sets.includes(stack.set) || stack.touchedIn < scope.touchedSince)
       continue;
     const { situation, releases } = bySet.get(stack.set) ?? indexed(await readSituationOf(store, stack.set));
@@ -181,6 +181,17 @@ async function inspectEach(store: Store, query: StackQuery, scope: Scope): Promi
     });
   }
   return finding;
+}
+
+/** The counters answer for a scope's sets, so their stacks need not be read for its customers. */
+async function outsideWholeSets(store: Store, { filters, sets: whole }: Scope): Promise<StackFilter[]> {
+  if (whole.length === 0 || filters.length === 0) return filters;
+  const all = await store.keys(progress);
+  return filters.flatMap((filter) => {
+    if (filter.customers.length === 0) return filter;
+    const others = (filter.sets.length > 0 ? filter.sets : all).filter((set) => !whole.includes(set));
+    return others.length > 0 ? { ...filter, sets: others } : [];
+  });
 }
 
 interface SetReleases {
