@@ -1,5 +1,5 @@
 // Keeps and reads the record of who did what.
-import { randomUUID } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { hasCode } from "../../lib/model/errors.ts";
 import type { AuditFilter, AuditPage } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Limit } from "../auth/limit.ts";
@@ -25,7 +25,7 @@ export async function audited<T>(
   act: () => Promise<T>,
   deedsOf: (result: T) => Deed[] = () => [attempt],
 ): Promise<T> {
-  const key = randomUUID();
+  const key = newCallId();
   await write(store, actor, key, [attempt], true);
   const settle = async (deeds: Deed[]): Promise<void> => {
     await write(store, actor, key, deeds);
@@ -57,7 +57,7 @@ export async function* auditedRead<T>(
 ): AsyncGenerator<T> {
   let isRecorded = false;
   for await (const chunk of chunks) {
-    if (!isRecorded) await write(store, actor, randomUUID(), [deed]);
+    if (!isRecorded) await write(store, actor, newCallId(), [deed]);
     isRecorded = true;
     yield chunk;
   }
@@ -73,6 +73,11 @@ async function write(store: Store, actor: string, call: string, deeds: Deed[], i
       }
     });
   }
+}
+
+/** Short, since every index entry of every deed holds it. */
+function newCallId(): string {
+  return randomBytes(9).toString("base64url");
 }
 
 /** The deeds of one call have one time, and so are listed by key. */

@@ -1,6 +1,6 @@
 import type { Hub } from "../hub.ts";
 import { completedRevisions } from "../rollout/completions.ts";
-import { auditLog } from "../store/audit.ts";
+import { ANY_OBJECT, auditLog, positionOf } from "../store/audit.ts";
 import { BLOB_GRACE_MS } from "../store/blob-store.ts";
 import { joinTokens } from "../store/clusters.ts";
 import {
@@ -18,7 +18,7 @@ import { deliveries } from "../store/notices.ts";
 import { readRecovery } from "../store/recovery.ts";
 import { COUNTS, stacks } from "../store/stacks.ts";
 import { endedStacks, stateCopies } from "../store/state-copies.ts";
-import { pagesOf, type Store } from "../store/store.ts";
+import { pagesOf, type Range, type Store } from "../store/store.ts";
 import type { Collection } from "../store/transaction.ts";
 
 /** Besides those that stacks are on. */
@@ -50,26 +50,27 @@ export async function collectGarbage({ store, blobs }: Pick<Hub, "store" | "blob
     "age",
     ({ stagedAt }) => now.getTime() - Date.parse(stagedAt) > ABANDONED_AFTER_MS,
   );
-  await removeWhile(store, auditLog, "age", ({ atMs }) => now.getTime() - atMs > AUDIT_KEPT_MS);
+  const keptFromMs = now.getTime() - AUDIT_KEPT_MS;
+  const older = { from: positionOf(ANY_OBJECT, keptFromMs - 1) };
+  await removeWhile(store, auditLog, "newest", ({ atMs }) => atMs < keptFromMs, older);
   await removeWhile(store, deliveries, "age", ({ atMs }) => now.getTime() - atMs > DELIVERIES_KEPT_MS);
   await collectFromSets(store);
   await collectCopies({ store, blobs });
   await blobs.collect(new Date(now.getTime() - BLOB_GRACE_MS));
 }
 
-/** Removes documents from the start of an index up to the first that is still needed. */
+/** Removes documents from the start of a range up to the first that is still needed. */
 async function removeWhile<T>(
   store: Store,
   collection: Collection<T>,
   index: string,
   isGarbage: (document: T) => boolean,
+  range: Range = { prefix: "" },
 ): Promise<void> {
   // Most sweeps find nothing, so the first look is at one document.
   for (let limit = 1; ; limit = Math.min(limit * 4, REMOVALS_PER_BATCH)) {
     const removed = await store.transact(async (transaction) => {
-      const garbage = (await store.find(collection, index, { prefix: "" }, limit)).filter(({ value }) =>
-        isGarbage(value),
-      );
+      const garbage = (await store.find(collection, index, range, limit)).filter(({ value }) => isGarbage(value));
       for (const before of garbage) transaction.write(collection, before.key, before, undefined);
       return garbage.length;
     });

@@ -23,7 +23,11 @@ export const ANY_OBJECT = "*";
 export const auditLog: Collection<AuditRecord> = {
   name: "audit",
   indexes: ({ atMs, objects }) => ({
-    age: new Date(atMs).toISOString(),
-    newest: [ANY_OBJECT, ...objects].map((object) => `${object} ${Number.MAX_SAFE_INTEGER - atMs}`),
+    newest: [ANY_OBJECT, ...objects].map((object) => positionOf(object, atMs)),
   }),
 };
+
+/** In the index `newest`, where an object's later entries come before this and its earlier ones after. */
+export function positionOf(object: string, atMs: number): string {
+  return `${object} ${Number.MAX_SAFE_INTEGER - atMs}`;
+}

@@ -14,8 +14,8 @@ export type Layout<T> = { [Field in keyof T]-?: Kind<NonNullable<T[Field]>> };
 
 /** How a document becomes the JSON that Redis holds, and back. */
 export interface Packing<T> {
-  pack(document: T): unknown;
-  unpack(stored: unknown): T;
+  pack(document: T, key: string): unknown;
+  unpack(stored: unknown, key: string): T;
 }
 
 type Fields = Record<string, unknown>;
@@ -29,12 +29,15 @@ interface Shape {
 /** The first item of a list has a bit for each field that is present, and JavaScript's integers have 53. */
 const MAX_FIELDS = 53;
 
-/** An absent field is unpacked as `undefined`. A document that was stored with its field names is read as it is. */
-export function packingOf<T>(layout: Layout<T>): Packing<T> {
+/**
+ * The document's key and the `common` texts are never spelt out, so that list is part of the format too. An absent
+ * field is unpacked as `undefined`. A document that was stored with its field names is read as it is.
+ */
+export function packingOf<T>(layout: Layout<T>, common: readonly string[] = []): Packing<T> {
   const shape = shapeOf(layout);
   return {
-    pack: (document) => pack(shape, document as Fields, []),
-    unpack: (stored) => (Array.isArray(stored) ? unpack(shape, stored, []) : stored) as T,
+    pack: (document, key) => pack(shape, document as Fields, [...common, key]),
+    unpack: (stored, key) => (Array.isArray(stored) ? unpack(shape, stored, [...common, key]) : stored) as T,
   };
 }
 
@@ -76,12 +79,21 @@ function packText(text: string, texts: unknown[]): string | number {
   return number < 0 ? text : number;
 }
 
-// The stacks of a batch share most of their times.
-const timeOf = rememberRecent((ms: number) => new Date(ms).toISOString());
-const packTime = rememberRecent((text: string): string | number => {
+function packTime(text: string): string | number {
   const ms = Date.parse(text);
   return !Number.isNaN(ms) && timeOf(ms) === text ? ms : text;
-});
+}
+
+// `toISOString` is slow, and most times of a document and of its neighbours lie in the same few minutes.
+const minuteOf = rememberRecent((minute: number) =>
+  new Date(minute * 60_000).toISOString().slice(0, -"00.000Z".length),
+);
+
+function timeOf(ms: number): string {
+  const minute = Math.floor(ms / 60_000);
+  const rest = String(100_000 + ms - minute * 60_000);
+  return `${minuteOf(minute)}${rest.slice(1, 3)}.${rest.slice(3)}Z`;
+}
 
 function unpack({ fields, blank }: Shape, list: unknown[], texts: unknown[]): Fields {
   const object = { ...blank };

@@ -1,5 +1,5 @@
 // The stored format of a stack's document.
-import type { Binding, Intent } from "../../lib/model/intent.ts";
+import { AGENT_VOLUME, type Binding, type Intent } from "../../lib/model/intent.ts";
 import type { Slot, Stack } from "../plan/stack.ts";
 import { packingOf, type Layout } from "./packing.ts";
 
@@ -7,7 +7,7 @@ const binding: Layout<Binding> = { clusterUid: "text", backend: "text", project:
 
 /** Of every kind. */
 const source = {
-  kind: "json",
+  kind: "text",
   url: "json",
   commit: "text",
   digest: "json",
@@ -35,7 +35,7 @@ const slot: Layout<Slot> = {
   release: "json",
   wave: "text",
   revision: "json",
-  state: "json",
+  state: "text",
   healthChangedAtMs: "json",
   tookMs: "json",
   allowedMs: "json",
@@ -53,7 +53,7 @@ const report: Layout<NonNullable<Stack["report"]>> = {
   tag: "json",
   serial: "json",
   digest: "text",
-  phase: "json",
+  phase: "text",
   reason: "json",
   message: "json",
   binding,
@@ -63,8 +63,8 @@ const report: Layout<NonNullable<Stack["report"]>> = {
   outputsBlob: "json",
   lastRun: {
     id: "json",
-    operation: "json",
-    result: "json",
+    operation: "text",
+    result: "text",
     commit: "text",
     permalink: "json",
     reason: "json",
@@ -72,14 +72,14 @@ const report: Layout<NonNullable<Stack["report"]>> = {
     finishedAt: "time",
     changes: { create: "json", update: "json", replace: "json", delete: "json", same: "json" },
   },
-  health: { state: "json", message: "json", checks: "json", lapses: "json" },
+  health: { state: "text", message: "json", checks: "json", lapses: "json" },
   drift: "json",
   failures: "json",
   project: "json",
 };
 
-export const stackPacking = packingOf<Stack>({
-  uid: "json",
+const stack: Layout<Stack> = {
+  uid: "text",
   id: "json",
   set: "text",
   setBorn: "json",
@@ -89,7 +89,7 @@ export const stackPacking = packingOf<Stack>({
   born: "json",
   firstNames: { set: "text", customer: "text", inNamespace: "text" },
   touchedIn: "json",
-  lifecycle: "json",
+  lifecycle: "text",
   planned: { pulumiStack: "text", stateKey: "json" },
   destroyOnFinalize: "json",
   drift: "json",
@@ -132,4 +132,9 @@ export const stackPacking = packingOf<Stack>({
   failingSinceMs: "json",
   stalledBy: "json",
   hasNews: "json",
-});
+};
+
+/** What a stack at rest says. */
+const COMMON = ["active", "ready", "Ready", "up", "succeeded", "healthy", "git", "archive", AGENT_VOLUME];
+
+export const stackPacking = packingOf(stack, COMMON);

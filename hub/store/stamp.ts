@@ -1,5 +1,6 @@
 import { FleetError } from "../../lib/model/errors.ts";
 import { isConnected } from "../sync/connections.ts";
+import { auditLog } from "./audit.ts";
 import { connections } from "./clusters.ts";
 import { FORMAT, OLDEST_FORMAT, ONLY, stamps } from "./collections.ts";
 import { stacks } from "./stacks.ts";
@@ -8,8 +9,11 @@ import { keyOf, type Command } from "./transaction.ts";
 
 /** By the format that they leave behind. */
 const MIGRATIONS: Record<number, Command[]> = {
-  // Ready stacks leave the index of phases. A stack's document is packed when it is next written.
-  3: [["ZREMRANGEBYLEX", keyOf.index(stacks.name, "phase"), "[Ready/", "(Ready0"]],
+  // It has fewer index entries. A stack's document is packed when it is next written.
+  3: [
+    ["ZREMRANGEBYLEX", keyOf.index(stacks.name, "phase"), "[Ready/", "(Ready0"],
+    ["UNLINK", keyOf.index(auditLog.name, "age")],
+  ],
 };
 
 /** Marks an empty store as this hub's, brings an older one up to date, and refuses one that it would misread. */

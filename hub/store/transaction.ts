@@ -32,7 +32,7 @@ export interface Stored<T> {
 /** A document from the text that Redis holds. */
 export function storedFrom<T>({ packing }: Collection<T>, key: string, text: string): Stored<T> {
   const json: unknown = JSON.parse(text.slice(VERSION_LENGTH));
-  return { key, version: text.slice(0, VERSION_LENGTH), value: packing ? packing.unpack(json) : (json as T) };
+  return { key, version: text.slice(0, VERSION_LENGTH), value: packing ? packing.unpack(json, key) : (json as T) };
 }
 
 /** A Redis command on one key, which is given without the store's prefix. */
@@ -91,7 +91,7 @@ export class Transaction {
         "HSET",
         documents,
         key,
-        this.version + JSON.stringify(collection.packing?.pack(value) ?? value),
+        this.version + JSON.stringify(collection.packing?.pack(value, key) ?? value),
       ]);
     this.#reindex(collection, key, before?.value, value);
     this.#reclaim(collection, key, before?.value, value);

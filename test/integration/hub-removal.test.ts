@@ -180,7 +180,7 @@ describe("a delete", () => {
       "history",
     ];
     await eventually(async () => {
-      assert.deepEqual(await leftAfter(2), ["doc:audit", ...lasting, "index:audit:age", "index:audit:newest"]);
+      assert.deepEqual(await leftAfter(2), ["doc:audit", ...lasting, "index:audit:newest"]);
       assert.deepEqual([...(await hub.store.values(told)).values()], [{ rollouts: {}, silentClusters: [] }]);
       for (const { scheduler } of fleet.agents.values()) assert.deepEqual([...scheduler.inventory()], []);
     });

@@ -92,20 +92,20 @@ export class RolloutWorld {
     return this.redis.hash(`fleet:${keyOf.documents(name)}`);
   }
 
-  #read<T>(collection: Collection<T>, text: string) {
-    return (this.#parsed.get(text) ?? this.#parsed.set(text, storedFrom(collection, "", text).value).get(text)) as T;
+  #read<T>(collection: Collection<T>, key: string, text: string) {
+    return (this.#parsed.get(text) ?? this.#parsed.set(text, storedFrom(collection, key, text).value).get(text)) as T;
   }
 
   /** Straight from the documents. One that has not changed is the same object. */
   get stacks() {
-    return [...this.#table(stacks).values()]
-      .map((text) => this.#read(stacks, text))
+    return [...this.#table(stacks)]
+      .map(([uid, text]) => this.#read(stacks, uid, text))
       .sort((a, b) => (a.id < b.id ? -1 : 1));
   }
 
   progressOf(set: string) {
     const text = this.#table(progress).get(set);
-    return text === undefined ? undefined : this.#read(progress, text);
+    return text === undefined ? undefined : this.#read(progress, set, text);
   }
 
   /** A cluster's region is its name without the number. */

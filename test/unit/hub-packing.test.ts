@@ -5,7 +5,7 @@ import { packingOf } from "../../hub/store/packing.ts";
 import { checkProperty } from "../support/properties.ts";
 
 const inner = { name: "text", at: "time", rest: "json" } as const;
-const packing = packingOf<Record<string, unknown>>({ ...inner, child: inner, other: "text" });
+const packing = packingOf<Record<string, unknown>>({ ...inner, child: inner, other: "text" }, ["a"]);
 const throughText = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
 
 it("a packed document is unpacked as it was, whatever stands where a text or a time should", (t) => {
@@ -21,21 +21,21 @@ it("a packed document is unpacked as it was, whatever stands where a text or a t
   checkProperty(
     t,
     fc.property(document, (value) =>
-      assert.deepEqual(throughText(packing.unpack(throughText(packing.pack(value)))), throughText(value)),
+      assert.deepEqual(throughText(packing.unpack(throughText(packing.pack(value, "b")), "b")), throughText(value)),
     ),
     2000,
   );
 });
 
-it("it holds no field names, a text once, and a time as a number", () => {
+it("it holds no field names, a text once, its key not at all, and a time as a number", () => {
   const document = { name: "shop", at: "1970-01-01T00:00:01.000Z", child: { name: "shop" }, other: "eu" };
-  assert.equal(JSON.stringify(packing.pack(document)), '[27,"shop",1000,[1,0],"eu"]');
+  assert.equal(JSON.stringify(packing.pack(document, "eu")), '[27,"shop",1000,[1,2],1]');
 });
 
 it("a layout holds 53 fields, and no more", () => {
   const layoutOf = (size: number) => Object.fromEntries(Array.from({ length: size }, (_, n) => [`f${n}`, "json"]));
   const wide = packingOf<Record<string, unknown>>(layoutOf(53));
   for (const document of [{ f0: 1, f31: 2, f32: 3, f52: 4 }, layoutOf(53)])
-    assert.deepEqual(throughText(wide.unpack(throughText(wide.pack(document)))), document);
+    assert.deepEqual(throughText(wide.unpack(throughText(wide.pack(document, "")), "")), document);
   assert.throws(() => packingOf(layoutOf(54) as never), /at most 53/);
 });
