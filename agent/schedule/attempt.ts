@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { formatDuration, parseDurationMs } from "../../lib/model/duration.ts";
 import { messageOf } from "../../lib/model/errors.ts";
 import { DEFAULT_RUN_TIMEOUT, type Assignment, type Binding } from "../../lib/model/intent.ts";
@@ -7,6 +6,7 @@ import { isLargerThan } from "../../lib/model/measure.ts";
 import { MAX_INLINE_OUTPUTS_BYTES, type OutputsBlob, type Run } from "../../lib/model/report.ts";
 import { commitOf } from "../../lib/model/source.ts";
 import type { Logger } from "../../lib/platform/log.ts";
+import { randomHex } from "../../lib/platform/random.ts";
 import { afterRepair } from "../drift/memory.ts";
 import { withRefresh } from "../drift/repair.ts";
 import { adviceOn, behindOwnRun } from "./advice.ts";
@@ -149,7 +149,7 @@ export class Attempt {
     const stack = this.#stack;
     const { record } = stack;
     const runLog = (this.runLog = new RunLog(this.#context.store.logFolderOf(stack.uid)));
-    const id = randomBytes(8).toString("hex");
+    const id = randomHex(8);
     const commit = commitOf(this.#assignment.intent.source);
     const run: Run = {
       id,

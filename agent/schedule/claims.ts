@@ -1,4 +1,5 @@
 import { stateKey, type Binding } from "../../lib/model/intent.ts";
+import { rememberRecent } from "../../lib/model/remember.ts";
 import type { StackRecord } from "./record.ts";
 
 /** Which live stack holds each id and each state. The hub sees to this too, but a hub can be wiped. */
@@ -30,8 +31,11 @@ export class Claims {
   }
 }
 
+/** One decision asks for a binding's several times. */
+const stateKeyOf = rememberRecent((binding: Binding) => `state ${stateKey(binding)}`);
+
 function keysOf({ assignment }: StackRecord, binding: Binding | undefined): string[] {
-  return [idKey(assignment.id), ...(binding ? [`state ${stateKey(binding)}`] : [])];
+  return [idKey(assignment.id), ...(binding ? [stateKeyOf(binding)] : [])];
 }
 
 function idKey(id: string): string {

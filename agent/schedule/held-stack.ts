@@ -1,5 +1,6 @@
+import { hash } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
 import type { Drift } from "../../lib/model/drift.ts";
-import { digestOf } from "../../lib/model/json.ts";
 import type { Health, OutputsBlob, Report } from "../../lib/model/report.ts";
 import type { Baseline } from "../drift/baseline.ts";
 import type { Status } from "./decide.ts";
@@ -35,7 +36,8 @@ export class HeldStack {
     const { assignment, binding, proposal, history, result, lastRun, failure, project } = this.record;
     const health = this.#hooks.healthOf(this, status);
     const drift = this.#hooks.driftOf(this, status);
-    const report: Omit<Report, "tag"> = {
+    const report: Report = {
+      tag: "",
       uid: this.uid,
       serial: assignment.serial,
       digest: assignment.digest,
@@ -49,7 +51,9 @@ export class HeldStack {
       ...(failure && { failures: failure.count }),
       ...(project && { project }),
     };
-    this.record.report = { ...report, tag: digestOf(report) };
+    // Its keys are not sorted first: another order would only have the report sent once more.
+    report.tag = hash("sha256", JSON.stringify(report)).slice(0, 32);
+    this.record.report = report;
   }
 
   /** Of the last successful `up`, however large. */
@@ -85,6 +89,8 @@ export class HeldStack {
   }
 
   async #write(): Promise<void> {
+    // The steps of an attempt that follow each other at once then share one write.
+    await setImmediate();
     this.#nextWrite = undefined;
     const [before, after] = [this.saved, { ...this.record }];
     if (before && isSameRecord(before, after)) return;

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import {
   ACCEPT_REQUEST,
   AGENT_VOLUME,
@@ -8,6 +7,7 @@ import {
   type Binding,
 } from "../../lib/model/intent.ts";
 import type { Health, Reason, Report, Run } from "../../lib/model/report.ts";
+import { randomHex } from "../../lib/platform/random.ts";
 import { urnsToRepair, type DriftMemory } from "../drift/memory.ts";
 import type { Proposal, StateHistory } from "./runner.ts";
 
@@ -94,7 +94,7 @@ export function newRecord(assignment: Assignment): StackRecord {
     // Any other backend has outlived the record, and tells by itself what was created.
     ...(binding?.backend === AGENT_VOLUME && !deployed && { mayHaveRun: true }),
     ...(assignment.request?.startsWith(REFRESH_REQUEST) && { mustRefresh: true }),
-    outputsSalt: randomBytes(16).toString("hex"),
+    outputsSalt: randomHex(16),
   };
 }
 

@@ -1,8 +1,8 @@
-import { randomBytes } from "node:crypto";
 import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { encodingOf } from "../model/encoding.ts";
 import { hasCode } from "../model/errors.ts";
+import { randomHex } from "./random.ts";
 
 /** Replaces a file so that a crash or a full disk leaves the old content or the new, whole. Private by default. */
 export async function writeFileDurably(
@@ -10,10 +10,13 @@ export async function writeFileDurably(
   content: string | Uint8Array | AsyncIterable<string>,
   mode = 0o600,
 ): Promise<void> {
-  await mkdir(path.dirname(file), { recursive: true });
-  const temporary = `${file}.${randomBytes(6).toString("hex")}.tmp`;
+  const temporary = `${file}.${randomHex(6)}.tmp`;
+  const handle = await open(temporary, "wx", mode).catch(async (error: unknown) => {
+    if (!hasCode(error, "ENOENT")) throw error;
+    await mkdir(path.dirname(file), { recursive: true });
+    return open(temporary, "wx", mode);
+  });
   try {
-    const handle = await open(temporary, "wx", mode);
     try {
       await writeFile(handle, content);
       await handle.sync();

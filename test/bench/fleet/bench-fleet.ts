@@ -42,7 +42,7 @@ export interface Size {
 
 /** Beside each figure. */
 export const SIMULATED =
-  "SIMULATED: the agents' runner returns at once, and their disks are in memory. One process holds all agents.";
+  "SIMULATED: the agents' runner returns at once, and their disks take no time. One process holds all agents.";
 
 export class BenchFleet {
   readonly size: Size;

@@ -8,43 +8,26 @@ export const MEMORY_DISK = "/stackfleet-memory-disk/";
 
 type Content = string | Uint8Array;
 
-/** Each folder's files. No benchmark reads a record or a log again, so those keep only their names. */
-const folders = new Map<string, Map<string, Content>>();
+/** An agent's identity and memo. No benchmark reads a record or a log again, so those are dropped. */
+const files = new Map<string, Content>();
 const isKept = (file: string) => !file.includes("/records/");
 
-function folderAt(folder: string) {
-  return folders.get(folder) ?? folders.set(folder, new Map()).get(folder)!;
-}
-
-function entryOf(file: string) {
-  const slash = file.lastIndexOf("/");
-  return [folderAt(file.slice(0, slash)), file.slice(slash + 1)] as const;
-}
-
 function write(file: string, content: Content) {
-  const [folder, name] = entryOf(file);
-  folder.set(name, isKept(file) ? content : "");
+  if (isKept(file)) files.set(file, content);
 }
 
 function read(file: string) {
-  const [folder, name] = entryOf(file);
-  const content = folder.get(name);
+  if (!isKept(file)) throw new Error(`${file} was not kept.`);
+  const content = files.get(file);
   if (content === undefined) throw Object.assign(new Error(`There is no ${file}.`), { code: "ENOENT" });
-  if (!isKept(file)) throw new Error(`The content of ${file} was not kept.`);
   return content;
 }
 
-function remove(file: string) {
-  const [folder, name] = entryOf(file);
-  folder.delete(name);
-}
-
 function rename(from: string, to: string) {
-  write(to, isKept(from) ? read(from) : "");
-  remove(from);
+  if (!isKept(from)) return;
+  files.set(to, read(from));
+  files.delete(from);
 }
-
-const list = (folder: string) => [...folderAt(folder).keys()];
 
 class Handle {
   readonly file: string;
@@ -78,14 +61,12 @@ export function mountMemoryDisk() {
     open: later((file: string) => new Handle(file)),
     writeFile: later(({ file }: Handle, content: Content) => write(file, content)),
     readFile: later((file: string) => Buffer.from(read(file))),
-    readdir: later(list),
+    readdir: later(() => []),
     rename: later(rename),
-    rm: later(remove),
   });
   divert(fs, {
     mkdirSync: () => undefined,
-    readdirSync: list,
-    rmSync: remove,
+    readdirSync: () => [],
     writeFileSync: write,
     appendFileSync: write,
   });
