@@ -1,5 +1,6 @@
 import type { CleanUp } from "../lib/platform/clean-up.ts";
 import type { Logger } from "../lib/platform/log.ts";
+import { sharingRuns } from "../lib/platform/shared-runs.ts";
 import { serveGrpc, type ServerSettings } from "./api/servers.ts";
 import { openKeyring, type KeyOptions } from "./auth/keyring.ts";
 import { serveHttp } from "./http/server.ts";
@@ -47,7 +48,8 @@ export async function startHub(options: HubOptions & { redis: string }, log: Log
     addresses: { api: "", agent: "" },
     wakeSet: (name) => jobs.wakeSet(name),
     wakeSetAfter: (name, delayMs) => jobs.wakeSetAfter(name, delayMs),
-    wakeAllSets: () => jobs.wakeAllSets(),
+    // Each agent that connects asks for this.
+    wakeAllSets: sharingRuns(() => jobs.wakeAllSets()),
     pollNow: (target) => jobs.pollNow(target),
   };
   await jobs.start(hub, new Notifier({ ...options, store, log, metrics, receivers }));

@@ -86,6 +86,8 @@ export class HubChannel implements ChannelInterface {
         return yield* call.next(call.request, options);
       } finally {
         line.calls--;
+        // gRPC would go on dialling by itself, for a connection that the next call replaces.
+        if (line.channel.getConnectivityState(false) !== connectivityState.READY) line.isRetired = true;
         closeIfUnused(line);
       }
     });

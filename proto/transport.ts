@@ -28,6 +28,8 @@ export function keepalive(timeoutMs = 20_000): ChannelOptions {
 
 export const SERVER_OPTIONS: ChannelOptions = {
   ...keepalive(),
+  // Its statistics of each connection and call, which nothing here serves.
+  "grpc.enable_channelz": 0,
   "grpc.max_receive_message_length": 32 * 1024 * 1024,
 };
 

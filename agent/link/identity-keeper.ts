@@ -32,6 +32,7 @@ export class IdentityKeeper {
   #saving = Promise.resolve();
   /** The CA that issues certificates now. */
   #issuer: string | undefined;
+  #tls: { pems: string; credentials: Route["credentials"] } | undefined;
   #wake = new AbortController();
   #superseded = new AbortController();
 
@@ -77,9 +78,12 @@ export class IdentityKeeper {
 
   #route(): Route {
     const { ca, privateKey, certificate, agentAddress } = this.#identity;
+    // Making them costs more than a dial that is refused.
+    const pems = ca + certificate;
+    if (this.#tls?.pems !== pems) this.#tls = { pems, credentials: hubCredentials(ca, { privateKey, certificate }) };
     return {
       addresses: addressesIn(this.#settings.agentAddress ?? agentAddress),
-      credentials: hubCredentials(ca, { privateKey, certificate }),
+      credentials: this.#tls.credentials,
       options: keepalive(this.#settings.linkTimeout),
     };
   }

@@ -21,7 +21,7 @@ export function hubLinkSettings(): Option[] {
     ).argParser(durationReader(10_000, 720 * HOUR_MS)),
     new Option(
       "--admission-rate <agents>",
-      "how many agents may connect to this hub in a second (default: 100)",
+      "how many agents may connect to this hub in a second (default: 500)",
     ).argParser(wholeNumberReader(1, 100_000)),
     linkTimeoutSetting(),
   ];

@@ -27,8 +27,10 @@ import { addTrustService } from "./trust.ts";
 /** How long calls in flight get when the hub stops. */
 const SHUTDOWN_GRACE_MS = 2000;
 const DEFAULT_CERTIFICATE_LIFETIME_MS = 86_400_000;
-/** A thousand agents are back before their rollouts take them for offline. */
-const DEFAULT_ADMISSION_RATE = 100;
+/** About what one core can admit. Five thousand agents are back before their rollouts take them for offline. */
+const DEFAULT_ADMISSION_RATE = 500;
+/** Directions are in no hurry, and may have every agent renew, which costs far more than an admission. */
+const DIRECTIONS_SHARE = 10;
 
 export interface Listener {
   port: number;
@@ -110,7 +112,7 @@ async function serveAgents(hub: Hub, settings: ServerSettings, credentials: Serv
   const { host, agentPort, admissionRate = DEFAULT_ADMISSION_RATE } = settings;
   const stopping = new AbortController();
   // An agent reconnects after it has followed directions, and must find room then.
-  const [links, directions] = [new Turnstile(admissionRate), new Turnstile(admissionRate / 2)];
+  const [links, directions] = [new Turnstile(admissionRate), new Turnstile(admissionRate / DIRECTIONS_SHARE)];
   const options: ServerOptions = {
     ...SERVER_OPTIONS,
     ...keepalive(settings.linkTimeout),

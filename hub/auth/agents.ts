@@ -36,8 +36,15 @@ export function callingCluster({ metadata }: CallContext): string {
   return metadata.get(CLUSTER_KEY) ?? "";
 }
 
+/** By a call's metadata. Parsing a certificate and checking its signature is a tenth of an admission. */
+const certificatesOfCalls = new WeakMap<object, AgentCertificate>();
+
 export function callingCertificate({ keyring }: Hub, { metadata }: CallContext): AgentCertificate {
-  return readAgentCertificate(keyring, new X509Certificate(metadata.get(CERTIFICATE_KEY) ?? ""));
+  const certificate =
+    certificatesOfCalls.get(metadata) ??
+    readAgentCertificate(keyring, new X509Certificate(metadata.get(CERTIFICATE_KEY) ?? ""));
+  certificatesOfCalls.set(metadata, certificate);
+  return certificate;
 }
 
 /** TLS looks at a certificate once. This serves a call only while it has not expired, and its CA and enrolment stand. */

@@ -24,6 +24,7 @@ import { COUNTS, inventoryEntryOf, stacks } from "../store/stacks.ts";
 import { Fenced } from "../store/store.ts";
 import type { Stored } from "../store/transaction.ts";
 import { HEARTBEAT_MS, openConnection, updateConnection } from "./connections.ts";
+import { Doubt } from "./doubt.ts";
 import { dropObserved, recordReports } from "./record-report.ts";
 import { RecoveringLink } from "./recovering-link.ts";
 
@@ -75,6 +76,7 @@ class Session {
   readonly #cluster: string;
   readonly #outbox = new Outbox<HubMessage>();
   readonly #recovering: RecoveringLink;
+  readonly #doubt = new Doubt();
   #unreadBytes = 0;
   #connection: Stored<Connection>;
   /** The pages of an inventory that is coming in. */
@@ -184,6 +186,7 @@ class Session {
     const memo = assignments.length > 0 && (await this.#recovering.vouch(term));
     // What a recovery holds back, the comparison at its end finds again.
     if (!memo) return [];
+    this.#doubt.noteTraffic(performance.now());
     const sized = [...batches(assignments, ({ intentJson }) => 500 + intentJson.length)];
     const bodies = sized.map((batch) => ({ $case: "assignments", value: { assignments: batch } }) as const);
     return [memo, ...bodies].map((body) => ({ body }));
@@ -209,6 +212,7 @@ class Session {
       case "holdings":
         return this.#recovering.take(body.value, (reports) => this.#recordReports(reports));
       case "reports":
+        this.#doubt.noteTraffic(performance.now());
         return this.#recordReports(body.value.reports);
       case "callReply": {
         const reply = Buffer.from(CallReply.encode(body.value).finish()).toString("base64");
@@ -229,7 +233,8 @@ class Session {
       this.#connection,
       agree ? { unknownStacks: 0, hasAllStacks: true } : {},
     );
-    if ((await this.#recovering.look(this.#connection.value)) && !agree)
+    const isInventoryDue = this.#doubt.needsInventory(agree, performance.now());
+    if ((await this.#recovering.look(this.#connection.value)) && isInventoryDue)
       this.#send({ $case: "inventoryRequest", value: {} });
   }
 

@@ -10,7 +10,7 @@ import { LinkDefinition } from "../../proto/gen/stackfleet/v1/link.ts";
 import { CLIENT_OPTIONS, PROTOCOL_VERSION } from "../../proto/transport.ts";
 import { TestFleet } from "./hub-fleet.ts";
 
-/** Has them all come at once, and checks that all get in and none too soon. Gives the milliseconds until the last has left. */
+/** Has them all come at once, and checks that all get in and none too soon. */
 export async function admitHerd(test: TestContext, redis: string, size: number, admissionRate: number) {
   const fleet = await TestFleet.start(test, redis, {}, { admissionRate });
   const { store, keyring, addresses } = fleet.main.hub;
@@ -71,5 +71,4 @@ export async function admitHerd(test: TestContext, redis: string, size: number, 
   });
   await Promise.all(streams);
   assert.equal(admitted, names.length);
-  return performance.now() - startedAtMs;
 }
