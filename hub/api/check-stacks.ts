@@ -1,5 +1,6 @@
 import type { Path } from "../../lib/model/problem.ts";
-import { foreseeSubjects, sitesOf } from "../jobs/foresee.ts";
+import { withClusters } from "../jobs/cluster-inputs.ts";
+import { foreseeSubjects, sitesOf, type ForeseenSubject } from "../jobs/foresee.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import { Placer } from "../plan/place.ts";
 import { renamedStack, type Renames } from "../plan/renames.ts";
@@ -32,13 +33,25 @@ export async function checkStacks(
 ): Promise<StackFault[]> {
   const faults: StackFault[] = [];
   const writers = new Map<string, string>();
-  const placer = new Placer(...(await readClusterLoads(store)));
+  // One placer makes all choices, so that each counts as load for the next.
+  let chooser: Placer | undefined;
+  const sitesIn = (set: SetRecord, subjects: ForeseenSubject[]): Promise<Site[][]> | Site[][] => {
+    const place = (placer: Placer): Site[][] => subjects.map((subject) => sitesOf(set, subject, placer));
+    if (chooser) return place(chooser);
+    return withClusters(
+      store,
+      subjects,
+      () => readClusterLoads(store),
+      ([some, loads]) => place(loads ? (chooser = new Placer(some, loads)) : new Placer(some)),
+    );
+  };
   for (const set of allSets.values()) {
     const edited = set.spec.per === "cluster" ? [] : [...edits.customers.keys()];
     const names = edits.sets.has(set.name) ? [...(await candidateSubjects(store, set)), ...edited] : edited;
     for await (const subjects of foreseeSubjects(store, set, names, edits)) {
-      const rendered = subjects.flatMap((subject) =>
-        sitesOf(set, subject, placer).map((site) => {
+      const sites = await sitesIn(set, subjects);
+      const rendered = subjects.flatMap((subject, index) =>
+        (sites[index] ?? []).map((site) => {
           const checked = renderPlanned(set, site);
           // It has run on this state, so whoever else is planned to write it is the one at fault.
           const isOwner = subject.stacks.some(

@@ -17,11 +17,13 @@ import { CLUSTER_ANNOTATION, objectId, projectFileOf, type StackManifest } from 
 import { mapSecretValues } from "../../lib/model/secret-fields.ts";
 import { SOURCE_FIELDS, type FilledTemplate } from "../../lib/model/template.ts";
 import { clip } from "../../lib/model/text.ts";
-import type { Document, Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
+import type { ApplyRequest, Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Sealer } from "../auth/sealer.ts";
+import type { Hub } from "../hub.ts";
 import { setOfObject } from "../plan/ids.ts";
 import type { Dependency, SetRecord } from "../plan/inputs.ts";
 import { programIdOf, programKey, programLookUps } from "../plan/programs.ts";
+import { clusters } from "../store/clusters.ts";
 import { fileUrlProblems } from "./check-file-urls.ts";
 
 const MAX_STEP_LENGTH = 320;
@@ -39,7 +41,7 @@ export interface Wanted {
   warnings: Problem[];
 }
 
-export interface Reading {
+interface Reading {
   sealer: Sealer;
   allowFileUrls: boolean;
   /** The names of the fleet's clusters, and the one that the apply names. */
@@ -47,22 +49,29 @@ export interface Reading {
   cluster?: string;
 }
 
-export function readDocuments(documents: Document[], reading: Reading): Wanted {
+export async function readDocuments(
+  { store, sealer, allowFileUrls }: Hub,
+  { documents, cluster }: Pick<ApplyRequest, "documents" | "cluster">,
+): Promise<Wanted> {
+  const reading: Reading = { sealer, allowFileUrls, cluster, clusters: [] };
   const wanted: Wanted = { customers: [], sets: [], programs: [], problems: [], warnings: [] };
   const seen = new Set<string>();
-  documents.forEach(({ manifestJson, archives }, document) => {
-    if (wanted.problems.length >= MAX_PROBLEMS) return;
+  for (const [document, { manifestJson, archives }] of documents.entries()) {
+    if (wanted.problems.length >= MAX_PROBLEMS) break;
     const { value: manifest, problems = [] } = parseManifest(parseJson(manifestJson));
+    // Only these name a cluster, and a customer's change should not cost more in a larger fleet.
+    if ((manifest?.kind === "Stack" || manifest?.kind === "Program") && reading.clusters.length === 0)
+      reading.clusters = await store.keys(clusters);
     const refused = manifest && !reading.allowFileUrls ? fileUrlProblems(manifest) : [];
     for (const { path, message } of [...problems, ...refused]) wanted.problems.push(problem(document, path, message));
     const name = manifest && add(wanted, document, manifest, archives, reading);
-    if (!manifest || name === undefined || seen.size < seen.add(`${manifest.kind} ${name}`).size) return;
+    if (!manifest || name === undefined || seen.size < seen.add(`${manifest.kind} ${name}`).size) continue;
     wanted.problems.push(
       problem(document, ["metadata", "name"], `${manifest.kind} ${name} is given twice. Remove or rename one.`),
     );
     for (const list of [wanted.customers, wanted.sets, wanted.programs])
       if (list.at(-1)?.document === document) list.pop();
-  });
+  }
   const programs = wanted.programs.flatMap(({ document, value }) =>
     keysOfProgram(value.name, wanted.sets, reading).map((name) => ({ document, value: { ...value, name } })),
   );

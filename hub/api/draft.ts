@@ -10,7 +10,6 @@ import { Pinner } from "../jobs/pinner.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import { programIdOf, programLookUps } from "../plan/programs.ts";
 import type { Renames } from "../plan/renames.ts";
-import { clusters } from "../store/clusters.ts";
 import { customers, programs, sets } from "../store/collections.ts";
 import type { FleetChange } from "../store/fleet-changes.ts";
 import type { Store } from "../store/store.ts";
@@ -43,8 +42,8 @@ export async function openDrafter(
   { documents, dryRun, cluster, noRollout, prune }: ApplyRequest,
   signal: AbortSignal,
 ): Promise<(change: FleetChange) => Promise<Draft>> {
-  const { store, sealer, allowFileUrls } = hub;
-  const wanted = readDocuments(documents, { sealer, allowFileUrls, cluster, clusters: await store.keys(clusters) });
+  const { store } = hub;
+  const wanted = await readDocuments(hub, { documents, cluster });
   const unsent = dryRun ? [] : await storeBlobs(hub, wanted);
   const newPrograms = new Map(wanted.programs.map(({ value }) => [value.name, blobDigest(Buffer.from(value.text))]));
   const pinners = new Map<string, Pinner>();

@@ -21,7 +21,7 @@ const RECORDS_PER_READ = 500;
 const VIEW_BYTES = 1000;
 
 export async function* listStacks(store: Store, filter: api.StackFilter): AsyncGenerator<api.StackPage> {
-  const query = await StackQuery.open(store);
+  const query = await StackQuery.openLazily(store);
   for await (const page of query.pages(filter)) {
     const views = page.map(({ value }) => stackView(query, value));
     for (const stacks of batches(views, (view) => VIEW_BYTES + (view.outputsJson?.length ?? 0))) yield { stacks };

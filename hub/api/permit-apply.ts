@@ -10,7 +10,6 @@ import { byAnyName } from "../plan/dependencies.ts";
 import { displayName } from "../plan/ids.ts";
 import type { CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import { programIdOf, programLookUps } from "../plan/programs.ts";
-import { clusters } from "../store/clusters.ts";
 import { customers } from "../store/collections.ts";
 import type { Store } from "../store/store.ts";
 import { hasUploaded } from "../store/uploads.ts";
@@ -23,16 +22,10 @@ import { Reach } from "./reach.ts";
 
 /** A document that cannot be read is left to the apply, which then stores nothing. */
 export async function permitApply(hub: Hub, caller: Caller, request: ApplyRequest): Promise<void> {
-  const { store, sealer, allowFileUrls } = hub;
+  const { store } = hub;
   const { limit } = caller;
   if (limit.isNone && OPERATE.roles.includes(caller.role)) return;
-  const { cluster } = request;
-  const wanted = readDocuments(request.documents, {
-    sealer,
-    allowFileUrls,
-    cluster,
-    clusters: await store.keys(clusters),
-  });
+  const wanted = await readDocuments(hub, request);
   if (wanted.sets.length + wanted.programs.length > 0) authorize(caller, OPERATE, "Applying anything but Customers");
   if (request.prune !== undefined) authorize(caller, OPERATE, "--prune");
   const sentSets = wanted.sets.map(({ value }): SetRecord => ({ ...value, born: 0 }));

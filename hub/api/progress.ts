@@ -70,7 +70,7 @@ async function readProgress(store: Store, scope: Scope, reach: Reach, isViewer: 
   if (!(await isPlanned(store, generation)))
     return Progress.fromPartial({ state: lacksSource ? "failed" : "waiting", errors: sourceErrors });
 
-  const query = await StackQuery.open(store);
+  const query = await StackQuery.openLazily(store);
   const look = async (): Promise<Finding[]> =>
     scope.deletion ? [await inspectDeletion(query, scope.filters)] : inspect(store, query, scope, reach);
   const first = await look();

@@ -21,7 +21,7 @@ const CALL_TIMEOUT_MS = 120_000;
 const FOLLOW_TIMEOUT_MS = 24 * 3_600_000;
 
 export async function* getOutputs({ store, blobs }: Hub, { id, showSecrets }: OutputsRequest): AsyncGenerator<Chunk> {
-  const stack = await (await StackQuery.open(store)).one(id);
+  const stack = await (await StackQuery.openLazily(store)).one(id);
   if (stack.isObserved && showSecrets) {
     throw new FleetError(
       "failed",

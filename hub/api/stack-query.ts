@@ -7,7 +7,7 @@ import type { StackFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Limit } from "../auth/limit.ts";
 import { SILENT_CAUSE, sinceMsOf } from "../plan/cause.ts";
 import type { Stack } from "../plan/stack.ts";
-import { clusters, connections } from "../store/clusters.ts";
+import { clusters, connections, type Connection } from "../store/clusters.ts";
 import { customers, sets } from "../store/collections.ts";
 import { settledFleet } from "../store/fleet-changes.ts";
 import { readPage } from "../store/paging.ts";
@@ -36,24 +36,57 @@ export function within(limit: Limit, filter: StackFilter): LimitedFilter {
 /** Answers questions about stacks from the indexes and counters, for one request. */
 export class StackQuery {
   readonly #store: Store;
-  readonly #links: ReadonlyMap<string, Link>;
+  /** Null for a cluster that has never connected. */
+  readonly #links = new Map<string, Link | null>();
+  #allLinks: Promise<void> | undefined;
+  #hasAllLinks = false;
 
   static async open(store: Store): Promise<StackQuery> {
+    const query = new StackQuery(store);
     // A rename that is under way is finished first, so that no stack shows under a former id.
-    const [records, now] = await Promise.all([store.values(connections), store.now(), settledFleet(store)]);
-    const links = [...records].map(
-      ([name, record]) => [name, { isConnected: isConnected(record, now), lastSeenAt: record.lastSeenAt }] as const,
-    );
-    return new StackQuery(store, new Map(links));
+    await Promise.all([query.#readAllLinks(), settledFleet(store)]);
+    return query;
   }
 
-  private constructor(store: Store, links: ReadonlyMap<string, Link>) {
+  /** It reads only the connections of the stacks and tallies that it gives, and can tell of no other cluster. */
+  static async openLazily(store: Store): Promise<StackQuery> {
+    await settledFleet(store);
+    return new StackQuery(store);
+  }
+
+  private constructor(store: Store) {
     this.#store = store;
-    this.#links = links;
+  }
+
+  #readAllLinks(): Promise<void> {
+    return (this.#allLinks ??= (async () => {
+      const [records, now] = await Promise.all([this.#store.values(connections), this.#store.now()]);
+      for (const [name, record] of records) if (!this.#links.has(name)) this.#links.set(name, linkOf(record, now));
+      this.#hasAllLinks = true;
+    })());
+  }
+
+  async #readLinksOf(found: Stored<Stack>[]): Promise<void> {
+    if (this.#hasAllLinks) return;
+    const names = [...new Set(found.flatMap(({ value }) => value.cluster ?? []))].filter(
+      (name) => !this.#links.has(name),
+    );
+    if (names.length === 0) return;
+    const [records, now] = await Promise.all([this.#store.getMany(connections, names), this.#store.now()]);
+    for (const name of names) {
+      const record = records.get(name);
+      this.#links.set(name, record ? linkOf(record.value, now) : null);
+    }
   }
 
   isSilent(cluster: string | undefined): boolean {
-    return cluster !== undefined && !this.#links.get(cluster)?.isConnected;
+    if (cluster === undefined) return false;
+    if (!this.#hasAllLinks && !this.#links.has(cluster)) throw new Error(`The connection of ${cluster} was not read.`);
+    return !this.#links.get(cluster)?.isConnected;
+  }
+
+  async #readTallies(): Promise<Tally[]> {
+    return (await Promise.all([readTallies(this.#store), this.#readAllLinks()]))[0];
   }
 
   /** With `Unknown` for the phases that rest on reports. A delete or a retirement stays visible (invariant 2). */
@@ -75,7 +108,7 @@ export class StackQuery {
   }
 
   async allTallies(): Promise<Tally[]> {
-    return (await readTallies(this.#store)).map((tally) => this.seen(tally));
+    return (await this.#readTallies()).map((tally) => this.seen(tally));
   }
 
   async tallies(filter: StackFilter): Promise<Tally[]> {
@@ -117,8 +150,9 @@ export class StackQuery {
   /** The stack with this id. While an earlier one is being deleted, that one, since it is the one that runs. */
   async one(id: string): Promise<Stack> {
     const { index, range } = placeOfId(id);
-    const found = (await this.#store.find(stacks, index, range)).map(({ value }) => value);
-    const named = found.filter((stack) => stack.id === id);
+    const found = await this.#store.find(stacks, index, range);
+    await this.#readLinksOf(found);
+    const named = found.map(({ value }) => value).filter((stack) => stack.id === id);
     const stack =
       named.find(({ lifecycle }) => lifecycle === "deleting") ??
       named.find(({ isObserved }) => !isObserved) ??
@@ -160,7 +194,7 @@ export class StackQuery {
 
   async #counted(filter: StackFilter): Promise<Counted[]> {
     const matches = tallyMatcher(filter);
-    return (await readTallies(this.#store)).map((stored) => {
+    return (await this.#readTallies()).map((stored) => {
       const seen = this.seen(stored);
       return { stored, isWanted: matches(seen), isUnknown: seen.phase === "Unknown" };
     });
@@ -207,7 +241,10 @@ export class StackQuery {
       matchesId(stack.id) &&
       matchesCustomer(stack.customer) &&
       matchesTally(this.seen(tallyOf(stack)));
-    return (page) => matchLabels(page.filter(({ value }) => matches(value)));
+    return async (page) => {
+      await this.#readLinksOf(page);
+      return matchLabels(page.filter(({ value }) => matches(value)));
+    };
   }
 
   async #labelMatcher(text: string | undefined): Promise<(page: Stored<Stack>[]) => Promise<Stored<Stack>[]>> {
@@ -228,6 +265,10 @@ export class StackQuery {
       );
     };
   }
+}
+
+function linkOf(record: Connection, now: Date): Link {
+  return { isConnected: isConnected(record, now), lastSeenAt: record.lastSeenAt };
 }
 
 function tallyMatcher(filter: LimitedFilter): (tally: Tally) => boolean {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isSameJson } from "../../lib/model/json.ts";
 import { Placer } from "../plan/place.ts";
-import { planSubject } from "../plan/plan-subject.ts";
+import { planSubject, type SubjectPlan } from "../plan/plan-subject.ts";
 import { revisionsUsedBy, subjectOf } from "../plan/stack.ts";
 import { obeyStarts } from "../rollout/advance.ts";
 import { completedRevisions } from "../rollout/completions.ts";
@@ -17,7 +17,10 @@ import {
   readOrphanNames,
   readRevisions,
   readSubjects,
+  type ClusterLoads,
+  type StoredSubject,
 } from "../store/subjects.ts";
+import { withClusters } from "./cluster-inputs.ts";
 import { withRenderInputs } from "./render-inputs.ts";
 import type { SetJob } from "./set-job.ts";
 
@@ -94,11 +97,7 @@ export async function planSubjects(
   for (const names of pagesOf([...subjects.keys()], SUBJECTS_PER_BATCH)) {
     await job.transact(async (transaction) => {
       const { progress } = job;
-      const [clusterLoads, stored, now] = await Promise.all([
-        readLoads(),
-        readSubjects(store, name, names),
-        store.now(),
-      ]);
+      const [stored, now] = await Promise.all([readSubjects(store, name, names), store.now()]);
       const numbers = [
         set?.revision?.number,
         ...completedRevisions(progress.completions),
@@ -108,30 +107,31 @@ export async function planSubjects(
       const revisions = set ? await readRevisions(store, set, numbers) : new Map<never, never>();
       const orphanNames = set && (await readOrphanNames(store, set, stored));
       const setDeletion = log.get(`set/${name}`)?.deletion;
-      const plans = await withRenderInputs(job, (inputs) => {
-        const context = {
-          ...progress,
-          generation,
-          nowMs: now.getTime(),
-          set,
-          setDeletion,
-          revisions,
-          placer: new Placer(...clusterLoads),
-          inputs,
-          newUid,
-        };
-        return stored.map((subject) => ({
-          subject,
-          plan: planSubject(context, {
-            ...subject,
-            orphanNames,
-            customerDeletion: log.get(`customer/${subject.name}`)?.deletion,
-            changedIn: subjects.get(subject.name) ?? generation,
-            placement: subject.placement?.value ?? {},
-            stacks: subject.stacks.map(({ value }) => value),
-          }),
-        }));
-      });
+      const found = stored.map((subject) => ({
+        ...subject,
+        stored: subject,
+        orphanNames,
+        customerDeletion: log.get(`customer/${subject.name}`)?.deletion,
+        changedIn: subjects.get(subject.name) ?? generation,
+        placement: subject.placement?.value ?? {},
+        stacks: subject.stacks.map(({ value }) => value),
+      }));
+      const planAll = (loads: ClusterLoads): Promise<{ subject: StoredSubject; plan: SubjectPlan }[]> =>
+        withRenderInputs(job, (inputs) => {
+          const context = {
+            ...progress,
+            generation,
+            nowMs: now.getTime(),
+            set,
+            setDeletion,
+            revisions,
+            placer: new Placer(...loads),
+            inputs,
+            newUid,
+          };
+          return found.map((subject) => ({ subject: subject.stored, plan: planSubject(context, subject) }));
+        });
+      const plans = await withClusters(store, found, readLoads, planAll);
 
       const dropouts = plans.flatMap(({ plan }) => plan.dropouts);
       if (dropouts.length > 0) job.writeProgress(transaction, { ...progress, ...withDropouts(progress, dropouts) });

@@ -14,6 +14,9 @@ interface Loaded {
   load: number;
 }
 
+/** A placer that knows only some clusters has met a stack that is not bound to one of them. */
+export class MustChoose extends Error {}
+
 /** Chooses clusters. It counts its own choices as load, so that a batch of new customers is spread out. */
 export class Placer {
   readonly #clusters = new Map<string, Loaded>();
@@ -23,9 +26,12 @@ export class Placer {
   /** By selector and region: the shared clusters that take new customers. */
   readonly #open = new Map<Selector | undefined, Map<string, Loaded[]>>();
 
-  /** `load` is the number of stacks on each cluster. */
-  constructor(clusters: ReadonlyMap<string, Cluster>, load: ReadonlyMap<string, number>) {
-    for (const [name, cluster] of clusters) this.#clusters.set(name, { cluster, load: load.get(name) ?? 0 });
+  readonly #knowsAll: boolean;
+
+  /** `load` is the number of stacks on each cluster. Without it, `clusters` need not be all, and none is chosen. */
+  constructor(clusters: ReadonlyMap<string, Cluster>, load?: ReadonlyMap<string, number>) {
+    this.#knowsAll = load !== undefined;
+    for (const [name, cluster] of clusters) this.#clusters.set(name, { cluster, load: load?.get(name) ?? 0 });
     const inNameOrder = [...this.#clusters.values()].sort(byName);
     this.#byRegion = Map.groupBy(inNameOrder, ({ cluster }) => cluster.region);
     this.#byOwner = Map.groupBy(inNameOrder, ({ cluster }) => cluster.labels[DEDICATED_LABEL]);
@@ -46,6 +52,7 @@ export class Placer {
         : undefined;
     }
 
+    if (!this.#knowsAll) throw new MustChoose();
     const named = own(customer.clusters, region);
     const isAllowed = ({ cluster }: Loaded): boolean =>
       cluster.region === region && unfitness(cluster, customer, selector) === undefined;

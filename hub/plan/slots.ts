@@ -45,7 +45,10 @@ export const slotGroupsOf = rememberRecent((stack: Stack): readonly SlotGroup[] 
     if (!slot) continue;
     const { release, wave } = slot;
     const state = stateOf(stack, slot);
-    groups.push({ lane, release, wave, state, trouble: troubleOf(stack, slot, state), cluster, region });
+    const trouble = troubleOf(stack, slot, state);
+    // Only a soak asks where a healthy stack is, so without one the counts shrink to one for each region.
+    const isAnywhere = slot.isUngated && state === "ready" && trouble === "none";
+    groups.push({ lane, release, wave, state, trouble, cluster: isAnywhere ? "" : cluster, region });
   }
   return groups;
 });

@@ -43,7 +43,7 @@ export interface Slot {
   isUrgent?: true;
   /** It joined a rollout under way. Sign-ups must not keep the last soak from ending. */
   isLate?: true;
-  /** Its rollout has no soak, so nothing asks when it turned healthy. */
+  /** Its rollout has no soak, so nothing asks when it turned healthy, or where. */
   isUngated?: true;
   /** Its turn came outside its windows. */
   closedUntilMs?: number;

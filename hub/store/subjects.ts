@@ -81,9 +81,9 @@ export function candidateSubjects(store: Store, set: Pick<SetRecord, "spec">): P
 }
 
 /** What a `Placer` is made from. */
-type ClusterLoads = [Map<string, Cluster>, Map<string, number>];
+export type ClusterLoads = [clusters: Map<string, Cluster>, loads?: Map<string, number>];
 
-export function readClusterLoads(store: Store): Promise<ClusterLoads> {
+export function readClusterLoads(store: Store): Promise<Required<ClusterLoads>> {
   return Promise.all([store.values(clusters), store.counters(COUNTS.load)]);
 }
 

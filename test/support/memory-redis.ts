@@ -11,6 +11,8 @@ export class MemoryRedis {
   nowMs = Date.parse("2030-01-07T00:00:00Z");
   /** Runs before each command, so that a test can let something else happen first, or cut the caller off. */
   beforeCommand: (commit: string | undefined) => Promise<void> | undefined = () => undefined;
+  /** How many values all answers have held. */
+  valuesRead = 0;
   afterCommit: () => void = () => undefined;
   readonly #hashes = new Map<string, Map<string, string>>();
   readonly #sets = new Map<string, Set<string>>();
@@ -45,7 +47,9 @@ export class MemoryRedis {
       name,
       async (...args: unknown[]) => {
         await this.beforeCommand(name === "commit" ? String(args.at(-1)) : undefined);
-        return (run as (...args: unknown[]) => unknown)(...args);
+        const answer = (run as (...args: unknown[]) => unknown)(...args);
+        this.valuesRead += typeof answer === "object" && answer ? Object.values(answer).flat().length : 1;
+        return answer;
       },
     ]);
     return { ...Object.fromEntries(methods), defineCommand: () => undefined, on: () => undefined } as Redis;

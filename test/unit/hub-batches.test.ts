@@ -11,7 +11,7 @@ async function released(clusters: number, customers: number, rollout = {}) {
   const world = new RolloutWorld();
   for (let number = 1; number <= clusters; number++) await world.addCluster(`eu${number}`);
   const all = Array.from({ length: customers }, (_, index) => customer(`c${index}`, ["eu"]));
-  await world.apply([...all, pinnedSet("shop", {}, { rollout })]);
+  await world.apply([...all, pinnedSet("shop", { config: { plan: "${customer.config.plan:-free}" } }, { rollout })]);
   await world.runJobs();
   world.deliverAssignments();
   const send = (reports: Report[]) =>
@@ -83,4 +83,18 @@ it("stacks that go on waiting for their dependencies cost no command of their ow
     return ofSweep;
   };
   assert.equal(await commandsWith(60), await commandsWith(5));
+});
+
+it("a customer's change, and the wait for it, read as much from Redis among many clusters as among few", async () => {
+  const valuesReadAmong = async (clusters: number) => {
+    const { world } = await released(clusters, clusters);
+    await world.finishAll();
+    const before = world.redis.valuesRead;
+    const { scope } = await world.apply([customer("c0", ["eu"], { config: { plan: "gold" } })]);
+    await world.finishAll();
+    assert.equal((await world.api.getProgress(scope!)).state, "done");
+    assert.equal(world.stacks[0]!.released?.serial, 2);
+    return world.redis.valuesRead - before;
+  };
+  assert.equal(await valuesReadAmong(30), await valuesReadAmong(3));
 });
