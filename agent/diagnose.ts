@@ -1,6 +1,7 @@
 // The agent's part of `stackfleet doctor`.
+import { execFile } from "node:child_process";
 import { statfs } from "node:fs/promises";
-import { execa } from "execa";
+import { promisify } from "node:util";
 import { mebibytes, type Check } from "../lib/model/diagnosis.ts";
 import type { DiskRoom } from "./schedule/disk-room.ts";
 
@@ -22,14 +23,11 @@ export async function diagnoseAgent(
   disk?: DiskRoom,
 ): Promise<Check[]> {
   const tools = TOOLS.map(async ([name, argument, verdict, neededFor]): Promise<Check> => {
-    const { failed, stdout, stderr } = await execa(name, [argument], {
-      env: { ...env, PULUMI_SKIP_UPDATE_CHECK: "true" },
-      reject: false,
-      cancelSignal: signal,
-    });
-    if (failed)
+    const options = { env: { ...env, PULUMI_SKIP_UPDATE_CHECK: "true" }, signal };
+    const printed = await promisify(execFile)(name, [argument], options).catch(() => undefined);
+    if (!printed)
       return { name, verdict, message: `The agent cannot run it, and needs it for ${neededFor}. Put it on its PATH.` };
-    return { name, verdict: "ok", message: (stdout || stderr).split("\n")[0] ?? "" };
+    return { name, verdict: "ok", message: (printed.stdout || printed.stderr).split("\n")[0] ?? "" };
   });
   return Promise.all([...tools, checkDisk(dataDir, disk)]);
 }

@@ -32,7 +32,10 @@ export class AgentMetrics {
   });
 
   constructor() {
-    collectDefaultMetrics({ register: this.registry });
+    // The lag's distribution is sampled by a timer, which at 10 ms is most of an idle agent's work. The lag at a scrape stays.
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 3_600_000 });
+    for (const { name } of this.registry.getMetricsAsArray())
+      if (/^nodejs_eventloop_lag_.+_seconds$/.test(name)) this.registry.removeSingleMetric(name);
     for (const measure of MEASURES) this.registry.registerMetric(measure);
   }
 
