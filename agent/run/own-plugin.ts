@@ -8,7 +8,8 @@ const FOLDER_PREFIX = "resource-stackfleet-v";
 /** Puts the provider of ObjectPatch and ObjectApply into Pulumi's plugin cache, where every runtime finds it. */
 export async function installOwnPlugin(pluginsDir: string): Promise<void> {
   await mkdir(path.join(pluginsDir, FOLDER_PREFIX + version), { recursive: true, mode: 0o700 });
-  const launcher = launcherOf("provider/main");
+  // Each stack has a home of its own, and would otherwise start with no cache and keep a copy.
+  const launcher = launcherOf("provider/main", path.join(pluginsDir, FOLDER_PREFIX + version, "cache"));
   // A state may ask for the very version that last wrote it, so this one answers for the earlier ones too.
   for (const entry of await readdir(pluginsDir, { withFileTypes: true })) {
     if (!entry.isDirectory() || !entry.name.startsWith(FOLDER_PREFIX)) continue;

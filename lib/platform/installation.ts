@@ -30,7 +30,8 @@ export function entryPoint(module: string): string {
   return launcher ? path.join(packageRoot, "bin", launcher) : path.join(packageRoot, "dist", `${module}.js`);
 }
 
-/** A shell script that runs such a module under this very Node. */
-export function launcherOf(module: string): string {
-  return `#!/bin/sh\nexec ${quote(process.execPath)} ${quote(entryPoint(module))} "$@"\n`;
+/** A shell script that runs such a module under this very Node, with its bytecode cached in `cacheDir` if that is given. */
+export function launcherOf(module: string, cacheDir?: string): string {
+  const setting = cacheDir === undefined ? "" : `export NODE_COMPILE_CACHE=${quote(cacheDir)}\n`;
+  return `#!/bin/sh\n${setting}exec ${quote(process.execPath)} ${quote(entryPoint(module))} "$@"\n`;
 }
