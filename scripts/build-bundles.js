@@ -14,7 +14,14 @@ const BUNDLES = {
   provider: { entry: "provider/main.ts", without: [] },
 };
 /** Loaded from node_modules: large ones that few processes need, and native code. */
-const APART = ["@kubernetes/client-node", "openid-client", "typescript", "undici", "msgpackr-extract"];
+const APART = [
+  "@kubernetes/client-node",
+  "openid-client",
+  "typescript",
+  "undici",
+  "@grpc/proto-loader",
+  "msgpackr-extract",
+];
 
 /** Our modules keep the place that they have in dist/, since they find other files from there. */
 const keepPlaces = {

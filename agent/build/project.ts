@@ -2,7 +2,7 @@ import { existsSync, realpathSync, statSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { parse, parseDocument, type Document } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../lib/model/errors.ts";
 import { MAX_MANIFEST_MIB, MIB } from "../../lib/model/limits.ts";
 import { StackFailure } from "../schedule/runner.ts";

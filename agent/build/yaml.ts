@@ -1,7 +1,7 @@
 import { mkdir, realpath, rm, symlink } from "node:fs/promises";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
-import { z } from "zod";
+import * as z from "zod";
 import { pathWith } from "../../lib/tools/tools.ts";
 import { isInside } from "./files.ts";
 import { runCommand, type Job } from "./job.ts";

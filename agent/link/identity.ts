@@ -1,5 +1,5 @@
 import path from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { FleetError } from "../../lib/model/errors.ts";
 import { readTextIfPresent, writeFileDurably } from "../../lib/platform/files.ts";
 import { HOLDS } from "../../proto/transport.ts";

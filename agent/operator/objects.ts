@@ -1,5 +1,5 @@
 // Stack and Program objects as a cluster holds them. The CRDs take their status schemas from here.
-import { z } from "zod";
+import * as z from "zod";
 import { resourcePath } from "../../lib/kube/client.ts";
 import type { KubeObject } from "../../lib/kube/mirror.ts";
 import type { Origin } from "../../lib/model/intent.ts";

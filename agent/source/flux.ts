@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { KubeError } from "../../lib/kube/client.ts";
 import { findKind, objectPath } from "../../lib/kube/discovery.ts";
 import { FleetError, messageOf } from "../../lib/model/errors.ts";

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { z } from "zod";
+import * as z from "zod";
 import { CHECK_PLACEHOLDERS, type HealthCheck } from "../../lib/model/health.ts";
 import type { Intent } from "../../lib/model/intent.ts";
 import type { Outcome } from "./check-judge.ts";

@@ -1,5 +1,5 @@
 // Creates, lists and revokes people's tokens.
-import { z } from "zod";
+import * as z from "zod";
 import { FleetError } from "../../lib/model/errors.ts";
 import { sortedBy } from "../../lib/model/order.ts";
 import { formatPath } from "../../lib/model/problem.ts";

@@ -1,6 +1,6 @@
 // What the groups of the identity provider may do, as --oidc-roles says.
 import { parse } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { FleetError, messageOf } from "../../lib/model/errors.ts";
 import { formatPath } from "../../lib/model/problem.ts";
 import type { Grant } from "../../lib/model/roles.ts";

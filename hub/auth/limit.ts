@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { FleetError } from "../../lib/model/errors.ts";
 import { describeLimit, ROLES, type Grant } from "../../lib/model/roles.ts";
 

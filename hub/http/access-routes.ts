@@ -1,5 +1,5 @@
 // Signing in and out, as the dashboard does it.
-import { z } from "zod";
+import * as z from "zod";
 import { fields } from "../../lib/model/schema.ts";
 import { text, time } from "../../lib/model/views/fields.ts";
 import { identityViewSchema } from "../../lib/model/views/identity.ts";

@@ -1,6 +1,6 @@
 // What a sign-up service uses. What GET gives can be changed and PUT back.
 import type { IncomingHttpHeaders } from "node:http";
-import { z } from "zod";
+import * as z from "zod";
 import { digestOf } from "../../lib/model/json.ts";
 import { API_VERSION, customerManifest } from "../../lib/model/manifests.ts";
 import { fields, labels } from "../../lib/model/schema.ts";

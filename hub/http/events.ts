@@ -1,5 +1,5 @@
 // Live updates, as server-sent events. Nothing is replayed: a client that connects again reads its lists again.
-import { z } from "zod";
+import * as z from "zod";
 import { fields } from "../../lib/model/schema.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import { Outbox } from "../../lib/platform/outbox.ts";

@@ -1,5 +1,5 @@
 // Sets, rollouts, clusters and the audit log.
-import { z } from "zod";
+import * as z from "zod";
 import { parseDurationMs } from "../../lib/model/duration.ts";
 import { agentCommand, MAX_JOIN_TOKEN_TTL_SECONDS } from "../../lib/model/join-token.ts";
 import { dnsLabel, duration, fields, labels, regionGlobs } from "../../lib/model/schema.ts";

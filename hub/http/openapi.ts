@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { version } from "../../lib/platform/installation.ts";
 import { OPEN } from "../auth/rules.ts";
 import { API_PREFIX, type AnyRoute } from "./route.ts";

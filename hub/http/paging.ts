@@ -1,5 +1,5 @@
 // A list is an array, and its next page is in the header `Link`.
-import { z } from "zod";
+import * as z from "zod";
 import { sortedBy } from "../../lib/model/order.ts";
 import { wholeNumber, type Answer } from "./route.ts";
 

@@ -1,6 +1,6 @@
 // A route of /api/v1 is described once, by schemas. The server and the OpenAPI document are both made from that.
 import type { IncomingHttpHeaders } from "node:http";
-import { z } from "zod";
+import * as z from "zod";
 import { FleetError } from "../../lib/model/errors.ts";
 import { formatPath, type Problem } from "../../lib/model/problem.ts";
 import { check } from "../../lib/model/schema.ts";

@@ -1,5 +1,5 @@
 // The query parameters that choose stacks, and their fields.
-import { z } from "zod";
+import * as z from "zod";
 import { phase } from "../../lib/model/views/fields.ts";
 import { stackViewSchema, type StackView } from "../../lib/model/views/objects.ts";
 import { StackFilter } from "../../proto/gen/stackfleet/v1/fleet.ts";

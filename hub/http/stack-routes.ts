@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { JsonObject } from "../../lib/model/json.ts";
 import { fields } from "../../lib/model/schema.ts";
 import { descriptionViewSchema } from "../../lib/model/views/description.ts";

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
-import { z } from "zod";
+import * as z from "zod";
 import { FleetError } from "../../lib/model/errors.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Keyring } from "../auth/keyring.ts";

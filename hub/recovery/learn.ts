@@ -1,5 +1,5 @@
 // What the hub's record of a stack becomes, given what its agent holds. The agent is right: it is what runs.
-import { z } from "zod";
+import * as z from "zod";
 import type { Assignment, Goal } from "../../lib/model/intent.ts";
 import { ownerOfId } from "../plan/ids.ts";
 import type { Cluster } from "../plan/inputs.ts";

@@ -1,6 +1,6 @@
 // A hub's own watch for lost writes. It finds those that no agent has heard of, and before any agent has returned.
 import path from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../lib/model/errors.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import type { CleanUp } from "../../lib/platform/clean-up.ts";

@@ -1,5 +1,5 @@
 // A Customer's `adopt`: the Pulumi stacks that exist already, and that its stacks take over.
-import { z } from "zod";
+import * as z from "zod";
 import { isJsonObject, own, type JsonObject } from "./json.ts";
 import { PULUMI_STACK } from "./names.ts";
 import type { Problem } from "./problem.ts";

@@ -1,5 +1,5 @@
 // What is done about changes made behind Pulumi's back, and what an agent says of them.
-import { z } from "zod";
+import * as z from "zod";
 import { parseDurationMs } from "./duration.ts";
 import type { Problem } from "./problem.ts";
 import { check, fields } from "./schema.ts";

@@ -1,5 +1,5 @@
 // What a stack's health is judged by, beyond a successful run, and what its agent says of it.
-import { z } from "zod";
+import * as z from "zod";
 import { duration, fields } from "./schema.ts";
 
 /** Only names are filled in, since a label or a config value could change what a query means. */

@@ -1,5 +1,5 @@
 // The manifests as a JSON Schema, for editors. It never refuses what `apply` takes, and `apply` checks more.
-import { z } from "zod";
+import * as z from "zod";
 import { API_VERSION, customerManifest, setManifest } from "./manifests.ts";
 import { programManifest, PULUMI_API_VERSIONS, stackManifest } from "./pulumi-objects.ts";
 import { filledTemplate, stackSpec } from "./template.ts";

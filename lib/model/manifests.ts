@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { adoptionProblems, adoptionSchema, type Adoption } from "./adoption.ts";
 import { aliasesSchema } from "./aliases.ts";
 import { driftSchema } from "./drift.ts";

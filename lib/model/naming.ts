@@ -1,5 +1,5 @@
 // A set's `naming`: the default namespace, and the pattern for the names that Pulumi makes.
-import { z } from "zod";
+import * as z from "zod";
 import { isJsonObject, type Json } from "./json.ts";
 import { DNS_LABEL, DNS_LABEL_RULE } from "./names.ts";
 import { checkPlaceholders, fillPlaceholders, hasPlaceholder, type PlaceholderValues } from "./placeholders.ts";

@@ -1,5 +1,5 @@
 // The Pulumi Kubernetes Operator's two kinds, as they come in a file or from a cluster.
-import { z } from "zod";
+import * as z from "zod";
 import { driftPolicyIn } from "./drift.ts";
 import { objectName } from "./references.ts";
 import { dnsLabel, fields, jsonMap, labels } from "./schema.ts";

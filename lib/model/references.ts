@@ -1,5 +1,5 @@
 // The ways in which a spec can point at a value that it does not hold.
-import { z } from "zod";
+import * as z from "zod";
 import { dnsLabel, fields } from "./schema.ts";
 
 export const objectName = z

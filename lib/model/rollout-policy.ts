@@ -1,5 +1,5 @@
 // A set's `rollout`: how changes reach its stacks.
-import { z } from "zod";
+import * as z from "zod";
 import { parseDurationMs } from "./duration.ts";
 import { checkSchema } from "./health.ts";
 import { dnsLabel, duration, fields, regionGlobs, selector } from "./schema.ts";

@@ -1,6 +1,6 @@
 // The pieces that the manifests' schemas are made of, and their error messages.
 // A field's description goes to editors, `kubectl explain` and docs/reference. There, a `title` names its type.
-import { z } from "zod";
+import * as z from "zod";
 import { parseDurationMs } from "./duration.ts";
 import { isJsonObject, own, type Json } from "./json.ts";
 import { MAX_PROBLEMS } from "./limits.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { splitCredentials } from "./backend-url.ts";
 import { parseDurationMs } from "./duration.ts";
 import { GIT_URL_RULE, gitTransportOf } from "./git-url.ts";

@@ -1,6 +1,6 @@
 // Maintenance windows: the times at which a deployed stack may be changed.
 import { Cron } from "croner";
-import { z } from "zod";
+import * as z from "zod";
 import { parseDurationMs } from "./duration.ts";
 import { duration, fields, regionGlobs } from "./schema.ts";
 import { matchesRegion } from "./selector.ts";

@@ -1,7 +1,7 @@
 // What must outlive Redis, and must not be in it. All the hubs of a fleet share one such file.
 import { createPrivateKey, hash, randomBytes, X509Certificate } from "node:crypto";
 import { link, realpath, rm } from "node:fs/promises";
-import { z } from "zod";
+import * as z from "zod";
 import { FleetError, hasCode } from "../model/errors.ts";
 import { createAuthority, fingerprintOf } from "./certificates.ts";
 import { readTextIfPresent, writeFileDurably } from "./files.ts";

@@ -1,5 +1,5 @@
 // The inputs of both resources, read into one form.
-import { z } from "zod";
+import * as z from "zod";
 import { parseWaitRule, type WaitRule } from "../../lib/kube/wait-rules.ts";
 import { parseDurationMs } from "../../lib/model/duration.ts";
 import { FleetError } from "../../lib/model/errors.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Json } from "../json.ts";
 import { count, text } from "./fields.ts";
 import { runViewSchema, stackViewSchema } from "./objects.ts";

@@ -1,5 +1,5 @@
 // What the schemas of views are made of.
-import { z } from "zod";
+import * as z from "zod";
 import type { JsonObject } from "../json.ts";
 import { PHASES } from "../report.ts";
 

@@ -1,5 +1,5 @@
 // The shapes of the JSON that scripts read. The OpenAPI document is made from them.
-import { z } from "zod";
+import * as z from "zod";
 import { count, data, phase, text, textMap, time } from "./fields.ts";
 
 export const runViewSchema = z.object({

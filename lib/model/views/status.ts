@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { count, phase, text, time } from "./fields.ts";
 import { clusterViewSchema, rolloutViewSchema, setViewSchema, stackViewSchema } from "./objects.ts";
 
