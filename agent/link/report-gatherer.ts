@@ -1,16 +1,19 @@
 import type { Report } from "../../lib/model/report.ts";
 
 export const GATHER_MS = 250;
+/** Records that are written side by side reach the disk at about the same time. */
+export const SETTLE_MS = 2;
 
 /**
  * Holds reports back for a moment while a stack has only just been queued or started, since more are about to follow.
- * So a burst reaches the hub as one batch, without the phases that were over at once. The last report of all never waits.
+ * So a burst reaches the hub as one batch, without the phases that were over at once.
  */
 export class ReportGatherer {
   readonly #send: (uids: Iterable<string>) => void;
   readonly #held = new Set<string>();
   readonly #underWay = new Set<string>();
-  #timer: NodeJS.Timeout | undefined;
+  #gathering: NodeJS.Timeout | undefined;
+  #settling: NodeJS.Timeout | undefined;
 
   constructor(send: (uids: Iterable<string>) => void) {
     this.#send = send;
@@ -20,13 +23,14 @@ export class ReportGatherer {
     this.#held.add(uid);
     if (phase === "Running" || reason === "Queued") this.#underWay.add(uid);
     else this.#underWay.delete(uid);
-    if (this.#underWay.size === 0) this.flush();
-    else this.#timer ??= setTimeout(() => this.flush(), GATHER_MS);
+    if (this.#underWay.size === 0) this.#settling ??= setTimeout(() => this.flush(), SETTLE_MS);
+    else this.#gathering ??= setTimeout(() => this.flush(), GATHER_MS);
   }
 
   flush(): void {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+    clearTimeout(this.#gathering);
+    clearTimeout(this.#settling);
+    this.#gathering = this.#settling = undefined;
     this.#send(this.#held);
     this.#held.clear();
     this.#underWay.clear();

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { writeFile } from "node:fs/promises";
 import path from "node:path";
 import { after, describe, it } from "node:test";
+import { connectivityState } from "@grpc/grpc-js";
 import { ChannelCredentials } from "nice-grpc";
 import { stringify } from "yaml";
 import { readIdentity } from "../../agent/link/identity.ts";
@@ -103,6 +104,15 @@ describe("the way to the hubs", { concurrency: true }, () => {
     assert.partialDeepStrictEqual(await earlier.next(), { value: { issuer: keyring.ca.certificate } });
     over.abort();
     channel.close();
+  });
+
+  it("is not dialled again behind the caller's back, once a call has failed there", async () => {
+    const [addresses, credentials] = [[local(await reservePort())], ChannelCredentials.createSsl()];
+    const channel = new HubChannel(() => ({ addresses, credentials }));
+    for (let tries = 0; tries < 2; tries++) {
+      await assert.rejects(Array.fromAsync(channel.client(GuidanceDefinition).follow({})), /ECONNREFUSED/);
+      assert.equal(channel.getConnectivityState(false), connectivityState.SHUTDOWN);
+    }
   });
 
   it("is told to connected agents when it changes, and can be given to one that has missed that", async (test) => {

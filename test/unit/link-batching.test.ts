@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it, type TestContext } from "node:test";
 import { setImmediate } from "node:timers/promises";
-import { GATHER_MS, ReportGatherer } from "../../agent/link/report-gatherer.ts";
+import { GATHER_MS, ReportGatherer, SETTLE_MS } from "../../agent/link/report-gatherer.ts";
 import { Doubt } from "../../hub/sync/doubt.ts";
 import { randomHex } from "../../lib/platform/random.ts";
 import { sharingRuns } from "../../lib/platform/shared-runs.ts";
@@ -19,11 +19,14 @@ describe("an agent's reports", () => {
     gatherer.add({ uid: "b", phase: "Waiting", reason: "Queued" });
     gatherer.add({ uid: "a", phase: "Ready" });
     gatherer.add({ uid: "b", phase: "Running" });
+    test.mock.timers.tick(SETTLE_MS);
     assert.deepEqual(sent, []);
     gatherer.add({ uid: "b", phase: "Stalled", reason: "UpdateFailed" });
-    assert.deepEqual(sent, ["a,b"]);
+    gatherer.add({ uid: "c", phase: "Ready" });
+    test.mock.timers.tick(SETTLE_MS);
+    assert.deepEqual(sent, ["a,b,c"]);
     test.mock.timers.tick(GATHER_MS);
-    assert.deepEqual(sent, ["a,b"]);
+    assert.deepEqual(sent, ["a,b,c"]);
   });
 
   it("wait no longer for all the reports that follow", (test) => {
@@ -40,6 +43,7 @@ describe("an agent's reports", () => {
     gatherer.add({ uid: "long", phase: "Running" });
     test.mock.timers.tick(GATHER_MS);
     gatherer.add({ uid: "new", phase: "Waiting", reason: "AwaitingHub" });
+    test.mock.timers.tick(SETTLE_MS);
     assert.deepEqual(sent, ["long", "new"]);
   });
 });
