@@ -23,6 +23,7 @@ export async function measure(bench: Bench) {
   ]);
   compare(`An ungated rollout to ${stacks} stacks`, "s", ({ rollouts }) => secondsIn(rollouts), [
     describeCpu("that", many.rollouts),
+    "Agents are still being given their directions meanwhile, at 50 a second.",
   ]);
   compare("The idle hub's CPU", "% of a core", ({ quiet }) => quiet.map(({ hubPercent }) => hubPercent));
   compare("The hub's memory at its peak", "MB", ({ peakMb }) => [peakMb]);
@@ -32,8 +33,8 @@ async function observe(bench: Bench, size: Size) {
   const fleet = await BenchFleet.start(bench, size);
   const connected = await fleet.connect();
   await fleet.create();
-  const quiet = await idle(fleet, 1);
   const rollouts = await repeated(bench.repeats, () => fleet.rollOut());
+  const quiet = await idle(fleet, 1);
   const peakMb = memoryMb(fleet.hubs[0]!.pid).peak;
   await fleet.stop();
   return { connected, rollouts, quiet, peakMb };

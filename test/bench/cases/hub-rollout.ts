@@ -15,6 +15,8 @@ export async function measure(bench: Bench) {
   await floor.connect();
   await fleet.connect();
   await fleet.create();
+  const created = await fleet.agents.call("counts");
+  bench.say(`its creation took ${created.assignments} assignments and ${created.reports} reports`);
   const read = async () => ({
     ...(await fleet.agents.call("counts")),
     commands: await fleet.redisInfo("total_commands_processed"),

@@ -1,7 +1,15 @@
 // The hub with a large fleet, against the floor and against smaller fleets. docs/performance.md has the method.
 import { BenchFleet, SIMULATED, type Size } from "../fleet/bench-fleet.ts";
 import { FLOOR, startFloor, type Floor } from "../fleet/floor.ts";
-import { callsDuringRollout, changeCustomer, idle, plan, repeated, restartHub } from "../fleet/probes.ts";
+import {
+  callsDuringRollout,
+  changeCustomer,
+  countMessages,
+  idle,
+  plan,
+  repeated,
+  restartHub,
+} from "../fleet/probes.ts";
 import { describeSize, sizesFor } from "../fleet/sizes.ts";
 import { describeCpu, secondsIn, type Timing } from "../fleet/timing.ts";
 import type { Bench } from "../harness/bench.ts";
@@ -24,19 +32,23 @@ export async function measure(outer: Bench) {
   const floor = await startFloor(fleet);
   await floor.connect();
   await fleet.connect();
-  await fleet.agents.call("untilDirected", fleet.size.clusters);
   const empty = await memoryOf(fleet);
   const created = await fleet.create();
   const rollouts = await measureRollouts(bench, fleet, floor);
   await measureStatus(bench, fleet);
-  const plans = await repeated(bench.repeats, () => plan(fleet));
+  const plans = await repeated(fewer(bench), () => plan(fleet));
   const changes = await repeated(CUSTOMER_CHANGES * bench.repeats, (index) => changeCustomer(fleet, index));
   reportGrowth(bench, sizes, small, { creations: [created], rollouts, plans, changes });
   reportMemory(bench, fleet.size, empty, await memoryOf(fleet));
-  const quiet = await idle(fleet, bench.repeats);
+  const quiet = await idle(fleet, fewer(bench));
   await measureRestarts(bench, fleet, floor);
   await fleet.stop();
   await measureIdle(bench, sizes.large, quiet);
+}
+
+/** The repeats of what takes longest. */
+function fewer({ repeats }: Bench) {
+  return Math.max(1, repeats - 1);
 }
 
 interface Costs {
@@ -82,7 +94,7 @@ async function measureSmallFleets(bench: Bench, size: Size) {
 async function measureRollouts(bench: Bench, fleet: BenchFleet, floor: Floor) {
   const [ours, floors]: [Timing[], Timing[]] = [[], []];
   await floor.rollOut();
-  for (let repeat = 0; repeat < bench.repeats; repeat++) {
+  for (let repeat = 0; repeat < fewer(bench); repeat++) {
     floors.push(await floor.rollOut());
     ours.push(await fleet.rollOut());
   }
@@ -154,9 +166,12 @@ function reportMemory(bench: Bench, size: Size, empty: Memory, full: Memory) {
 
 async function measureRestarts(bench: Bench, fleet: BenchFleet, floor: Floor) {
   const floors: Timing[] = [];
-  const restarts = await repeated(bench.repeats, async () => {
-    floors.push(await floor.connect());
-    return restartHub(fleet);
+  const restarts: Awaited<ReturnType<typeof restartHub>>[] = [];
+  const resent = await countMessages(fleet, async () => {
+    for (let repeat = 0; repeat < bench.repeats; repeat++) {
+      floors.push(await floor.connect());
+      restarts.push(await restartHub(fleet));
+    }
   });
   const jitter = median(restarts.map(({ jitterSeconds }) => jitterSeconds));
   const away = median(restarts.map(({ awaySeconds }) => awaySeconds));
@@ -173,9 +188,9 @@ async function measureRestarts(bench: Bench, fleet: BenchFleet, floor: Floor) {
     ],
   });
   bench.report({
-    name: "Assignments and reports that such a restart sends again",
+    name: "Assignments and reports that those restarts have sent again",
     unit: "messages",
-    samples: restarts.map(({ resent }) => resent),
+    samples: [resent],
     baseline: { name: "one for each stack that the agents hold", samples: [fleet.size.stacks] },
     target: { atMost: 0 },
   });
@@ -185,7 +200,7 @@ async function measureIdle(bench: Bench, size: Size, full: Awaited<ReturnType<ty
   const fleet = await BenchFleet.start(bench, { clusters: size.clusters, stacks: 2 * size.clusters });
   await fleet.connect();
   await fleet.create();
-  const sparse = await idle(fleet, bench.repeats);
+  const sparse = await idle(fleet, fewer(bench));
   const cpu = (samples: typeof full) => rounded(median(samples.map(({ hubPercent }) => hubPercent)));
   for (const [key, name, unit] of [
     ["bytes", "Traffic", "bytes/s"],

@@ -72,7 +72,7 @@ async function idlePeriod(fleet: BenchFleet) {
 
 /** From SIGKILL until a new hub has found every agent's checksum equal to its own. */
 export async function restartHub(fleet: BenchFleet) {
-  const [counts, links] = [await fleet.agents.call("counts"), await fleet.store.values(connections)];
+  const links = await fleet.store.values(connections);
   const isInSync = async () => {
     for (const [cluster, { number, hasAllStacks }] of await fleet.store.values(connections))
       assert.ok(hasAllStacks && number > links.get(cluster)!.number);
@@ -85,15 +85,16 @@ export async function restartHub(fleet: BenchFleet) {
     await fleet.agents.call("untilConnected");
     await eventually(isInSync, { timeoutMs: 120_000, intervalMs: 50 });
   });
-  await fleet.agents.call("untilDirected", counts.directions + fleet.size.clusters);
-  const { assignments, reports } = await fleet.agents.call("counts");
-  return {
-    seconds: awaySeconds + seconds,
-    cpu,
-    awaySeconds,
-    jitterSeconds: longestPauseMs(1000 * awaySeconds) / 1000,
-    resent: assignments - counts.assignments + reports - counts.reports,
-  };
+  return { seconds: awaySeconds + seconds, cpu, awaySeconds, jitterSeconds: longestPauseMs(1000 * awaySeconds) / 1000 };
+}
+
+/** The assignments and reports that are sent during `work`, and until each agent's next heartbeat. */
+export async function countMessages(fleet: BenchFleet, work: () => Promise<unknown>) {
+  const before = await fleet.agents.call("counts");
+  await work();
+  await setTimeout(HEARTBEAT_MS);
+  const after = await fleet.agents.call("counts");
+  return after.assignments - before.assignments + after.reports - before.reports;
 }
 
 /** The longest that an agent can be waiting when a hub is back. Each pause is at least half of its ceiling. */
