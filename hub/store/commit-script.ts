@@ -3,8 +3,9 @@
  *
  * KEYS     the history (history.ts), and then every key that it names.
  * ARGV[1]  its version.
- * ARGV[2]  JSON: checks as [key number, field, version], commands as [name, key number, ...arguments], messages as
- *          [channel, text], the writer's epoch, and the position that it relies on as [epoch, count]. The command
+ * ARGV     then has the arguments of all its commands, which so need no escaping.
+ * The last JSON: checks as [key number, field, version], commands as [name, key number, how many arguments], messages
+ *          as [channel, text], the writer's epoch, and the position that it relies on as [epoch, count]. The command
  *          HDELIF is our own: it removes a document that still has the given version.
  * Returns  0 once committed, `LOST` if Redis has lost that position, or else the number of the first check that failed.
  *
@@ -12,7 +13,7 @@
  * transaction's own version shows that the work is done.
  */
 export const COMMIT_SCRIPT = `
-local history, version, transaction = KEYS[1], ARGV[1], cjson.decode(ARGV[2])
+local history, version, transaction = KEYS[1], ARGV[1], cjson.decode(ARGV[#ARGV])
 
 local promised = transaction.promised
 if promised and tonumber(redis.call('HGET', history, promised[1]) or 0) < promised[2] then return -1 end
@@ -25,12 +26,14 @@ for number, check in ipairs(transaction.checks) do
 end
 if failed > 0 then return failed end
 
+local last = 1
 for _, command in ipairs(transaction.commands) do
-  command[2] = KEYS[command[2]]
-  local name, key, field = command[1], command[2], command[3]
+  local name, key, first = command[1], KEYS[command[2]], last + 1
+  local field = ARGV[first]
+  last = last + command[3]
   if name == 'HDELIF' then
-    if string.sub(redis.call('HGET', key, field) or '', 1, #version) == command[4] then redis.call('HDEL', key, field) end
-  elseif redis.call(unpack(command)) == 0 and name == 'HINCRBY' then
+    if string.sub(redis.call('HGET', key, field) or '', 1, #version) == ARGV[last] then redis.call('HDEL', key, field) end
+  elseif redis.call(name, key, unpack(ARGV, first, last)) == 0 and name == 'HINCRBY' then
     redis.call('HDEL', key, field)
   end
 end

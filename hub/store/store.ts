@@ -44,7 +44,7 @@ return cjson.encode(lists)
 
 type RedisWithScripts = Redis & {
   ranges(keyCount: 1, index: string, ranges: string): Promise<string>;
-  commit(keyCount: number, keys: string[], version: string, body: string): Promise<number>;
+  commit(keyCount: number, keys: string[], version: string, args: string[], body: string): Promise<number>;
 };
 
 /** Deals with the loss of a position, through a store whose commits do not check for it. */
@@ -329,9 +329,13 @@ export class Store {
     const keys = new Map([[HISTORY_KEY, 1]]);
     const promised = this.#promised;
     const numberOf = (key: string): number => keys.get(key) ?? keys.set(key, keys.size + 1).size;
+    const args: string[] = [];
     const body = JSON.stringify({
       checks: checks.map((check) => [numberOf(check.key), check.field, check.version]),
-      commands: condense(commands).map((command) => (command as unknown[]).with(1, numberOf(command[1]))),
+      commands: condense(commands).map(([name, key, ...own]) => {
+        args.push(...own);
+        return [name, numberOf(key), own.length];
+      }),
       messages: [...Map.groupBy(messages, ([channel]) => channel)].map(([channel, onChannel]) => [
         this.fullKey(channel),
         onChannel.map(([, message]) => message).join("\n"),
@@ -340,7 +344,7 @@ export class Store {
       promised: promised && [promised.epoch, promised.count],
     });
     const fullKeys = [...keys.keys()].map((key) => this.fullKey(key));
-    const outcome = await this.ask(() => this.#redis.commit(keys.size, fullKeys, version, body));
+    const outcome = await this.ask(() => this.#redis.commit(keys.size, fullKeys, version, args, body));
     if (promised && outcome === LOST) return this.#handleLoss(promised).then(() => false);
     const failed = checks[outcome - 1];
     if (failed?.isFence) throw new Fenced(`${failed.key} ${failed.field} has a new holder.`);

@@ -4,7 +4,7 @@ import { VERSION_LENGTH } from "../../hub/store/transaction.ts";
 
 interface Body {
   checks: [key: number, field: string, version: string][];
-  commands: [name: string, key: number, ...args: string[]][];
+  commands: [name: string, key: number, args: number][];
 }
 
 export class MemoryRedis {
@@ -40,8 +40,8 @@ export class MemoryRedis {
         JSON.stringify(
           (JSON.parse(ranges) as [string, string, number][]).map((range) => this.#range(key, ...range).join("\0")),
         ),
-      commit: (_count: number, keys: string[], _version: string, body: string) =>
-        this.#commit(keys, JSON.parse(body) as Body),
+      commit: (_count: number, keys: string[], _version: string, args: string[], body: string) =>
+        this.#commit(keys, [...args], JSON.parse(body) as Body),
     };
     const methods = Object.entries(commands).map(([name, run]) => [
       name,
@@ -63,13 +63,13 @@ export class MemoryRedis {
       .slice(0, count);
   }
 
-  #commit(keys: string[], { checks, commands }: Body) {
+  #commit(keys: string[], all: string[], { checks, commands }: Body) {
     const failed = checks.findIndex(
       ([key, field, version]) => (this.hash(keys[key - 1]!).get(field) ?? "").slice(0, VERSION_LENGTH) !== version,
     );
     if (failed >= 0) return failed + 1;
-    for (const [name, number, ...args] of commands) {
-      const key = keys[number - 1]!;
+    for (const [name, number, count] of commands) {
+      const [key, args] = [keys[number - 1]!, all.splice(0, count)];
       while (args.length > 0) {
         const [first = "", second = ""] = args.splice(0, name === "ZREM" || name === "HDEL" ? 1 : 2);
         if (name === "ZADD") this.#set(key).add(second);
