@@ -178,7 +178,10 @@ export class StackQuery {
     const dated = await Promise.all(
       wanted.map(async ({ stored, isUnknown }) => {
         if (isUnknown) {
-          const place = { index: "cluster", range: { is: valueIn("cluster", stored) ?? "" }, size: limit, limit };
+          // The narrowest, so that retired and orphaned stacks do not take the few places.
+          const index = (["phase", "revision"] as const).find((each) => valueIn(each, stored)) ?? "cluster";
+          const value = valueIn(index, stored) ?? "";
+          const place = { index, range: index === "cluster" ? { is: value } : { prefix: value }, size: limit, limit };
           return { place, since: this.#links.get(stored.cluster ?? "")?.lastSeenAt };
         }
         const prefix = valueIn("cause", stored) ?? "";

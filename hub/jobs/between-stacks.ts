@@ -47,7 +47,7 @@ export async function unblock(job: SetJob): Promise<void> {
 /** The id of the stack that it waits for, if nothing else holds it. Its other dependencies are looked at after that one. */
 function soleAwaited({ obstacle, bindingDenied, slots }: Stack): string | undefined {
   const [first, ...others] = LANES.flatMap((lane) => slots[lane]?.refusal ?? []);
-  const isPlain = first?.reason === "AwaitingDependency" && !first.holdsOnlyRollouts && !obstacle && !bindingDenied;
+  const isPlain = first?.isDirect && !obstacle && !bindingDenied;
   return isPlain && others.every((cause) => isSameJson(cause, first)) ? first.awaited : undefined;
 }
 

@@ -58,7 +58,7 @@ export async function readUpstream(
 
   const { stack, awaited } = await readSettling(job, id, new Set(), situationOf);
   const outputs = dependency.config && stack?.report && (await sealedOutputs(job, stack));
-  if (awaited !== undefined) return { id, outputs, unmet: waiting(awaited) };
+  if (awaited !== undefined) return { id, outputs, unmet: awaited === id ? waitingDirectly(id) : waiting(awaited) };
   if (stack?.lifecycle !== "active") {
     const fault = `set ${set.name} does not select. Make the two sets' selectors agree.`;
     return { id, outputs, unmet: stalled(id, fault) };
@@ -70,7 +70,7 @@ export async function readUpstream(
     : undefined;
   const rests = await restsBeforeRollout(situationOf, stack);
   if (phase !== "Ready" || (isUnsettled(stack) && !rests) || (dependency.config && !outputs))
-    return { id, outputs, unmet: paused ?? waiting(id) };
+    return { id, outputs, unmet: paused ?? waitingDirectly(id) };
 
   const { withinMs } = dependency;
   if (withinMs === undefined || (await store.now()).getTime() - Date.parse(stack.succeededAt ?? "") <= withinMs)
@@ -156,6 +156,10 @@ async function sealedOutputs({ blobs, sealer }: Reader, stack: Stack): Promise<R
 
 function waiting(awaited: string, detail = ""): Cause {
   return { reason: "AwaitingDependency", message: `Waiting for ${awaited}${detail}.`, awaited };
+}
+
+function waitingDirectly(id: string): Cause {
+  return { ...waiting(id), isDirect: true };
 }
 
 function stalled(id: string, fault: string): Cause {

@@ -55,6 +55,6 @@ function idUnder(id: string, set: string, customer: string | undefined): string 
   return stackId(set, customer ?? subject, ...region);
 }
 
-function only(value: Json | undefined, keys: string[]): JsonObject {
+export function only(value: Json | undefined, keys: string[]): JsonObject {
   return Object.fromEntries(Object.entries(isJsonObject(value) ? value : {}).filter(([key]) => keys.includes(key)));
 }

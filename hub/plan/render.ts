@@ -23,7 +23,7 @@ import {
 } from "../../lib/model/source.ts";
 import { filledTemplate, SOURCE_FIELDS, type FilledTemplate, type RunSpec } from "../../lib/model/template.ts";
 import { withOutputs, type Upstream } from "./dependencies.ts";
-import { firstSite, lastingPart, type FirstNames } from "./first-names.ts";
+import { firstSite, lastingPart, only, type FirstNames } from "./first-names.ts";
 import { clusterOfSet } from "./ids.ts";
 import type { Cluster, Dependency, Revision, SetRecord, StoredSpec } from "./inputs.ts";
 import type { Cause, Stack } from "./stack.ts";
@@ -172,7 +172,8 @@ const WITHOUT_SOURCE = Object.fromEntries(SOURCE_FIELDS.map((field) => [field, n
 const layered = rememberRecent((template: JsonObject, ...overrides: JsonObject[]) => {
   const whole = [...overrides, WITHOUT_SOURCE].reduce(mergePatch, template);
   const lasting = lastingPart(whole);
-  const state = whole.repoDir === undefined ? lasting : { ...lasting, repoDir: whole.repoDir };
+  // All of `envRefs`, since a placeholder may stand for the variable that names the backend.
+  const state = { ...lasting, ...only(whole, ["repoDir", "envRefs"]) };
   return { source: sourceOf(template, overrides.findLast(namesSource)), whole, state, lasting };
 });
 

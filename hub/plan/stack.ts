@@ -14,6 +14,8 @@ export interface Cause {
   message: string;
   /** The id of the stack that it waits for. */
   awaited?: string;
+  /** It depends on that one itself, and not through another, which could cease to. */
+  isDirect?: true;
   /** That stack is Ready, and only has a revision coming that may take days. */
   holdsOnlyRollouts?: true;
 }

@@ -169,6 +169,6 @@ export function isMoving(source: Source): boolean {
 
 export function describeSource(source: PinnedSource): string {
   if (source.kind === "local") return source.dir;
-  if ("digest" in source) return `${source.kind} ${source.digest}`;
+  if (source.kind === "archive" || source.kind === "program") return `${source.kind} ${source.digest}`;
   return `${source.kind === "git" ? source.url : `${source.ref.kind} ${source.ref.name}`} at ${commitOf(source) ?? ""}`;
 }

@@ -98,6 +98,7 @@ describe("describe", () => {
 
     await fleet.stopAgent("eu1");
     const silent = await described(fleet, "shop/acme/eu");
+    assert.equal(view.source, `https://git.example.com/shop.git at ${"a".repeat(40)}`);
     assert.deepEqual([silent.phase, silent.resources, silent.runs.length], ["Unknown", [], 1]);
     assert.match(silent.gap ?? "", /not connected/);
     assert.equal(statuses(silent), "Placed=True Connected=False Released=True Applied=Unknown InSync=Unknown");

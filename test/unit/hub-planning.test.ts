@@ -5,7 +5,7 @@ import type { Cluster, Placement } from "../../hub/plan/inputs.ts";
 import { Placer } from "../../hub/plan/place.ts";
 import { planSubject } from "../../hub/plan/plan-subject.ts";
 import { release } from "../../hub/plan/release.ts";
-import { renderIntent } from "../../hub/plan/render.ts";
+import { renderIntent, renderPlanned } from "../../hub/plan/render.ts";
 import type { Stack } from "../../hub/plan/stack.ts";
 import { withSucceeded } from "../../hub/rollout/completions.ts";
 import { customerOf, parseManifest, type CustomerManifest, type SetManifest } from "../../lib/model/manifests.ts";
@@ -268,4 +268,23 @@ describe("an intent", () => {
     assert.equal(refusal?.reason, "TemplateInvalid");
     assert.match(refusal.message, /spec\.template\.stack: "a acme" is not a Pulumi stack's name/);
   });
+});
+
+it("the part of a template that locates the state gives the same state as all of it", () => {
+  const env = { PULUMI_BACKEND_URL: { type: "Literal", literal: { value: "s3://own" } } };
+  const owner = customerOf(parsed(customer("acme", ["eu"], { config: { env } })) as CustomerManifest);
+  const site = { id: "shop/acme/eu", set: "shop", customer: owner, region: "eu", cluster: { name: "eu1", labels: {} } };
+  const templates = [
+    {},
+    { envRefs: "${customer.config.env}" },
+    { backend: "s3://${region}" },
+    { repoDir: "${region}" },
+    { stack: "${customer}" },
+  ];
+  const keys = templates.map((template) => {
+    const set = { spec: revisionOf(template).spec, archives: {} };
+    assert.deepEqual(renderPlanned(set, site, "state"), renderPlanned(set, site));
+    return renderPlanned(set, site).value!.stateKey;
+  });
+  assert.equal(new Set(keys).size, templates.length);
 });
