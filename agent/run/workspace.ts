@@ -64,6 +64,8 @@ export class Workspace {
     await symlink(this.#plugins, path.join(PULUMI_HOME, "plugins")).catch((error: unknown) => {
       if (!hasCode(error, "EEXIST")) throw error;
     });
+    // A file in place of their folder keeps the CLI from writing debug logs of itself, which nobody would read.
+    await writeFile(path.join(PULUMI_HOME, "logs"), "");
     await fencePackage(this.root);
     const project = { name: this.binding.project, runtime: "nodejs" };
     await writeFile(path.join(this.bareProjectDir, "Pulumi.yaml"), JSON.stringify(project));
@@ -76,7 +78,7 @@ export class Workspace {
     if (existsSync(this.kubeconfigFile)) await copyFile(this.kubeconfigFile, this.kubeconfigFile + ASIDE);
   }
 
-  /** Removes what an attempt or a preview leaves: credentials, and the logs that the CLI keeps of itself. */
+  /** Removes what an attempt or a preview leaves, such as credentials. */
   async tidy(): Promise<void> {
     for (const kept of [this.source, this.kubeconfigFile].filter((file) => existsSync(file + ASIDE))) {
       await rm(kept, { recursive: true, force: true });
