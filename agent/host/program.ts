@@ -1,22 +1,21 @@
-import path from "node:path";
-import { pathToFileURL } from "node:url";
+import { isDeepStrictEqual } from "node:util";
 import type { RunRequest } from "@pulumi/pulumi/proto/language_pb.js";
-import { entryPoint } from "../../lib/platform/installation.ts";
-import type { runProcess } from "../../lib/platform/process.ts";
+import type { ProcessResult } from "../../lib/platform/process.ts";
 import { compiledName, findEntryFile } from "./entry.ts";
-import { LIBRARY } from "./library.ts";
-import { findInstalled, usesOwnPackage } from "./packages.ts";
+import {
+  runPlainly,
+  startsQuickly,
+  WaitingProcess,
+  type OnOutput,
+  type Place,
+  type ProgramOptions,
+} from "./node-process.ts";
+import { findInstalled } from "./packages.ts";
+import type { Order } from "./quick-start-hook.ts";
 
 /** The SDK's exit code for a program whose error the engine already has. */
 const ERROR_ALREADY_SHOWN = 32;
 const QUOTED_OUTPUT_CHARACTERS = 1500;
-
-export interface ProgramOptions {
-  env: NodeJS.ProcessEnv;
-  /** The program is one of the agent's builds: compiled, with its packages behind a link. Otherwise ts-node runs it. */
-  isBuilt: boolean;
-  start: typeof runProcess;
-}
 
 /** Anything but an empty outcome fails the operation. After an empty one the engine deletes what was not declared. */
 export interface ProgramOutcome {
@@ -29,12 +28,22 @@ export interface ProgramCall {
   request: RunRequest;
   engineAddress: string;
   signal: AbortSignal;
-  onOutput: (text: string, stream: "stdout" | "stderr") => void;
+  onOutput: OnOutput;
+  /** It runs the program if it fits. */
+  spare?: WaitingProcess;
+}
+
+/** A process for the usual case, a project with no `nodeargs`. Its caller must end it. */
+export function startSpare(programDir: string, options: ProgramOptions): WaitingProcess | undefined {
+  const sdk = findInstalled(programDir, "@pulumi/pulumi");
+  if (sdk === undefined || !startsQuickly(options)) return undefined;
+  return new WaitingProcess({ programDir, sdk, nodeArgs: [] }, options);
 }
 
 /** Starts the program's own copy of the Pulumi SDK, which loads the program and talks to the engine. */
-export async function runProgram(call: ProgramCall, { env, isBuilt, start }: ProgramOptions): Promise<ProgramOutcome> {
-  const { request, engineAddress, signal, onOutput } = call;
+export async function runProgram(call: ProgramCall, options: ProgramOptions): Promise<ProgramOutcome> {
+  const { isBuilt } = options;
+  const { request, engineAddress, signal } = call;
   const info = request.getInfo();
   if (!info) return { error: "This Pulumi CLI is too old for stackfleet's Node host." };
   const programDir = info.getProgramDirectory();
@@ -44,17 +53,6 @@ export async function runProgram(call: ProgramCall, { env, isBuilt, start }: Pro
   const { typescript, tsconfig, nodeargs } = info.getOptions()?.toJavaScript() ?? {};
   const entryFile = isBuilt && typescript !== false ? findEntryFile(programDir, info.getEntryPoint()) : undefined;
   const args = [
-    // A package's __dirname is then under the stack's fixed path, and not under an install that the next lock file replaces.
-    ...(isBuilt ? ["--preserve-symlinks", "--preserve-symlinks-main"] : []),
-    ...(isBuilt && usesOwnPackage(programDir)
-      ? [`--import=${pathToFileURL(entryPoint("agent/host/own-packages-hook")).href}`]
-      : []),
-    `--require=${entryPoint("agent/host/plain-errors-hook")}`,
-    ...(!isBuilt && findInstalled(programDir, LIBRARY) === undefined
-      ? [`--require=${entryPoint("agent/host/library-hook")}`]
-      : []),
-    ...(typeof nodeargs === "string" ? splitArguments(nodeargs) : []),
-    path.join(sdk, "cmd", "run", "index.js"),
     `--monitor=${request.getMonitorAddress()}`,
     `--engine=${engineAddress}`,
     `--organization=${request.getOrganization()}`,
@@ -67,25 +65,27 @@ export async function runProgram(call: ProgramCall, { env, isBuilt, start }: Pro
     entryFile === undefined ? info.getEntryPoint() : compiledName(entryFile),
     ...request.getArgsList(),
   ];
-  const programEnv = {
-    ...env,
+  const env = {
     PULUMI_CONFIG: JSON.stringify(Object.fromEntries(request.getConfigMap().toArray())),
     PULUMI_CONFIG_SECRET_KEYS: JSON.stringify(request.getConfigsecretkeysList()),
     PULUMI_NODEJS_TYPESCRIPT: String(!isBuilt && typescript !== false),
     PULUMI_NODEJS_TSCONFIG_PATH: !isBuilt && typeof tsconfig === "string" ? tsconfig : undefined,
   };
-  const { exitCode, tail } = await start(process.execPath, args, {
-    cwd: programDir,
-    env: programEnv,
-    signal,
-    onOutput,
-  });
+  const nodeArgs = typeof nodeargs === "string" ? splitArguments(nodeargs) : [];
+  const { exitCode, tail } = await runNode({ programDir, sdk, nodeArgs }, { args, env }, options, call);
 
   // A program that answers an interruption by exiting with 0 has still not declared all its resources.
   if (signal.aborted || exitCode === ERROR_ALREADY_SHOWN) return { bail: true };
   if (exitCode === 0) return {};
   const ending = exitCode === null ? "was killed, perhaps for lack of memory" : `exited with code ${exitCode}`;
   return { error: `The program ${ending}.\n${lastLines(tail)}`.trim() };
+}
+
+function runNode(place: Place, order: Order, options: ProgramOptions, call: ProgramCall): Promise<ProcessResult> {
+  if (!startsQuickly(options)) return runPlainly(place, order, options, call);
+  const { spare } = call;
+  const fits = spare?.isWaiting && isDeepStrictEqual(spare.place, place);
+  return (fits ? spare : new WaitingProcess(place, options)).run(order, call);
 }
 
 /** At spaces, but for those in quotes or after a backslash, as a shell does. Nothing is expanded. */

@@ -6,8 +6,9 @@ import plugin from "@pulumi/pulumi/proto/plugin_pb.js";
 import { messageOf } from "../../lib/model/errors.ts";
 import { version } from "../../lib/platform/installation.ts";
 import { EngineOutput } from "./engine-output.ts";
+import type { ProgramOptions } from "./node-process.ts";
 import { findRequiredPackages, type RequiredPackage } from "./packages.ts";
-import { runProgram, type ProgramOptions, type ProgramOutcome } from "./program.ts";
+import { runProgram, startSpare, type ProgramCall, type ProgramOutcome } from "./program.ts";
 
 /** What a CLI gives to a host that it starts. */
 export interface Launch {
@@ -19,6 +20,8 @@ export interface Launch {
 export interface HostOptions extends ProgramOptions {
   /** Absent if the CLI attaches to the host, and gives its address in the handshake. */
   launch?: () => Promise<Launch>;
+  /** The folder of the program that the CLI will ask for, whose process is then started at once. Not with `launch`. */
+  expected?: string;
 }
 
 export interface LanguageHost {
@@ -35,7 +38,8 @@ export async function startLanguageHost(options: HostOptions, signal: AbortSigna
 
   async function run(request: language.RunRequest): Promise<language.RunResponse> {
     const cancel = new AbortController();
-    const running = superviseProgram(request, { ...options, launch }, AbortSignal.any([signal, cancel.signal]));
+    const call = { request, spare, signal: AbortSignal.any([signal, cancel.signal]) };
+    const running = superviseProgram(call, options, launch);
     programs.set(cancel, running);
     const { error = "", bail = false } = await running;
     programs.delete(cancel);
@@ -62,32 +66,31 @@ export async function startLanguageHost(options: HostOptions, signal: AbortSigna
     }),
   });
   const port = await promisify(server.bindAsync.bind(server))("127.0.0.1:0", ServerCredentials.createInsecure());
+  const spare = options.expected === undefined ? undefined : startSpare(options.expected, options);
   return {
     port,
     async stop() {
       server.forceShutdown();
       for (const cancel of programs.keys()) cancel.abort();
       await Promise.all(programs.values());
+      await spare?.end();
     },
   };
 }
 
 async function superviseProgram(
-  request: language.RunRequest,
-  options: Required<HostOptions>,
-  signal: AbortSignal,
+  call: Pick<ProgramCall, "request" | "spare" | "signal">,
+  options: ProgramOptions,
+  launch: () => Promise<Launch>,
 ): Promise<ProgramOutcome> {
   let output: EngineOutput | undefined;
   try {
-    const { engineAddress, env } = await options.launch();
+    const { engineAddress, env } = await launch();
     const onOutput = (text: string, stream: "stdout" | "stderr"): void =>
       (output ??= new EngineOutput(engineAddress)).write(text, stream);
-    return await runProgram(
-      { request, engineAddress, signal, onOutput },
-      { ...options, env: { ...options.env, ...env } },
-    );
+    return await runProgram({ ...call, engineAddress, onOutput }, { ...options, env: { ...options.env, ...env } });
   } catch (error) {
-    return signal.aborted ? { bail: true } : { error: `Cannot start the program: ${messageOf(error)}` };
+    return call.signal.aborted ? { bail: true } : { error: `Cannot start the program: ${messageOf(error)}` };
   } finally {
     await output?.close();
   }

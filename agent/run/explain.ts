@@ -12,7 +12,7 @@ const FOUND_ON_PATH = /^.*warning: using \S+ from \$PATH at .*\n?/gm;
 const VERSION_PROGRESS = /^.*\S +warning: resource plugin \S+ is expected to have version .*\n?/gm;
 const MAX_DIAGNOSTIC_CHARACTERS = 16 * 1024;
 const MAX_QUOTED_CHARACTERS = 4000;
-const FOREIGN_FRAME = /^ +at (.*(node_modules\/|node:|<anonymous>\)?$).*)\n?/gm;
+const FOREIGN_FRAME = /^ +at (.*(node_modules\/|\/agent\/host\/|node:|<anonymous>\)?$).*)\n?/gm;
 const NETWORK_FAULT =
   /connection (refused|reset by peer)|i\/o timeout|no such host|TLS handshake timeout|network is unreachable|cluster is unreachable|no route to host/i;
 const ACCOUNT_FORBIDDEN = /is forbidden: User "system:serviceaccount:([^:"]+):([^:"]+)" cannot /;

@@ -5,6 +5,7 @@ import type { runProcess } from "../../lib/platform/process.ts";
 import { pathWith } from "../../lib/tools/tools.ts";
 import { pick } from "../build/variables.ts";
 import type { Launch } from "../host/server.ts";
+import type { FolderCache } from "../source/folder-cache.ts";
 import { isService } from "./backend.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -13,6 +14,9 @@ export interface NodeHostOptions {
   programEnv: NodeJS.ProcessEnv;
   cliEnv: NodeJS.ProcessEnv;
   start: typeof runProcess;
+  cache: FolderCache;
+  /** Whether the operation is sure to run the program. */
+  runsProgram: boolean;
 }
 
 export interface NodeHost {
@@ -26,11 +30,13 @@ export interface NodeHost {
  * reach only what the CLI starts itself, so there it starts a front that passes them on.
  */
 export async function startNodeHost(options: NodeHostOptions, signal: AbortSignal): Promise<NodeHost> {
-  const { workspace, programEnv: env, start } = options;
+  const { workspace, programEnv: env, start, cache } = options;
   // Its stubs take some megabytes, which an agent that has run nothing need not hold.
   const { startLanguageHost } = await import("../host/server.ts");
   if (!isService(workspace.binding.backend)) {
-    const host = await startLanguageHost({ env, isBuilt: true, start }, signal);
+    // Only a Node project has the variable.
+    const expected = options.runsProgram ? env.STACKFLEET_PROGRAM_DIR : undefined;
+    const host = await startLanguageHost({ env, isBuilt: true, start, cache, expected }, signal);
     return { cliEnv: { ...options.cliEnv, PULUMI_DEBUG_LANGUAGES: `nodejs:${host.port}` }, stop: () => host.stop() };
   }
 
@@ -40,7 +46,7 @@ export async function startNodeHost(options: NodeHostOptions, signal: AbortSigna
     // Only what the CLI has set. The rest of its environment is not the program's to see.
     return { engineAddress, env: pick(seen, (name) => seen[name] !== cliEnv[name]) };
   };
-  const host = await startLanguageHost({ env, isBuilt: true, start, launch }, signal);
+  const host = await startLanguageHost({ env, isBuilt: true, start, cache, launch }, signal);
   const cliEnv: NodeJS.ProcessEnv = {
     ...options.cliEnv,
     PATH: pathWith([path.join(packageRoot, "tools", "bin", "front")], options.cliEnv.PATH),

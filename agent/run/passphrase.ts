@@ -1,14 +1,12 @@
-import { createDecipheriv, pbkdf2, randomBytes } from "node:crypto";
-import { promisify } from "node:util";
+import { randomBytes } from "node:crypto";
 import { readTextIfPresent, writeFileDurably } from "../../lib/platform/files.ts";
 import { StackFailure } from "../schedule/runner.ts";
 import { isService } from "./backend.ts";
+import { keyOf } from "./state-secrets.ts";
 import type { StateSummary } from "./state.ts";
 import type { Workspace } from "./workspace.ts";
 
 const WRONG_PASSPHRASE = /^error: .*(incorrect passphrase|passphrase must be set with)/m;
-const PULUMI_KEY_ITERATIONS = 1_000_000;
-const GCM_TAG_BYTES = 16;
 
 const pending = new Map<string, Promise<string>>();
 
@@ -31,7 +29,7 @@ export async function ownPassphrase(
   const own = await readTextIfPresent(passphraseFile);
   if (own === undefined || !givesPassphrase(env)) return own;
   const salt = secretsProvider?.state?.salt;
-  return salt !== undefined && (await opens(own, salt)) ? own : undefined;
+  return salt !== undefined && (await keyOf(own, salt)) ? own : undefined;
 }
 
 /** A random key in a private file. Two callers that ask at once get the same. */
@@ -57,19 +55,4 @@ export function passphraseFailure(output: string, { passphraseFile }: Workspace)
     `If an agent made it, it was in ${passphraseFile}: restore that file from a backup. ` +
     "A new passphrase cannot open the secrets in an existing state.";
   return new StackFailure("repairable", "PassphraseMissing", message);
-}
-
-/** Pulumi's `v1:SALT:v1:NONCE:CIPHERTEXT` holds a known text, encrypted with the key of the right passphrase. */
-async function opens(passphrase: string, encryptionSalt: string): Promise<boolean> {
-  const [, salt, , nonce, sealed] = encryptionSalt.split(":").map((part) => Buffer.from(part, "base64"));
-  if (!salt || !nonce || !sealed) return false;
-  const key = await promisify(pbkdf2)(passphrase, salt, PULUMI_KEY_ITERATIONS, 32, "sha256");
-  try {
-    const decipher = createDecipheriv("aes-256-gcm", key, nonce).setAuthTag(sealed.subarray(-GCM_TAG_BYTES));
-    decipher.update(sealed.subarray(0, -GCM_TAG_BYTES));
-    decipher.final();
-    return true;
-  } catch {
-    return false;
-  }
 }

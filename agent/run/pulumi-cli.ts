@@ -6,6 +6,7 @@ import type { RunSpec } from "../../lib/model/template.ts";
 import type { ProcessOptions, ProcessResult } from "../../lib/platform/process.ts";
 import { timeStep } from "../measures.ts";
 import { StackFailure, type ActiveRun } from "../schedule/runner.ts";
+import type { FolderCache } from "../source/folder-cache.ts";
 import { isService } from "./backend.ts";
 import { describeBackend } from "./binding.ts";
 import { readEvents, type OperationEvents } from "./events.ts";
@@ -16,7 +17,9 @@ import { describeLocks, locksIn, type StateLock } from "./locks.ts";
 import { startNodeHost } from "./node-host.ts";
 import { passphraseFailure } from "./passphrase.ts";
 import type { Redactor } from "./redactor.ts";
-import type { Step } from "./resources.ts";
+import type { StateResource, Step } from "./resources.ts";
+import { keyOf, withPlaintexts } from "./state-secrets.ts";
+import type { SecretsProvider } from "./state.ts";
 import type { Turns } from "./turns.ts";
 import { trimHistory } from "./volume-history.ts";
 import type { Workspace } from "./workspace.ts";
@@ -44,6 +47,7 @@ export interface PulumiCliOptions {
   workspace: Workspace;
   journal: Journal;
   turns: Turns;
+  cache: FolderCache;
   redactor: Redactor;
   /** The binding's backend, with any credentials. */
   backend: string;
@@ -78,6 +82,17 @@ export class PulumiCli {
     return new PulumiCli({ ...this.#options, env: { ...this.env, ...variables } });
   }
 
+  /** Resources of the state with their secrets in clear, if that takes no process: when a passphrase encrypts them. */
+  async reveal(
+    resources: StateResource[],
+    provider: SecretsProvider | undefined,
+  ): Promise<StateResource[] | undefined> {
+    const [passphrase, salt] = [this.#env().PULUMI_CONFIG_PASSPHRASE, provider?.state?.salt];
+    if (provider?.type !== "passphrase" || passphrase === undefined || salt === undefined) return undefined;
+    const key = await keyOf(passphrase, salt);
+    return key && withPlaintexts(resources, key);
+  }
+
   /** Runs a command that takes no lock, and leaves its failure to the caller. */
   query(cwd: string, args: string[], input?: string): Promise<ProcessResult> {
     const { journal, signal } = this.#options;
@@ -104,11 +119,15 @@ export class PulumiCli {
     run: ActiveRun,
     flags = operationFlags(operation, spec),
   ): Promise<OperationEvents> {
-    const { workspace, journal, env, redactor, signal } = this.#options;
+    const { workspace, journal, cache, env, redactor, signal } = this.#options;
     const eventLog = path.join(this.workspace.temporary, "events.jsonl");
     const args = [operation, ...flags, "--suppress-progress", `--event-log=${eventLog}`];
     const cliEnv = { ...this.#env(), PULUMI_DEBUG_COMMANDS: "true" };
-    const host = await startNodeHost({ workspace, programEnv: env, cliEnv, start: journal.start }, signal);
+    const runsProgram = operation === "up" || operation === "preview";
+    const host = await startNodeHost(
+      { workspace, programEnv: env, cliEnv, start: journal.start, cache, runsProgram },
+      signal,
+    );
     let result: ProcessResult;
     let events: OperationEvents;
     try {

@@ -182,7 +182,7 @@ export class Session {
   }
 
   async #cliIn(workspace: Workspace, { backend }: Destination): Promise<PulumiCli> {
-    const { inherited, journal, turns } = this.context;
+    const { inherited, journal, turns, sources } = this.context;
     checkBackend(backend, this.references.allowsFileUrls);
     const variables = await this.variables();
     await workspace.prepare();
@@ -196,6 +196,15 @@ export class Session {
       PATH: [variables.PATH, inherited.PATH].filter(Boolean).join(path.delimiter),
     };
     const { signal } = this.references;
-    return new PulumiCli({ workspace, journal, turns, redactor: this.#redactor, backend, env, signal });
+    return new PulumiCli({
+      workspace,
+      journal,
+      turns,
+      cache: sources.cache,
+      redactor: this.#redactor,
+      backend,
+      env,
+      signal,
+    });
   }
 }

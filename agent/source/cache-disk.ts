@@ -58,6 +58,7 @@ export async function makeEntry(
 export async function measureAgain(entry: Entry): Promise<void> {
   let bytes = 0;
   for (const file of await listTree(entry.folder, [])) bytes += await lstat(file).then(roomOf, () => 0);
+  if (entry.bytes === bytes) return;
   entry.bytes = bytes;
   const { folder, ...note } = entry;
   await writeFileDurably(noteOf(folder), JSON.stringify(note));

@@ -68,12 +68,12 @@ export class FolderCache {
   }
 
   /** Lends a folder that `work` may change, as may others at the same time. Between uses it may be removed. */
-  async withSharedFolder(key: unknown, work: (folder: string) => Promise<void>): Promise<void> {
+  async withSharedFolder<Result>(key: unknown, work: (folder: string) => Promise<Result>): Promise<Result> {
     const use = new AbortController();
     try {
       // No entry that is being filled may come to depend on it.
       const folder = await this.#outerFill.exit(() => this.get(key, use.signal, () => Promise.resolve()));
-      await work(folder).finally(() => this.#measure(path.basename(folder)));
+      return await work(folder).finally(() => this.#measure(path.basename(folder)));
     } finally {
       use.abort();
     }

@@ -16,7 +16,7 @@ export interface ProcessOptions {
   signal: AbortSignal;
   graceMs?: number;
   /** Standard input, which unlike an argument no other process can see. Default: empty. */
-  input?: string;
+  input?: string | Promise<string>;
   onStart?: (pid: number) => void;
   /** Takes the output of both streams as it comes. Standard output is then not collected. */
   onOutput?: (text: string, stream: "stdout" | "stderr") => void;
@@ -46,7 +46,8 @@ export async function runProcess(command: string, args: string[], options: Proce
   }
 
   // A process may end without reading it.
-  child.stdin.on("error", () => undefined).end(input);
+  child.stdin.on("error", () => undefined);
+  void Promise.resolve(input).then((text) => child.stdin.end(text));
   const result: ProcessResult = { exitCode: null, stdout: "", tail: "" };
   for (const stream of ["stdout", "stderr"] as const) {
     child[stream].setEncoding("utf8").on("data", (text: string) => {

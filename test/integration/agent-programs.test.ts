@@ -1,10 +1,13 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { chmodSync, existsSync, readFileSync, symlinkSync } from "node:fs";
+import { chmodSync, existsSync, globSync, readFileSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 import { promisify } from "node:util";
 import { Header } from "tar";
+import { keyOf, withPlaintexts } from "../../agent/run/state-secrets.ts";
+import type { Deployment } from "../../agent/run/pending-plan.ts";
+import { Workspace } from "../../agent/run/workspace.ts";
 import type { Intent } from "../../lib/model/intent.ts";
 import type { OutputsBlob } from "../../lib/model/report.ts";
 import { entryPoint, packageRoot } from "../../lib/platform/installation.ts";
@@ -82,7 +85,8 @@ describe("programs", { concurrency: 2 }, () => {
   it("masks secret outputs at any depth, and keeps the salt across commits", async () => {
     const program = `const { secret } = require("@pulumi/pulumi");
       exports.top = secret("canary" + 1);
-      exports.nested = { plain: "shown", list: [secret("canary" + 2)] };`;
+      exports.nested = { plain: "shown", list: [secret("canary" + 2)] };
+      exports.within = secret({ inner: secret("canary" + 3) });`;
     const stack = stackOf("secrets", { "index.js": program }, { secretsProvider: "default" });
     const report = await stack.deploy();
     const stateFile = path.join(agent.dataDir, "state/.pulumi/stacks/app/secrets.json");
@@ -95,11 +99,54 @@ describe("programs", { concurrency: 2 }, () => {
     assert.equal(blobDigest(blob), report.outputsBlob);
     const { masked, revealed } = JSON.parse(Buffer.from(blob).toString()) as OutputsBlob;
     assert.deepEqual(masked, report.outputs);
-    assert.deepEqual(revealed, { top: "canary1", nested: { plain: "shown", list: ["canary2"] } });
+    assert.deepEqual(revealed, {
+      top: "canary1",
+      nested: { plain: "shown", list: ["canary2"] },
+      within: { inner: "canary3" },
+    });
+
+    // The agent opens the state's secrets by itself, to the same effect as the CLI.
+    const { binding } = stack.report!;
+    const passphrase = readFileSync(new Workspace(agent.dataDir, binding!).passphraseFile, "utf8");
+    const { resources } = (JSON.parse(readFileSync(stateFile, "utf8")) as { checkpoint: { latest: Deployment } })
+      .checkpoint.latest;
+    const { stdout } = await promisify(execFile)(
+      (await ensureTools(["pulumi"])).executables.pulumi,
+      ["stack", "export", "--show-secrets", "--stack=organization/app/secrets"],
+      {
+        env: {
+          HOME: folder,
+          USER: "test",
+          PULUMI_SKIP_UPDATE_CHECK: "true",
+          PULUMI_BACKEND_URL: `file://${agent.dataDir}/state`,
+          PULUMI_CONFIG_PASSPHRASE: passphrase,
+        },
+      },
+    );
+    const key = (await keyOf(passphrase, firstSalt!))!;
+    assert.deepEqual(
+      withPlaintexts(resources, key),
+      (JSON.parse(stdout) as { deployment: Deployment }).deployment.resources,
+    );
+    assert.equal(await keyOf("another", firstSalt!), undefined);
+    assert.equal(withPlaintexts(resources, Buffer.alloc(32)), undefined);
 
     await stack.change({ source: new TestRepository(path.join(folder, "secrets")).commit({ "README.md": "" }) });
     assert.equal((await stack.reaches("Ready")).outputsBlob, report.outputsBlob);
     assert.equal(salt(), firstSalt);
+  });
+
+  it("starts programs quickly unless the spec says not to", async () => {
+    const files = {
+      "index.js": `require("@pulumi/pulumi");
+        exports.hasCompiler = Object.keys(require.cache).some((file) => file.endsWith("/typescript.js"));`,
+    };
+    const stack = stackOf("quick", files);
+    assert.deepEqual((await stack.deploy()).outputs, { hasCompiler: false });
+    assert.notDeepEqual(globSync("cache/*/*.bytecode", { cwd: agent.dataDir }), []);
+    const envRefs = { STACKFLEET_QUICK_START: { type: "Literal", literal: { value: "false" } } } as const;
+    await stack.change({ spec: { ...stack.assignment.intent.spec, envRefs } });
+    assert.deepEqual((await stack.reaches("Ready")).outputs, { hasCompiler: true });
   });
 
   it("runs a TypeScript `main` that reads and loads the files beside it", async () => {
