@@ -36,7 +36,7 @@ export function metricsPage(registries: Record<string, Registry>): string {
       }));
   return page([
     "# Metric names",
-    "[metrics.md](../metrics.md) says how to read them. Hub and agent also serve Node's own `process_*` and `nodejs_*`.",
+    "[metrics.md](../metrics.md) says how to read them. Hub and agent also serve Node's own `process_*` and `nodejs_*`. Of the event loop's lag, an agent has only the one at the scrape.",
     ...Object.entries(registries).flatMap(([title, registry]) => [`## ${title}`, table(rowsOf(registry))]),
   ]);
 }
