@@ -2,10 +2,11 @@
 import { X509Certificate } from "node:crypto";
 import { ServerInterceptingCall, type ServerInterceptor } from "@grpc/grpc-js";
 import type { CallContext, ServerMiddleware } from "nice-grpc";
-import { FleetError, hasCode } from "../../lib/model/errors.ts";
+import { FleetError } from "../../lib/model/errors.ts";
 import type { Hub } from "../hub.ts";
 import { readAgentCertificate, type AgentCertificate } from "./authority.ts";
 import { whileAdmitted } from "./gate.ts";
+import { StandingWatch } from "./standing-watch.ts";
 import { noteCertificate, readUnlessVoid, requireStanding } from "./standing.ts";
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
@@ -49,6 +50,7 @@ export function callingCertificate({ keyring }: Hub, { metadata }: CallContext):
 
 /** TLS looks at a certificate once. This serves a call only while it has not expired, and its CA and enrolment stand. */
 export function requireCurrentCertificate(hub: Hub, { standingCheckMs = 10_000 }: StandingOptions): ServerMiddleware {
+  const standing = new StandingWatch(hub.store, standingCheckMs);
   return async function* (call, context) {
     const { keyring, store } = hub;
     const certificate = callingCertificate(hub, context);
@@ -68,11 +70,7 @@ export function requireCurrentCertificate(hub: Hub, { standingCheckMs = 10_000 }
     const unsubscribe = keyring.onChange(checkIssuer);
     checkIssuer();
     const checkStanding = (): Promise<unknown> => readUnlessVoid(store, certificate);
-    // Redis being away ends nothing here.
-    const watch = setInterval(
-      () => void checkStanding().catch((error: unknown) => hasCode(error, "denied") && over.abort(error)),
-      standingCheckMs,
-    );
+    const unwatch = standing.watch(certificate, (refusal) => over.abort(refusal));
     try {
       // An upload cannot wait for the timer. The link can, since a revocation fences all that its connection writes.
       const isUpload = call.requestStream && !call.responseStream;
@@ -83,7 +81,7 @@ export function requireCurrentCertificate(hub: Hub, { standingCheckMs = 10_000 }
       return undefined;
     } finally {
       clearTimeout(timer);
-      clearInterval(watch);
+      unwatch();
       unsubscribe();
     }
   };

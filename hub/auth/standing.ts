@@ -1,4 +1,5 @@
 // Whether an enrolment still stands, and what ends one.
+import type { FleetError } from "../../lib/model/errors.ts";
 import type { Hub } from "../hub.ts";
 import { certificates, clusters, revocations, type ClusterRecord } from "../store/clusters.ts";
 import { changeFleet } from "../store/fleet-changes.ts";
@@ -30,13 +31,24 @@ export async function requireStanding(hub: Hub, name: AgentName): Promise<void> 
 
 /** The cluster's record. Throws if the enrolment has been replaced or revoked, and changes nothing. */
 export async function readUnlessVoid(store: Store, name: AgentName): Promise<Stored<ClusterRecord> | undefined> {
-  const { cluster, enrolment } = name;
+  const { cluster } = name;
   // In this order: a delete writes both at once, and must not be taken for a loss.
   const [record, revocation] = await Promise.all([store.get(clusters, cluster), store.get(revocations, cluster)]);
-  if (enrolment < (record?.value.identity.enrolment ?? 0))
-    throw refusal(`Another agent has enrolled as cluster ${cluster} since this one did`);
-  if (enrolment > (revocation?.value.upToMs ?? 0)) return record;
-  throw refusal(record ? `This agent of cluster ${cluster} has been revoked` : `The hub has no cluster ${cluster}`);
+  const voidness = voidnessOf(name, record?.value, revocation?.value);
+  if (voidness) throw voidness;
+  return record;
+}
+
+/** The refusal of an enrolment that has been replaced or revoked. */
+export function voidnessOf(
+  { cluster, enrolment }: AgentName,
+  record: ClusterRecord | undefined,
+  revocation: { upToMs: number } | undefined,
+): FleetError | undefined {
+  if (enrolment < (record?.identity.enrolment ?? 0))
+    return refusal(`Another agent has enrolled as cluster ${cluster} since this one did`);
+  if (enrolment > (revocation?.upToMs ?? 0)) return undefined;
+  return refusal(record ? `This agent of cluster ${cluster} has been revoked` : `The hub has no cluster ${cluster}`);
 }
 
 /** Redis's time, or later if that has been set back: a moment after every enrolment and revocation of the cluster. */

@@ -176,13 +176,15 @@ describe("a call that is open when its agent is revoked", { concurrency: true },
     });
   }
 
-  it("ends, if it only listens", async (test) => {
-    const fleet = await TestFleet.start(test, redis.url, { eu1: "eu" }, { standingCheckMs: 100 });
+  it("ends, if it only listens, and the calls that are looked up with it go on", async (test) => {
+    const fleet = await TestFleet.start(test, redis.url, { us1: "us", eu1: "eu" }, { standingCheckMs: 100 });
     const guidance = fleet.agents.get("eu1")!.link.client(GuidanceDefinition);
     const directions = guidance.follow({}, { signal: AbortSignal.timeout(20_000) })[Symbol.asyncIterator]();
     await directions.next();
     await revoke(fleet);
     await assert.rejects(directions.next(), /has been revoked/);
+    await fleet.deploy(customer("globex", ["us"]), pinnedSet("shop"));
+    assert.equal((await fleet.main.hub.store.get(connections, "us1"))?.value.number, 1);
   });
 });
 
