@@ -18,7 +18,7 @@ export async function measure(bench: Bench) {
       baseline: { name: `${clusters / 5} agents`, samples: samplesOf(few) },
       notes: [...notes, SIMULATED],
     });
-  compare("All start at once, until the last is admitted", "s", ({ connected }) => [connected.seconds], [
+  compare("Admitting all, of which up to 1,000 wait at a time", "s", ({ connected }) => [connected.seconds], [
     describeCpu("that", [many.connected]),
   ]);
   compare(`An ungated rollout to ${stacks} stacks`, "s", ({ rollouts }) => secondsIn(rollouts), [

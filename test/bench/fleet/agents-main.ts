@@ -19,6 +19,8 @@ import { serve } from "./serve.ts";
 
 /** The default of a machine with two cores. */
 const CONCURRENCY = 2;
+/** Agents that have started and are not admitted. More handshakes than this would time out in this process's own queue. */
+const MAX_WAITING = 1000;
 const POLL_MS = 2;
 
 const log = createLogger("agents", "error");
@@ -86,7 +88,10 @@ async function until(isSo: () => boolean) {
 
 const functions = {
   async start(identities: Identity[]) {
-    await Promise.all(identities.map(startAgent));
+    for (const identity of identities) {
+      if (agents.length >= MAX_WAITING) await until(() => agents.at(-MAX_WAITING)!.link.connected);
+      await startAgent(identity);
+    }
   },
   counts: () => counts,
   untilRuns: (runs: number) => until(() => counts.runs >= runs),

@@ -1,4 +1,6 @@
 // The child's side of child.ts.
+import { inspect } from "node:util";
+
 export interface Question {
   id: number;
   name: string;
@@ -17,7 +19,7 @@ export function serve(functions: Record<string, (...args: never[]) => unknown>) 
     if (!Object.hasOwn(functions, name)) return;
     new Promise((resolve) => resolve(functions[name]!(...(args as never[])))).then(
       (value) => process.send!({ id, value } satisfies Answer),
-      (error: Error) => process.send!({ id, error: error.stack } satisfies Answer),
+      (error: unknown) => process.send!({ id, error: inspect(error) } satisfies Answer),
     );
   });
   process.once("disconnect", () => process.exit(1));
