@@ -5,22 +5,30 @@ import { Module } from "node:module";
 
 type Exports = Record<PropertyKey, unknown>;
 type Callable = (...parameters: unknown[]) => unknown;
-type Load = () => Exports;
+/** Requires what was asked for or, from the same file, another module. */
+type Load = (other?: string) => Exports;
 
-const SDK = "/node_modules/@pulumi/pulumi/";
+const SCOPE = "/node_modules/@pulumi/";
 
-/** What is given in place of `request` to those files of the SDK that match `by`. */
+/** What is given in place of `request` to those files of Pulumi's packages that match `by`. */
 const STAND_INS: { by: RegExp; request: RegExp; make: (load: Load) => unknown }[] = [
   {
-    by: /^runtime\/closure\//,
+    by: /^pulumi\/runtime\/closure\//,
     request: /^(.*\/typescript-shim|normalize-package-data|execa|upath)$/,
     make: onFirstUse,
   },
-  { by: /^automation\//, request: /^(execa|js-yaml|semver|upath|.*\/proto\/language_\w+)$/, make: onFirstUse },
-  { by: /^cmd\/run\/tracing\.js$/, request: /^@opentelemetry\/(?!api$|semantic-conventions$)/, make: onFirstCall },
-  { by: /^runtime\/closure\/v8(Hooks)?\.js$/, request: /^v8$/, make: withLateFlags },
-  { by: /^runtime\/closure\/v8Hooks\.js$/, request: /^inspector$/, make: withLateDebugger },
-  { by: /^runtime\//, request: /^\.\/debuggable$/, make: withoutUnreadTraces },
+  { by: /^pulumi\/automation\//, request: /^(execa|js-yaml|semver|upath|.*\/proto\/language_\w+)$/, make: onFirstUse },
+  {
+    by: /^pulumi\/cmd\/run\/tracing\.js$/,
+    request: /^@opentelemetry\/(?!api$|semantic-conventions$)/,
+    make: onFirstCall,
+  },
+  { by: /^pulumi\/runtime\/closure\/v8(Hooks)?\.js$/, request: /^v8$/, make: withLateFlags },
+  { by: /^pulumi\/runtime\/closure\/v8Hooks\.js$/, request: /^inspector$/, make: withLateDebugger },
+  { by: /^pulumi\/runtime\//, request: /^\.\/debuggable$/, make: withoutUnreadTraces },
+  { by: /^pulumi\/runtime\/rpc\.js$/, request: /^semver$/, make: onFirstUse },
+  { by: /^pulumi\/cmd\/run\/index\.js$/, request: /^source-map-support\/register$/, make: withoutPulumisMaps },
+  { by: /^kubernetes\/yaml\//, request: /^glob$/, make: onFirstUse },
 ];
 
 /** Each is done once, before the SDK first inspects a function. */
@@ -30,11 +38,13 @@ export function loadSdkOnDemand(): void {
   // eslint-disable-next-line @typescript-eslint/unbound-method -- It is called on its module below.
   const load = Module.prototype.require;
   Module.prototype.require = function (this: Module, name: string): unknown {
-    const file = (this.filename as string | null)?.split(SDK)[1];
+    const file = (this.filename as string | null)?.split(SCOPE).slice(1).at(-1);
     const standIn = file && STAND_INS.find(({ by, request }) => by.test(file) && request.test(name));
     if (!standIn) return load.call(this, name);
     let loaded: Exports | undefined;
-    return standIn.make(() => (loaded ??= load.call(this, name) as Exports));
+    return standIn.make((other) =>
+      other === undefined ? (loaded ??= load.call(this, name) as Exports) : (load.call(this, other) as Exports),
+    );
   };
 }
 
@@ -95,4 +105,11 @@ function withoutUnreadTraces(load: Load): unknown {
   }
   // Not a copy: the module may be in the midst of loading.
   return Object.create(load(), { debuggablePromise: { value: debuggablePromise } }) as unknown;
+}
+
+/** Each resource's trace would have them parsed, only to name TypeScript files that the packages do not hold. */
+function withoutPulumisMaps(load: Load): unknown {
+  const retrieveFile = (file: string): string | undefined => (file.includes(SCOPE) ? "// no source map" : undefined);
+  (load("source-map-support").install as Callable)({ retrieveFile });
+  return load();
 }
