@@ -1,6 +1,9 @@
 import type { Intent } from "../../lib/model/intent.ts";
 import { CA_FILE_VARIABLES } from "../../lib/platform/private-ca.ts";
+import type { StateSummary } from "./state.ts";
 
+const SMALL_PACKAGES = new Set(["pulumi", "kubernetes", "stackfleet"]);
+const MOST_SMALL_RESOURCES = 200;
 const ALLOWED = [
   "PATH",
   ...["http_proxy", "https_proxy", "all_proxy", "no_proxy"].flatMap((name) => [name, name.toUpperCase()]),
@@ -15,6 +18,19 @@ const ALLOWED = [
 export function inheritedEnv(agentEnv: NodeJS.ProcessEnv, passEnv: string[]): NodeJS.ProcessEnv {
   const names = [...ALLOWED, ...passEnv].filter((name) => name !== "STACKFLEET_JOIN_TOKEN" && name in agentEnv);
   return Object.fromEntries(names.map((name) => [name, agentEnv[name]]));
+}
+
+/**
+ * The CLI and its providers collect garbage half as often, for up to half as much memory again. That is only for a stack that is known
+ * to need little, since a cloud's provider holds hundreds of megabytes. A GOGC of the user's stands.
+ */
+export function collectorEnv(
+  { content, resources, packages }: StateSummary,
+  env: NodeJS.ProcessEnv,
+): NodeJS.ProcessEnv {
+  const isSmall =
+    content === "resources" && resources.length <= MOST_SMALL_RESOURCES && packages.isSubsetOf(SMALL_PACKAGES);
+  return isSmall && env.GOGC === undefined ? { GOGC: "200" } : {};
 }
 
 /** Without what could lead a Kubernetes client to the agent's own identity, such as the in-cluster address. */

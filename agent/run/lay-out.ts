@@ -6,6 +6,7 @@ import { timeStep } from "../measures.ts";
 import type { ActiveRun, StateHistory } from "../schedule/runner.ts";
 import type { CarryOver } from "./carry-over.ts";
 import { chooseEncryption, Encrypter } from "./encryption.ts";
+import { collectorEnv } from "./environment.ts";
 import { givesPassphrase } from "./passphrase.ts";
 import { settlePendingOperations } from "./pending-operations.ts";
 import type { PulumiCli } from "./pulumi-cli.ts";
@@ -42,7 +43,10 @@ export async function beginChanges({ state, run }: OpenRun, site: Site, history:
 }
 
 /** Gives the stack a fresh copy of the built program. */
-export async function installProgram({ session, cli, run }: OpenRun, { tree, project }: FetchedProgram): Promise<Site> {
+export async function installProgram(
+  { session, cli, state, run }: OpenRun,
+  { tree, project }: FetchedProgram,
+): Promise<Site> {
   const { source } = cli.workspace;
   const progress = (line: string): void => run.log(`${line}\n`);
   const { context, references } = session;
@@ -51,7 +55,8 @@ export async function installProgram({ session, cli, run }: OpenRun, { tree, pro
     copyBuild(await context.builds.build(tree, project, progress, references.signal, variables), source),
   );
   const projectDir = path.join(source, project.dir);
-  return { projectDir, runtime: project.runtime, cli: cli.withVariables(runtimeEnv(project, projectDir, cli.env)) };
+  const env = { ...collectorEnv(state, cli.env), ...runtimeEnv(project, projectDir, cli.env) };
+  return { projectDir, runtime: project.runtime, cli: cli.withVariables(env) };
 }
 
 /** Writes the stack's file into the installed program, and creates the stack if the backend lacks it. */

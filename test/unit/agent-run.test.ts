@@ -11,7 +11,8 @@ import { operationFlags } from "../../agent/run/flags.ts";
 import { Journal } from "../../agent/run/journal.ts";
 import { locksIn } from "../../agent/run/locks.ts";
 import { Redactor } from "../../agent/run/redactor.ts";
-import { stateMissing } from "../../agent/run/state.ts";
+import { collectorEnv } from "../../agent/run/environment.ts";
+import { stateMissing, summarize } from "../../agent/run/state.ts";
 import { Turns } from "../../agent/run/turns.ts";
 import { RunLog } from "../../agent/schedule/run-log.ts";
 import { kubeconfigText, loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
@@ -294,5 +295,17 @@ describe("a run's kubeconfig", () => {
       assert.ok(text.includes(part), part);
     assert.doesNotMatch(text, /not-for-runs/);
     await assert.rejects(loadKubeconfig(path.join(folder, "contextless")), /no current context/);
+  });
+});
+
+describe("a run's GOGC", () => {
+  const stateOf = (types: string[]) => summarize({ resources: types.map((type) => ({ urn: type, type })) });
+  const small = ["pulumi:pulumi:Stack", "kubernetes:core/v1:ConfigMap"];
+
+  it("is raised only for a stack that is known to be small, and never over the user's", () => {
+    assert.deepEqual(collectorEnv(stateOf(small), {}), { GOGC: "200" });
+    assert.deepEqual(collectorEnv(stateOf(small), { GOGC: "50" }), {});
+    for (const types of [[], [...small, "aws:s3:Bucket"], Array.from({ length: 201 }, () => small[1]!)])
+      assert.deepEqual(collectorEnv(stateOf(types), {}), {});
   });
 });
