@@ -13,8 +13,8 @@ run({
   files: args.filter((arg) => !arg.startsWith("-")),
   // BullMQ can leave a reconnection's timer behind when its Redis stops, which would keep a finished file from ending.
   execArgv: ["--test-force-exit", ...args.filter((arg) => arg.startsWith("-"))],
-  // A file waits for about a third of its time, so it takes three to keep two cores busy.
-  concurrency: 3,
+  // A file waits for nearly half of its time, so it takes four to keep two cores busy.
+  concurrency: 4,
   signal: interruption.signal,
 })
   .on("test:summary", ({ file, success }) => {

@@ -4,7 +4,16 @@ import path from "node:path";
 import { build, installTools, root, runWithNode } from "./bootstrap.js";
 
 /** These start first and the unit tests last, so that no core is idle while one long file ends. */
-const LONGEST = ["fleet", "package", "sdk-regions", "agent-kubernetes", "operator-stacks", "rollout-simulation"];
+const LONGEST = [
+  "fleet",
+  "package",
+  "sdk-regions",
+  "agent-kubernetes",
+  "hub-install",
+  "agent-install",
+  "operator-stacks",
+  "rollout-simulation",
+];
 
 const args = process.argv.slice(2);
 const isUnit = args.includes("--unit");
