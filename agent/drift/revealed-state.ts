@@ -5,6 +5,7 @@ import { isObjectChange } from "../checks/object-changes.ts";
 import { placesAmong, type PlaceOf } from "../checks/places.ts";
 import { surroundingsAtRest } from "../ownership/state-claims.ts";
 import { SECRET_SIGNATURE, SIGNATURE_KEY } from "../run/events.ts";
+import type { PulumiCli } from "../run/pulumi-cli.ts";
 import type { StateResource } from "../run/resources.ts";
 import type { Session } from "../run/session.ts";
 import { readDeployment, summarize } from "../run/state.ts";
@@ -15,7 +16,7 @@ export interface RevealedState {
   isSecret: (text: string) => boolean;
 }
 
-/** For a stack that has no run under way. A state on the volume with no secret in its objects costs no process. */
+/** For a stack that has no run under way. A state on the volume costs a process only if a key service has its secrets. */
 export async function revealState(session: Session, binding: Binding): Promise<RevealedState> {
   const cli = await session.openScratchCli(await session.destinationAsBound(binding));
   const deployment = await readDeployment(cli);
@@ -23,12 +24,9 @@ export async function revealState(session: Session, binding: Binding): Promise<R
   const isRead = (resource: StateResource): boolean =>
     /^(kubernetes:|pulumi:providers:(kubernetes|stackfleet)$)/.test(resource.type) || isObjectChange(resource);
   if (resources.some((resource) => isRead(resource) && needsRevealing(resource))) {
-    const opener = cli.withPassphrase(await session.passphraseFor(cli, summarize(deployment)));
-    const args = ["stack", "export", "--show-secrets"];
-    const { exitCode, stdout, tail } = await opener.query(cli.workspace.bareProjectDir, args);
-    // The output of an export that was cut short, and a parser's message on it, would hold secrets.
-    if (exitCode !== 0) throw opener.backendFailure(stdout === "" ? tail : "error: the export was cut short.");
-    resources = parseExport(stdout);
+    const state = summarize(deployment);
+    const opener = cli.withPassphrase(await session.passphraseFor(cli, state));
+    resources = (await opener.reveal(resources, state.secretsProvider)) ?? (await exportRevealed(opener));
   }
   const secrets = new Set<string>();
   const plain = resources.map((resource) =>
@@ -40,6 +38,14 @@ export async function revealState(session: Session, binding: Binding): Promise<R
     placeOf: placesAmong(plain, await surroundingsAtRest(session, binding)),
     isSecret: (text) => secrets.has(text) || redact(text) !== text,
   };
+}
+
+async function exportRevealed(cli: PulumiCli): Promise<StateResource[]> {
+  const args = ["stack", "export", "--show-secrets"];
+  const { exitCode, stdout, tail } = await cli.query(cli.workspace.bareProjectDir, args);
+  // The output of an export that was cut short, and a parser's message on it, would hold secrets.
+  if (exitCode !== 0) throw cli.backendFailure(stdout === "" ? tail : "error: the export was cut short.");
+  return parseExport(stdout);
 }
 
 /** A patch's undo record is always a secret, and is not needed here. */
