@@ -98,6 +98,7 @@ export async function measure(bench: Bench) {
     notes: [
       `Each sample is ${windowSeconds} s, with one scrape and a probe every ${PROBE_SECONDS} s.`,
       `Not among them: the first ${windowSeconds} s after its start and the run, which took ${rounded(ours.percent[0]!)}%.`,
+      ...(bench.profileDir ? ["With --profile, the figures are mostly the profiler's own cost."] : []),
       `The operator reserves 0.1 core a stack: ${rounded(count * 10)}% of a core.`,
     ],
   });
