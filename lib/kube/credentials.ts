@@ -21,7 +21,10 @@ export interface Credentials {
 /** The library knows plugins, proxies and all other fields. It takes a second and 70 MB to load, so plain ones do without. */
 export function credentialsOf(kubeconfig: Kubeconfig): Credentials {
   const isPlain = (part: "cluster" | "user"): boolean =>
-    Object.entries(kubeconfig[part]).every(([key, value]) => PLAIN_FIELDS[part].test(key) && typeof value === "string");
+    Object.entries(kubeconfig[part]).every(
+      // A run's kubeconfig has the first, and no request asks for compression anyway.
+      ([key, value]) => key === "disable-compression" || (PLAIN_FIELDS[part].test(key) && typeof value === "string"),
+    );
   const { server } = kubeconfig.cluster;
   return typeof server === "string" && server.startsWith("https://") && isPlain("cluster") && isPlain("user")
     ? plainCredentials(server, kubeconfig)

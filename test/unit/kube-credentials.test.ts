@@ -76,10 +76,13 @@ it("a plugin gives the token", async () => {
 it("plain credentials keep their connection, until a certificate is replaced", async () => {
   let connections = 0;
   server.on("secureConnection", () => connections++);
-  const ask = clientOf({
-    "client-certificate": file("cert", own.certificate),
-    "client-key": file("key", own.privateKey),
-  });
+  const ask = clientOf(
+    {
+      "client-certificate": file("cert", own.certificate),
+      "client-key": file("key", own.privateKey),
+    },
+    { "certificate-authority-data": data(cert), "disable-compression": true },
+  );
   for (let count = 0; count < 3; count++) await ask();
   assert.equal(connections, 1);
   file("cert", cert);
