@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
 import { RETRY } from "../../../agent/link/identity-keeper.ts";
 import { connections } from "../../../hub/store/clusters.ts";
+import { customerMarks } from "../../../hub/store/notices.ts";
 import { HEARTBEAT_MS } from "../../../hub/sync/connections.ts";
 import { eventually } from "../../support/poll.ts";
 import { secondsOf } from "../harness/bench.ts";
@@ -50,6 +51,9 @@ export async function callsDuringRollout(fleet: BenchFleet) {
 
 /** What a second costs, in each of several periods of heartbeats. */
 export async function idle(fleet: BenchFleet, periods: number) {
+  // A fleet is not idle before its new customers have been announced.
+  const isAnnounced = async () => assert.equal(await fleet.store.size(customerMarks), 0);
+  await eventually(isAnnounced, { timeoutMs: 300_000, intervalMs: 500 });
   // The first heartbeat after a change gets a new memo.
   await Promise.all([setTimeout(HEARTBEAT_MS), fleet.agents.call("untilDirected", fleet.size.clusters)]);
   return repeated(periods, () => idlePeriod(fleet));
