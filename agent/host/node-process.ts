@@ -29,8 +29,12 @@ export interface Place {
 
 export type OnOutput = NonNullable<ProcessOptions["onOutput"]>;
 
+/** Code that NODE_OPTIONS loads comes before the hook. It would find no config, and the SDK would remember that. */
+const PRELOAD = /(^|[\s"])(-r\b|--(require|import|(experimental[-_])?loader)\b)/;
+
 export function startsQuickly(options: ProgramOptions): options is Required<ProgramOptions> {
-  return options.cache !== undefined && options.env.STACKFLEET_QUICK_START !== "false";
+  const { STACKFLEET_QUICK_START: wish, NODE_OPTIONS: flags = "" } = options.env;
+  return options.cache !== undefined && wish !== "false" && !PRELOAD.test(flags);
 }
 
 export function runPlainly(

@@ -61,9 +61,9 @@ export async function grantKubeAccess(
   // The token has a file of its own, so that a program which puts the kubeconfig's text into its state can use it later.
   const tokenFile = path.join(temporary, "kubernetes-token");
   const namespace = defaultNamespaceOf(intent, agent, references);
-  // Each operation fetches megabytes of schema. So near its API server, compressing them takes longer than sending them.
-  const cluster = { ...agent.cluster, "disable-compression": true };
-  const text = kubeconfigText({ ...agent, cluster, namespace, ...(account !== undefined && { user: { tokenFile } }) });
+  // Nothing may be added to the cluster's entry. A provider that was given this text is replaced, with all its
+  // resources, when that changes.
+  const text = kubeconfigText({ ...agent, namespace, ...(account !== undefined && { user: { tokenFile } }) });
   if ((await readTextIfPresent(kubeconfigFile)) !== text) await writeFileDurably(kubeconfigFile, text);
   if (account === undefined) return;
 

@@ -22,7 +22,7 @@ export interface Credentials {
 export function credentialsOf(kubeconfig: Kubeconfig): Credentials {
   const isPlain = (part: "cluster" | "user"): boolean =>
     Object.entries(kubeconfig[part]).every(
-      // A run's kubeconfig has the first, and no request asks for compression anyway.
+      // No request asks for compression anyway.
       ([key, value]) => key === "disable-compression" || (PLAIN_FIELDS[part].test(key) && typeof value === "string"),
     );
   const { server } = kubeconfig.cluster;

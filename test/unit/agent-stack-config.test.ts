@@ -292,10 +292,9 @@ describe("a run's access to Kubernetes", () => {
       return loadKubeconfig(workspace.kubeconfigFile);
     };
 
-    const granted = { ...agent, cluster: { ...agent.cluster, "disable-compression": true } };
-    assert.deepEqual(await grant({}, "shop"), granted);
+    assert.deepEqual(await grant({}, "shop"), agent);
     for (const set of [undefined, "team.stack"])
-      assert.deepEqual(await grant({}, set), { ...granted, namespace: "team" });
+      assert.deepEqual(await grant({}, set), { ...agent, namespace: "team" });
     const { user } = await grant({ serviceAccountName: "a", workspaceTemplate: { spec: { serviceAccountName: "b" } } });
     await eventually(() => assert.equal(readFileSync(user.tokenFile as string, "utf8"), "t3"));
     assert.equal(urls[0], "/api/v1/namespaces/team/serviceaccounts/b/token");
