@@ -13,6 +13,7 @@ import { AssignedStack } from "../support/agent-hub.ts";
 import { TestAgent } from "../support/agent.ts";
 import { makeTemporaryFolder, stopper } from "../support/cleanup.ts";
 import { TestRepository } from "../support/git.ts";
+import { eventually } from "../support/poll.ts";
 import { startRunBench, type RunBench } from "../support/run-bench.ts";
 import { startCluster, type TestCluster } from "../support/services.ts";
 
@@ -341,7 +342,11 @@ describe("the health of a stack's workloads", () => {
 
   it("bears with scaling and a replaced pod, and sees each kind break while it is watched", async () => {
     for (const replicas of [3, 0, 2]) kubectl("scale", "deployment/web", `--replicas=${replicas}`);
-    kubectl("delete", "pod", "db-0");
+    const podUid = () => kubectl("get", "pod", "db-0", "--output=jsonpath={.metadata.uid}");
+    const replaced = podUid();
+    // kubectl's own wait never ends if the successor, which has the same name, is there before it looks.
+    kubectl("delete", "pod", "db-0", "--wait=false");
+    await eventually(() => assert.notEqual(podUid(), replaced));
     kubectl("rollout", "status", "deployment/web", "--timeout=2m");
     for (const [index, object] of ["Deployment/web", "DaemonSet/logs"].entries()) {
       setImage(object, "2-broken");

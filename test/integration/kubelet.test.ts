@@ -109,9 +109,9 @@ test("the simulated kubelet", { skip: noPods, timeout: 300_000 }, async (t) => {
 
   await t.test("ends a deleted pod with SIGTERM, and gives its successor the claim's files", async () => {
     const address = await cluster.forward("default", "web", 80);
-    await kubectl(["delete", "pod/web-0"]);
-    const life = await eventually(async () => (await fetch(`http://${address}`)).text());
-    assert.equal(life, "init start term init start ");
+    await kubectl(["delete", "pod/web-0", "--wait=false"]);
+    const life = async () => (await fetch(`http://${address}`)).text();
+    await eventually(async () => assert.equal(await life(), "init start term init start "));
   });
 
   await t.test("runs a Job with the image's entry point", async () => {
