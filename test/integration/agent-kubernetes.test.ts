@@ -69,8 +69,8 @@ describe("a TypeScript program on a real cluster", () => {
     assert.doesNotMatch(logs, /from \$PATH/);
     assert.equal(logs.match(/^Compiling/gm)?.length, 1);
     const entries = readdirSync(path.join(agent.dataDir, "cache"), { withFileTypes: true });
-    // The source, npm's downloads, the install and the build.
-    assert.equal(entries.filter((entry) => entry.isDirectory()).length, 4);
+    // The source, npm's downloads, the install, the build and the install's bytecode.
+    assert.equal(entries.filter((entry) => entry.isDirectory()).length, 5);
   });
 
   it("keeps every path and every object on a new commit, and installs nothing", async () => {
