@@ -150,13 +150,13 @@ describe("programs", { concurrency: 2 }, () => {
   });
 
   it("has the config ready for code that NODE_OPTIONS preloads", async () => {
-    const stack = stackOf("preload", {
+    const files = {
       "early.js": `globalThis.flag = new (require("@pulumi/pulumi").Config)("early").get("flag");`,
       "index.js": `exports.flags = [globalThis.flag, new (require("@pulumi/pulumi").Config)("early").get("flag")];`,
-    });
+    };
     const envRefs = { NODE_OPTIONS: { type: "Literal", literal: { value: "--require ./early.js" } } } as const;
-    await stack.change({ spec: { ...stack.assignment.intent.spec, envRefs, config: { "early:flag": "on" } } });
-    assert.deepEqual((await stack.reaches("Ready")).outputs, { flags: ["on", "on"] });
+    const stack = stackOf("preload", files, { envRefs, config: { "early:flag": "on" } });
+    assert.deepEqual((await stack.deploy()).outputs, { flags: ["on", "on"] });
   });
 
   it("runs a TypeScript `main` that reads and loads the files beside it", async () => {
