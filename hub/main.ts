@@ -1,23 +1,20 @@
 import { once } from "node:events";
 import path from "node:path";
-import { setFlagsFromString } from "node:v8";
 import { CleanUp } from "../lib/platform/clean-up.ts";
 import { createLogger, type Logger } from "../lib/platform/log.ts";
 import { trustPrivateCa } from "../lib/platform/private-ca.ts";
 import { followProxyVariables } from "../lib/platform/proxy.ts";
 import { startRedisServer } from "../lib/platform/redis-server.ts";
 import { ensureTools } from "../lib/tools/tools.ts";
+import { keepHeapSmall } from "./heap.ts";
 import { startHub, type HubOptions } from "./start.ts";
 import { refuseUnused } from "./store/redis-target.ts";
 
 export type { HubOptions };
 
-const HEAP_GROWTH_PERCENT = 30;
-
 /** Runs a hub until `signal` aborts. */
 export async function runHub(options: HubOptions & { privateCa?: string }, signal: AbortSignal): Promise<void> {
-  // With memory to spare, V8 lets garbage grow to three times what is in use before it collects.
-  setFlagsFromString(`--heap-growing-percent=${HEAP_GROWTH_PERCENT}`);
+  keepHeapSmall();
   const log = createLogger("hub", options.logLevel);
   const cleanUp = new CleanUp();
   try {

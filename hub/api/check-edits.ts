@@ -1,4 +1,4 @@
-import { digestOf } from "../../lib/model/json.ts";
+import { isSameJson } from "../../lib/model/json.ts";
 import type { Path } from "../../lib/model/problem.ts";
 import { fleetSecretsOf } from "../../lib/model/secret-fields.ts";
 import type { Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
@@ -27,7 +27,7 @@ export interface Edit<T> {
 }
 
 export function edit<T>(document: number, before: Stored<T> | undefined, after: T): Edit<T> {
-  return { document, before, after, isChanged: !before || digestOf(before.value) !== digestOf(after) };
+  return { document, before, after, isChanged: !before || !isSameJson(before.value, after) };
 }
 
 /** What is wrong with an apply in the light of what is stored. */

@@ -1,5 +1,6 @@
 // The part of an apply that follows from `spec.aliases`.
 import { namesOf } from "../../lib/model/aliases.ts";
+import { isSameJson } from "../../lib/model/json.ts";
 import type { Problem } from "../../proto/gen/stackfleet/v1/fleet.ts";
 import type { Aliased, CustomerRecord, SetRecord } from "../plan/inputs.ts";
 import type { Renames } from "../plan/renames.ts";
@@ -145,7 +146,10 @@ async function resolve<T extends Aliased>(
     const { former, hasStacks = false, fault } = await lineageOf(claim, kind);
     if (fault !== undefined) problems.push(problem(document, ["spec", "aliases"], fault));
     const record = { ...after, ...(former && kind.legacy(former, hasStacks)), ...namesAfter(claim, referredTo) };
-    resolved.push({ ...edit(document, before, record), former, replaces: claim.formers.map(({ name }) => name) });
+    const replaces = claim.formers.map(({ name }) => name);
+    // Most objects have no alias, and a large apply should not be held twice.
+    const isAsSent = replaces.length === 0 && isSameJson(record, after);
+    resolved.push(isAsSent ? claim.sent : { ...edit(document, before, record), former, replaces });
   }
   return { edits: resolved, problems };
 }

@@ -11,16 +11,21 @@ import {
   progress,
   sets,
   stagedChunks,
+  type Change,
   type ChangeKind,
   type Fleet,
   type SetProgress,
 } from "./collections.ts";
 import { carryOutRenames } from "./renames.ts";
-import type { Store } from "./store.ts";
-import { Transaction, type Stored } from "./transaction.ts";
+import { pagesOf, type Store } from "./store.ts";
+import { Transaction, type Command, type Stored } from "./transaction.ts";
 
 /** Makes a chunk hold about 2,000 small commands, which Redis runs in a few milliseconds. */
 const COMMAND_WEIGHT_BYTES = 500;
+/** A large change's log is staged a page at a time, so that the hub never holds all of it. */
+const NOTES_PER_PAGE = 1000;
+
+type Note = Omit<Change, "generation">;
 
 /** One change to the planner's inputs, in the making. */
 export interface FleetChange {
@@ -48,31 +53,27 @@ export async function changeFleet<T>(
     const before = await settledFleet(store);
     const generation = (before?.value.generation ?? 0) + 1;
     const transaction = new Transaction();
-    const notes = new Map<string, { kind: ChangeKind; name: string; deletion?: Deletion }>();
+    const notes = new Map<string, Note>();
     const note: FleetChange["note"] = (kind, name, deletion) => notes.set(`${kind}/${name}`, { kind, name, deletion });
     let renames: Renames | undefined;
     const result = await decide({ generation, transaction, note, rename: (ordered) => (renames = ordered) });
     if (notes.size === 0) return { result, generation: generation - 1 };
 
-    const earlier = await store.getMany(changes, [...notes.keys()]);
-    const inherited = new Set([
-      ...Object.values(renames?.sets ?? {}).map((name) => `set/${name}`),
-      ...Object.values(renames?.customers ?? {}).map((name) => `customer/${name}`),
-    ]);
-    for (const [key, { kind, name, deletion }] of notes) {
-      // A deletion stays on record when the name is used again, since the old stacks may not have been told yet.
-      // Before a rename they have been, and the deletion would strike the older stacks that now take the name.
-      const noted = earlier.get(key);
-      const standing = inherited.has(key) ? undefined : noted?.value.deletion;
-      transaction.write(changes, key, noted, { kind, name, generation, deletion: deletion ?? standing });
-    }
+    const [firstPage = [], ...laterPages] = pagesOf([...notes], NOTES_PER_PAGE);
+    await logChanges(store, transaction, firstPage, { generation, renames });
     if (renames) commit.overwrite(lastRename, ONLY, generation);
 
-    const chunks = [...batches(transaction.commands, (command) => COMMAND_WEIGHT_BYTES + command.join("").length)];
-    if (chunks.length > 1) {
+    const chunks = chunksOf(transaction);
+    if (chunks.length > 1 || laterPages.length > 0) {
+      const staged = await stage(store, chunks);
+      for (const page of laterPages) {
+        const log = new Transaction();
+        await logChanges(store, log, page, { generation, renames });
+        staged.push(...(await stage(store, chunksOf(log))));
+      }
       // The write below is the point of no return: from then on, whoever reads the generation finishes the work.
       // No check but this one is needed, as whatever else writes these documents goes through here too.
-      commit.write(fleet, ONLY, before, { generation, renames, staged: await stage(store, chunks) });
+      commit.write(fleet, ONLY, before, { generation, renames, staged });
     } else {
       commit.checks.push(...transaction.checks);
       commit.add(transaction.commands);
@@ -83,6 +84,33 @@ export async function changeFleet<T>(
   });
   await settledFleet(store);
   return outcome;
+}
+
+async function logChanges(
+  store: Store,
+  transaction: Transaction,
+  notes: [key: string, Note][],
+  { generation, renames }: Fleet,
+): Promise<void> {
+  const earlier = await store.getMany(
+    changes,
+    notes.map(([key]) => key),
+  );
+  const inherited = new Set([
+    ...Object.values(renames?.sets ?? {}).map((name) => `set/${name}`),
+    ...Object.values(renames?.customers ?? {}).map((name) => `customer/${name}`),
+  ]);
+  for (const [key, { kind, name, deletion }] of notes) {
+    // A deletion stays on record when the name is used again, since the old stacks may not have been told yet.
+    // Before a rename they have been, and the deletion would strike the older stacks that now take the name.
+    const noted = earlier.get(key);
+    const standing = inherited.has(key) ? undefined : noted?.value.deletion;
+    transaction.write(changes, key, noted, { kind, name, generation, deletion: deletion ?? standing });
+  }
+}
+
+function chunksOf({ commands }: Transaction): Command[][] {
+  return [...batches(commands, (command) => command.reduce((sum, { length }) => sum + length, COMMAND_WEIGHT_BYTES))];
 }
 
 /** Has every set planned again for the customers or clusters of these stacks, in the generation that it returns. */
@@ -117,7 +145,7 @@ export async function settledRename(store: Store): Promise<Stored<number>> {
   return found ?? { key: ONLY, version: "", value: 0 };
 }
 
-async function stage(store: Store, chunks: Transaction["commands"][]): Promise<string[]> {
+async function stage(store: Store, chunks: Command[][]): Promise<string[]> {
   const stagedAt = (await store.now()).toISOString();
   const keys: string[] = [];
   for (const commands of chunks) {

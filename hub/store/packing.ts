@@ -2,11 +2,12 @@
 import { rememberRecent } from "../../lib/model/remember.ts";
 
 /**
- * How a field is stored. A `text` is stored once however often a document repeats it, a `time` in ISO form as its
- * milliseconds, and `json` as it is.
+ * How a field is stored. A `text` is stored once however often a document repeats it. A time, in `ms` or in `iso`
+ * form, is stored as the milliseconds since the document's time before it. `json` is stored as it is.
  */
-type Leaf = "json" | "text" | "time";
-type Kind<Value> = "json" | (Value extends string ? Leaf : string extends keyof Value ? never : Nested<Value>);
+type Leaf = "json" | "text" | "iso" | "ms";
+type Kind<Value> = "json" | (Value extends string ? "text" | "iso" : Value extends number ? "ms" : Inner<Value>);
+type Inner<Value> = string extends keyof Value ? never : Nested<Value>;
 type Nested<Value> = Value extends unknown[] ? never : Value extends object ? Layout<Value> : never;
 
 /** Every field of `T`. The order is the stored format, so a new field goes last. */
@@ -26,6 +27,15 @@ interface Shape {
   blank: Fields;
 }
 
+/** What a document has said so far. */
+interface Context {
+  texts: unknown[];
+  lastMs: number;
+}
+
+/** Of a `Date`. No time before 1970 is packed, so the difference of two is exact. */
+const MAX_MS = 8.64e15;
+
 /** The first item of a list has a bit for each field that is present, and JavaScript's integers have 53. */
 const MAX_FIELDS = 53;
 
@@ -35,9 +45,10 @@ const MAX_FIELDS = 53;
  */
 export function packingOf<T>(layout: Layout<T>, common: readonly string[] = []): Packing<T> {
   const shape = shapeOf(layout);
+  const contextOf = (key: string): Context => ({ texts: [...common, key], lastMs: 0 });
   return {
-    pack: (document, key) => pack(shape, document as Fields, [...common, key]),
-    unpack: (stored, key) => (Array.isArray(stored) ? unpack(shape, stored, [...common, key]) : stored) as T,
+    pack: (document, key) => pack(shape, document as Fields, contextOf(key)),
+    unpack: (stored, key) => (Array.isArray(stored) ? unpack(shape, stored, contextOf(key)) : stored) as T,
   };
 }
 
@@ -53,7 +64,7 @@ function shapeOf(layout: object): Shape {
   return { fields, blank };
 }
 
-function pack({ fields }: Shape, object: Fields, texts: unknown[]): unknown[] {
+function pack({ fields }: Shape, object: Fields, context: Context): unknown[] {
   const list: unknown[] = [0];
   let present = 0;
   let bit = 1;
@@ -62,10 +73,9 @@ function pack({ fields }: Shape, object: Fields, texts: unknown[]): unknown[] {
     if (value !== undefined) {
       present += bit;
       if (kind === "json" || value === null) list.push(value);
-      else if (typeof kind === "object") list.push(pack(kind, value as Fields, texts));
-      // Not all that an agent sends is checked.
-      else if (typeof value !== "string") list.push([value]);
-      else list.push(kind === "text" ? packText(value, texts) : packTime(value));
+      else if (typeof kind === "object") list.push(pack(kind, value as Fields, context));
+      // Not all that an agent sends is checked. What is not of its kind is wrapped in a list.
+      else list.push((kind === "text" ? packText(value, context) : packTime(kind, value, context)) ?? [value]);
     }
     bit *= 2;
   }
@@ -73,15 +83,20 @@ function pack({ fields }: Shape, object: Fields, texts: unknown[]): unknown[] {
   return list;
 }
 
-function packText(text: string, texts: unknown[]): string | number {
+function packText(text: unknown, { texts }: Context): string | number | undefined {
+  if (typeof text !== "string") return undefined;
   const number = texts.indexOf(text);
   if (number < 0) texts.push(text);
   return number < 0 ? text : number;
 }
 
-function packTime(text: string): string | number {
-  const ms = Date.parse(text);
-  return !Number.isNaN(ms) && timeOf(ms) === text ? ms : text;
+function packTime(kind: "iso" | "ms", time: unknown, context: Context): number | undefined {
+  const ms = kind === "iso" && typeof time === "string" ? Date.parse(time) : time;
+  if (typeof ms !== "number" || !Number.isInteger(ms) || ms < 0 || ms > MAX_MS) return undefined;
+  if (kind === "iso" && timeOf(ms) !== time) return undefined;
+  const sinceLast = ms - context.lastMs;
+  context.lastMs = ms;
+  return sinceLast;
 }
 
 // `toISOString` is slow, and most times of a document and of its neighbours lie in the same few minutes.
@@ -95,7 +110,7 @@ function timeOf(ms: number): string {
   return `${minuteOf(minute)}${rest.slice(1, 3)}.${rest.slice(3)}Z`;
 }
 
-function unpack({ fields, blank }: Shape, list: unknown[], texts: unknown[]): Fields {
+function unpack({ fields, blank }: Shape, list: unknown[], context: Context): Fields {
   const object = { ...blank };
   let present = list[0] as number;
   let next = 1;
@@ -106,11 +121,11 @@ function unpack({ fields, blank }: Shape, list: unknown[], texts: unknown[]): Fi
     if (bit === 0) continue;
     const item = list[next++];
     if (kind === "json" || item === null) object[name] = item;
-    else if (typeof kind === "object") object[name] = unpack(kind, item as unknown[], texts);
-    else if (typeof item === "number") object[name] = kind === "text" ? texts[item] : timeOf(item);
+    else if (typeof kind === "object") object[name] = unpack(kind, item as unknown[], context);
     else if (Array.isArray(item)) object[name] = item[0];
-    else if (kind === "text") texts.push((object[name] = item));
-    else object[name] = item;
+    else if (typeof item !== "number") context.texts.push((object[name] = item));
+    else if (kind === "text") object[name] = context.texts[item];
+    else object[name] = kind === "ms" ? (context.lastMs += item) : timeOf((context.lastMs += item));
   }
   return object;
 }

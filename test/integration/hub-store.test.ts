@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { after, describe, it, type TestContext } from "node:test";
 import { Redis } from "ioredis";
 import { Bus } from "../../hub/store/bus.ts";
-import { customers, fleet, FORMAT, ONLY, stamps } from "../../hub/store/collections.ts";
+import { changes, customers, fleet, FORMAT, ONLY, stamps } from "../../hub/store/collections.ts";
 import { changeFleet, currentGeneration } from "../../hub/store/fleet-changes.ts";
 import { connectRedis } from "../../hub/store/redis.ts";
 import { claimStore } from "../../hub/store/stamp.ts";
@@ -169,6 +169,7 @@ it("a large change is stored whole or not at all, wherever its hub dies", async 
     outcomes.add(
       `generation ${await currentGeneration(next)}, ${(await next.keys(customers)).length} customers${wasHalfMoved ? ", finished by the next" : ""}`,
     );
+    assert.equal(await next.size(changes), await next.size(customers));
   }
   assert.deepEqual(
     [...outcomes],

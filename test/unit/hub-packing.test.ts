@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { packingOf } from "../../hub/store/packing.ts";
 import { checkProperty } from "../support/properties.ts";
 
-const inner = { name: "text", at: "time", rest: "json" } as const;
+const inner = { name: "text", at: "iso", ms: "ms", rest: "json" } as const;
 const packing = packingOf<Record<string, unknown>>({ ...inner, child: inner, other: "text" }, ["a"]);
 const throughText = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
 
@@ -15,7 +15,8 @@ it("a packed document is unpacked as it was, whatever stands where a text or a t
     fc.constantFrom("2026-01-01T10:00:00Z", "2026-01-01T10:00:00.000+01:00", "1", "never"),
     fc.jsonValue(),
   );
-  const fields = { name: text, at: time, rest: fc.jsonValue() };
+  const ms = fc.oneof(fc.maxSafeInteger(), fc.nat(), fc.jsonValue());
+  const fields = { name: text, at: time, ms, rest: fc.jsonValue() };
   const optional = { requiredKeys: [] };
   const document = fc.record({ ...fields, child: fc.record(fields, optional), other: text }, optional);
   checkProperty(
@@ -27,9 +28,9 @@ it("a packed document is unpacked as it was, whatever stands where a text or a t
   );
 });
 
-it("it holds no field names, a text once, its key not at all, and a time as a number", () => {
-  const document = { name: "shop", at: "1970-01-01T00:00:01.000Z", child: { name: "shop" }, other: "eu" };
-  assert.equal(JSON.stringify(packing.pack(document, "eu")), '[27,"shop",1000,[1,2],1]');
+it("it holds no field names, a text once, its key not at all, and a time as its distance from the last", () => {
+  const document = { name: "shop", at: "1970-01-01T00:00:01.000Z", child: { name: "shop", ms: 990 }, other: "eu" };
+  assert.equal(JSON.stringify(packing.pack(document, "eu")), '[51,"shop",1000,[5,2,-10],1]');
 });
 
 it("a layout holds 53 fields, and no more", () => {
