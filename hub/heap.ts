@@ -3,9 +3,9 @@ import { PerformanceObserver } from "node:perf_hooks";
 import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
 
 /** By default garbage may grow to three times what is in use before it is collected. */
-const OLD_GROWTH_PERCENT = 20;
-/** The young generation has two halves of this size, which would otherwise double up to 64 MiB. */
-const SEMI_SPACE_BYTES = 16 * 2 ** 20;
+const OLD_GROWTH_PERCENT = 30;
+/** Each half of the young generation, which would double up to 64 MiB. In less, too much of a batch's garbage grows old. */
+const SEMI_SPACE_BYTES = 32 * 2 ** 20;
 
 export function keepHeapSmall(): void {
   setFlagsFromString(`--heap-growing-percent=${OLD_GROWTH_PERCENT}`);

@@ -109,7 +109,7 @@ export class Connection {
         return;
       }
       case undefined:
-        // From a newer hub, which does not rely on an answer.
+        // Empty, or from a newer hub, which does not rely on an answer.
         return;
     }
   }

@@ -32,6 +32,11 @@ const ASSIGNMENTS_PER_LOAD = 200;
 /** Of calls and answers that an agent has not read. Assignments wait as uids, and do not count. */
 const MAX_UNREAD_BYTES = 32 * 2 ** 20;
 const MESSAGE_BYTES = 1024;
+/**
+ * Each generator between a session and its socket holds on to the last message until the next. So a batch that has come
+ * in is emptied, and one that goes out and is larger than this is followed by an empty message.
+ */
+const MAX_HELD_BYTES = 4096;
 const MAX_INVENTORY_ENTRIES = 200_000;
 
 /** Serves one agent's stream, from its Hello until either side ends it or `signal` aborts. */
@@ -173,7 +178,7 @@ class Session {
     return { ...call, request: { $case: "pin", value: { ...call.request.value, sourceJson } } };
   }
 
-  async #loadAssignments(uids: string[]): Promise<HubMessage[]> {
+  async #loadAssignments(uids: string[]): Promise<Iterable<HubMessage>> {
     const { term } = this.#hub.store;
     const own = [...(await this.#hub.store.getMany(stacks, uids)).values()].filter(
       ({ value }) => value.cluster === this.#cluster,
@@ -187,9 +192,11 @@ class Session {
     // What a recovery holds back, the comparison at its end finds again.
     if (!memo) return [];
     this.#doubt.noteTraffic(performance.now());
-    const sized = [...batches(assignments, ({ intentJson }) => 500 + intentJson.length)];
+    const bytesOf = ({ intentJson }: { intentJson: string }): number => 500 + intentJson.length;
+    const sized = [...batches(assignments, bytesOf)];
     const bodies = sized.map((batch) => ({ $case: "assignments", value: { assignments: batch } }) as const);
-    return [memo, ...bodies].map((body) => ({ body }));
+    const end = assignments.reduce((sum, each) => sum + bytesOf(each), 0) > MAX_HELD_BYTES ? [undefined] : [];
+    return takingOut([memo, ...bodies, ...end].map((body) => ({ body })));
   }
 
   async #readAll(incoming: AsyncIterable<AgentMessage>): Promise<void> {
@@ -205,7 +212,7 @@ class Session {
       case "summary":
         return this.#compareChecksums(body.value.checksum);
       case "inventory":
-        for (const entry of body.value.entries) this.#inventory.set(entry.uid, entry);
+        for (const entry of body.value.entries.splice(0)) this.#inventory.set(entry.uid, entry);
         if (this.#inventory.size > MAX_INVENTORY_ENTRIES)
           throw new FleetError("invalid", `An agent may hold at most ${MAX_INVENTORY_ENTRIES} stacks.`);
         return body.value.last ? this.#compareInventories() : undefined;
@@ -213,7 +220,7 @@ class Session {
         return this.#recovering.take(body.value, (reports) => this.#recordReports(reports));
       case "reports":
         this.#doubt.noteTraffic(performance.now());
-        return this.#recordReports(body.value.reports);
+        return this.#recordReports(body.value.reports.splice(0));
       case "callReply": {
         const reply = Buffer.from(CallReply.encode(body.value).finish()).toString("base64");
         await this.#hub.bus.publish(callChannel(this.#cluster, body.value.id), reply);
@@ -282,6 +289,10 @@ class Session {
     }
     await Promise.all([...new Set(recorded.flatMap(({ wake }) => wake ?? []))].map((set) => hub.wakeSet(set)));
   }
+}
+
+function* takingOut<T>(items: T[]): Generator<T> {
+  for (let item; (item = items.shift()) !== undefined;) yield item;
 }
 
 /** The agent's lines have the same `stack`, `uid` and `run`. */

@@ -12,8 +12,8 @@ async function semiSpaceAfterLoad(prelude: string) {
     import { getHeapSpaceStatistics } from "node:v8";
     const kept = [];
     let most = 0;
-    for (let turn = 0; turn < 400; turn++) {
-      kept[turn % 100] = Array.from({ length: 500 }, () => JSON.parse(JSON.stringify(["x".repeat(1000)])));
+    for (let turn = 0; turn < 600; turn++) {
+      kept[turn % 200] = Array.from({ length: 500 }, () => JSON.parse(JSON.stringify(["x".repeat(1000)])));
       await setImmediate();
       const young = getHeapSpaceStatistics().find((space) => space.space_name === "new_space");
       most = Math.max(most, young.space_used_size + young.space_available_size);
@@ -24,6 +24,6 @@ async function semiSpaceAfterLoad(prelude: string) {
 }
 
 it("a hub's young generation grows to its limit and stops, where V8 would go on", async () => {
-  assert.ok((await semiSpaceAfterLoad("")) >= 32);
-  assert.equal(await semiSpaceAfterLoad(`import { keepHeapSmall } from "${HEAP}"; keepHeapSmall();`), 16);
+  assert.ok((await semiSpaceAfterLoad("")) > 32);
+  assert.equal(await semiSpaceAfterLoad(`import { keepHeapSmall } from "${HEAP}"; keepHeapSmall();`), 32);
 });
