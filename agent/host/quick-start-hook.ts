@@ -19,7 +19,10 @@ const AHEAD = [
   "@opentelemetry/api",
   "source-map-support",
   "@grpc/grpc-js",
-  ...["engine", "resource"].map((service) => `./proto/${service}_grpc_pb`),
+  ...["engine", "resource", "callback", "events", "provider"].map((service) => `./proto/${service}_grpc_pb`),
+  "semver",
+  "js-yaml",
+  "@logdna/tail-file",
 ];
 
 const { STACKFLEET_HOOK_SETTINGS: text } = process.env;
