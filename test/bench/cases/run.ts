@@ -65,8 +65,9 @@ async function changeConfig(bench: Bench, sides: Sides, source: { url: string; c
     const image = `shop:${sample}`;
     await setTimeout(SETTLE_MS);
     const appliedMs = Date.now();
-    ours.push(await secondsOf(() => fleet.roll("single", ["single"], { ...source, image })));
-    const readyMs = Date.now();
+    const seconds = await fleet.roll("single", ["single"], { ...source, image });
+    ours.push(seconds);
+    const readyMs = appliedMs + 1000 * seconds;
     const [run] = await fleet.lastRuns("single");
     toAgent.push((run!.startedMs - appliedMs) / 1000);
     toHub.push((readyMs - run!.finishedMs) / 1000);
@@ -112,7 +113,7 @@ async function rollCommit(bench: Bench, sides: Sides, source: { url: string; com
     bench.say(`rolling ${release}`);
     await setTimeout(SETTLE_MS);
     const before = { agent: cpuSeconds(agent), machine: busySeconds() };
-    ours.push(await secondsOf(() => fleet.roll("many", customers, { ...next, image })));
+    ours.push(await fleet.roll("many", customers, { ...next, image }));
     used.agent += cpuSeconds(agent) - before.agent;
     used.ours += busySeconds() - before.machine;
     await fleet.lastRuns("many");

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import path from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { ChannelCredentials, createChannel, createClient, Metadata } from "nice-grpc";
+import { POLL_INTERVAL_MS } from "../../../cli/client/hub.ts";
 import { openLab, portOf } from "../../../lab/state.ts";
 import { readHubContext } from "../../../lib/platform/client-config.ts";
 import { readPidFile } from "../../../lib/platform/process-id.ts";
@@ -55,36 +56,39 @@ export class LabFleet {
     await this.lab.stackfleet(["lab", "down", "--dir", this.lab.dir]);
   }
 
-  /** Applies a set with a stack for each of `customers`, and returns once the hub has them all Ready. */
-  async roll(set: string, customers: string[], { url, commit, image }: Release): Promise<void> {
+  /** Applies a set with a stack for each of `customers`, and gives the seconds until the last turned Ready, by the hub's record. */
+  async roll(set: string, customers: string[], { url, commit, image }: Release): Promise<number> {
     const template = { projectRepo: url, commit, config: { image, namespace: "${customer}" } };
     const manifests = [
       ...customers.map((name) => customer(name, [REGION], {}, { set })),
       stackSet(set, template, { per: "customer-region", customers: { matchLabels: { set } } }),
     ];
     const documents = manifests.map((manifest) => ({ manifestJson: JSON.stringify(manifest) }));
+    const startMs = Date.now();
     const { problems } = await this.#api.apply(ReadableStream.from([{ documents, confirmed: customers.length }]));
     assert.deepEqual(problems, []);
-    const startMs = performance.now();
     for (;;) {
       const progress = await this.#api.getProgress({ filters: [{ sets: [set] }] });
-      if (progress.state === "done" && progress.total === customers.length) return;
-      const elapsedMs = performance.now() - startMs;
-      assert.ok(progress.state === "waiting" && elapsedMs < PATIENCE_MS, JSON.stringify(progress));
-      // Asking takes the cores that are being measured. This errs by 2% at most, and against stackfleet.
-      await setTimeout(Math.max(25, elapsedMs / 100));
+      if (progress.state === "done" && progress.total === customers.length) break;
+      assert.ok(progress.state === "waiting" && Date.now() - startMs < PATIENCE_MS, JSON.stringify(progress));
+      // As `apply --wait` does. Asking more often would take the cores that are being measured.
+      await setTimeout(POLL_INTERVAL_MS);
     }
+    const readyMs = Math.max(...(await this.#stacksOf(set)).map(({ since }) => Date.parse(since!)));
+    assert.ok(readyMs > startMs);
+    return (readyMs - startMs) / 1000;
+  }
+
+  async #stacksOf(set: string) {
+    return (await Array.fromAsync(this.#api.listStacks({ sets: [set] }))).flatMap(({ stacks }) => stacks);
   }
 
   /** The last run of each of a set's stacks, which must have updated one resource. */
   async lastRuns(set: string): Promise<{ startedMs: number; finishedMs: number }[]> {
-    const pages = await Array.fromAsync(this.#api.listStacks({ sets: [set] }));
-    return pages
-      .flatMap(({ stacks }) => stacks)
-      .map(({ phase, lastRun }) => {
-        assert.deepEqual([phase, lastRun?.changes?.update, lastRun?.changes?.same], ["Ready", 1, 11]);
-        return { startedMs: Date.parse(lastRun!.startedAt), finishedMs: Date.parse(lastRun!.finishedAt!) };
-      });
+    return (await this.#stacksOf(set)).map(({ phase, lastRun }) => {
+      assert.deepEqual([phase, lastRun?.changes?.update, lastRun?.changes?.same], ["Ready", 1, 11]);
+      return { startedMs: Date.parse(lastRun!.startedAt), finishedMs: Date.parse(lastRun!.finishedAt!) };
+    });
   }
 
   /** By the cluster's own word. */

@@ -11,8 +11,8 @@ const KINDS: [name: string, commandLine: RegExp][] = [
   ["program", /preserve-symlinks/],
 ];
 
-/** A line for each process that `work` made the agent start, with times counted from the start of `work`. */
-export async function traceAgent(agent: number, work: () => Promise<unknown>): Promise<string[]> {
+/** A line for each process that `work` made the agent start, with times counted from its start. It gives its seconds. */
+export async function traceAgent(agent: number, work: () => Promise<number>): Promise<string[]> {
   const seen = new Map<number, { kind: string; fromMs: number; toMs: number; ticks: number }>();
   const startMs = performance.now();
   const look = () => {
@@ -36,10 +36,10 @@ export async function traceAgent(agent: number, work: () => Promise<unknown>): P
       // A process ended while it was read. The next look has the rest.
     }
   }, LOOK_EVERY_MS);
-  await work().finally(() => clearInterval(timer));
+  const seconds = await work().finally(() => clearInterval(timer));
   const lines = [...seen.values()].map(
     ({ kind, fromMs, toMs, ticks }) =>
       `${kind}: from ${rounded(fromMs / 1000)} s to ${rounded(toMs / 1000)} s, ${ticks / 100} CPU s`,
   );
-  return [...lines, `Ready at ${rounded((performance.now() - startMs) / 1000)} s`];
+  return [...lines, `Ready at ${rounded(seconds)} s`];
 }
