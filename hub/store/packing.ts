@@ -3,7 +3,7 @@ import { rememberRecent } from "../../lib/model/remember.ts";
 
 /**
  * How a field is stored. A `text` is stored once however often a document repeats it. A time, in `ms` or in `iso`
- * form, is stored as the milliseconds since the document's time before it. `json` is stored as it is.
+ * form, is stored in milliseconds: since the document's time before it if that is near, or else since 1970.
  */
 type Leaf = "json" | "text" | "iso" | "ms";
 type Kind<Value> = "json" | (Value extends string ? "text" | "iso" : Value extends number ? "ms" : Inner<Value>);
@@ -33,8 +33,8 @@ interface Context {
   lastMs: number;
 }
 
-/** Of a `Date`. No time before 1970 is packed, so the difference of two is exact. */
-const MAX_MS = 8.64e15;
+/** A stored time below this, some 25 days, is a difference. */
+const NEAR_MS = 2 ** 31;
 
 /** The first item of a list has a bit for each field that is present, and JavaScript's integers have 53. */
 const MAX_FIELDS = 53;
@@ -92,11 +92,11 @@ function packText(text: unknown, { texts }: Context): string | number | undefine
 
 function packTime(kind: "iso" | "ms", time: unknown, context: Context): number | undefined {
   const ms = kind === "iso" && typeof time === "string" ? Date.parse(time) : time;
-  if (typeof ms !== "number" || !Number.isInteger(ms) || ms < 0 || ms > MAX_MS) return undefined;
+  if (typeof ms !== "number" || !Number.isSafeInteger(ms) || ms < NEAR_MS) return undefined;
   if (kind === "iso" && timeOf(ms) !== time) return undefined;
   const sinceLast = ms - context.lastMs;
   context.lastMs = ms;
-  return sinceLast;
+  return Math.abs(sinceLast) < NEAR_MS ? sinceLast : ms;
 }
 
 // `toISOString` is slow, and most times of a document and of its neighbours lie in the same few minutes.
@@ -125,7 +125,10 @@ function unpack({ fields, blank }: Shape, list: unknown[], context: Context): Fi
     else if (Array.isArray(item)) object[name] = item[0];
     else if (typeof item !== "number") context.texts.push((object[name] = item));
     else if (kind === "text") object[name] = context.texts[item];
-    else object[name] = kind === "ms" ? (context.lastMs += item) : timeOf((context.lastMs += item));
+    else {
+      context.lastMs = item < NEAR_MS ? context.lastMs + item : item;
+      object[name] = kind === "ms" ? context.lastMs : timeOf(context.lastMs);
+    }
   }
   return object;
 }

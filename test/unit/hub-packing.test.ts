@@ -15,7 +15,12 @@ it("a packed document is unpacked as it was, whatever stands where a text or a t
     fc.constantFrom("2026-01-01T10:00:00Z", "2026-01-01T10:00:00.000+01:00", "1", "never"),
     fc.jsonValue(),
   );
-  const ms = fc.oneof(fc.maxSafeInteger(), fc.nat(), fc.jsonValue());
+  const ms = fc.oneof(
+    fc.maxSafeInteger(),
+    fc.nat(),
+    fc.nat().map((ms) => 1.8e12 + 2 * ms),
+    fc.jsonValue(),
+  );
   const fields = { name: text, at: time, ms, rest: fc.jsonValue() };
   const optional = { requiredKeys: [] };
   const document = fc.record({ ...fields, child: fc.record(fields, optional), other: text }, optional);
@@ -29,8 +34,18 @@ it("a packed document is unpacked as it was, whatever stands where a text or a t
 });
 
 it("it holds no field names, a text once, its key not at all, and a time as its distance from the last", () => {
-  const document = { name: "shop", at: "1970-01-01T00:00:01.000Z", child: { name: "shop", ms: 990 }, other: "eu" };
-  assert.equal(JSON.stringify(packing.pack(document, "eu")), '[51,"shop",1000,[5,2,-10],1]');
+  const document = {
+    name: "shop",
+    at: "2001-09-09T01:46:40.000Z",
+    child: { name: "shop", ms: 1e12 - 10 },
+    other: "eu",
+  };
+  assert.equal(JSON.stringify(packing.pack(document, "eu")), '[51,"shop",1000000000000,[5,2,-10],1]');
+});
+
+it("a time that is stored whole is read whole, wherever it stands", () => {
+  const { ms, child } = packing.unpack([20, 1e12, [4, 1e12 + 5]], "");
+  assert.deepEqual(throughText({ ms, child }), { ms: 1e12, child: { ms: 1e12 + 5 } });
 });
 
 it("a layout holds 53 fields, and no more", () => {
