@@ -15,7 +15,7 @@ import { readIdentity, type Identity } from "./identity.ts";
 import type { LinkedCluster, LinkedStacks } from "./linked-stacks.ts";
 
 /** A connection that ends sooner counts as a failure, so that a hub that keeps dropping it is not hammered. */
-const STEADY_AFTER_MS = 10_000;
+export const STEADY_AFTER_MS = 10_000;
 
 export interface LinkSettings extends KeeperSettings {
   /** Used only while the agent has no identity. */

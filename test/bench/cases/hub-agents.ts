@@ -26,6 +26,8 @@ export async function measure(bench: Bench) {
     "Agents are still being given their directions meanwhile, at 50 a second.",
   ]);
   compare("The idle hub's CPU", "% of a core", ({ quiet }) => quiet.map(({ hubPercent }) => hubPercent));
+  compare("An idle fleet's traffic", "bytes/s", ({ quiet }) => quiet.map(({ bytes }) => bytes));
+  compare("Its Redis commands", "a second", ({ quiet }) => quiet.map(({ commands }) => commands));
   compare("The hub's memory at its peak", "MB", ({ peakMb }) => [peakMb]);
 }
 

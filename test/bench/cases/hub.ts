@@ -9,6 +9,7 @@ import {
   plan,
   repeated,
   restartHub,
+  untilAnnounced,
 } from "../fleet/probes.ts";
 import { describeSize, sizesFor } from "../fleet/sizes.ts";
 import { describeCpu, secondsIn, type Timing } from "../fleet/timing.ts";
@@ -34,10 +35,11 @@ export async function measure(outer: Bench) {
   await fleet.connect();
   const empty = await memoryOf(fleet);
   const created = await fleet.create();
+  await untilAnnounced(fleet);
   const rollouts = await measureRollouts(bench, fleet, floor);
   await measureStatus(bench, fleet);
   const plans = await repeated(fewer(bench), () => plan(fleet));
-  const changes = await repeated(CUSTOMER_CHANGES * bench.repeats, (index) => changeCustomer(fleet, index));
+  const changes = await customerChanges(fleet, CUSTOMER_CHANGES * bench.repeats);
   reportGrowth(bench, sizes, small, { creations: [created], rollouts, plans, changes });
   reportMemory(bench, fleet.size, empty, await memoryOf(fleet));
   const quiet = await idle(fleet, fewer(bench));
@@ -49,6 +51,11 @@ export async function measure(outer: Bench) {
 /** The repeats of what takes longest. */
 function fewer({ repeats }: Bench) {
   return Math.max(1, repeats - 1);
+}
+
+/** After some that warm up. */
+async function customerChanges(fleet: BenchFleet, count: number) {
+  return (await repeated(CUSTOMER_CHANGES + count, (index) => changeCustomer(fleet, index))).slice(-count);
 }
 
 interface Costs {
@@ -68,12 +75,15 @@ async function measureSmallFleets(bench: Bench, size: Size) {
     await floor.connect();
     await fleet.connect();
     costs.creations.push(await fleet.create());
-    // The first only warms it up.
+    await untilAnnounced(fleet);
+    // The first of each only warms up. A cold hub would flatter the growth to the large fleet.
     await floor.rollOut();
+    await fleet.rollOut("warm-up");
+    await plan(fleet);
     floors.push(await floor.rollOut());
     costs.rollouts.push(await fleet.rollOut());
     costs.plans.push(await plan(fleet));
-    costs.changes.push(...(await repeated(CUSTOMER_CHANGES, (index) => changeCustomer(fleet, index))));
+    costs.changes.push(...(await customerChanges(fleet, CUSTOMER_CHANGES)));
     await fleet.stop();
   }
   bench.report({

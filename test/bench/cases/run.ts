@@ -1,4 +1,5 @@
 // What a change costs on real parts: hub, Redis, agent, Pulumi, its Kubernetes provider and an API server.
+import assert from "node:assert/strict";
 import { rm } from "node:fs/promises";
 import { availableParallelism, cpus } from "node:os";
 import path from "node:path";
@@ -17,6 +18,7 @@ import { traceAgent } from "../run/trace.ts";
 /** The agent's default. */
 const CONCURRENCY = Math.max(2, availableParallelism());
 const SIMULATED = "SIMULATED: the node, which starts no container. Both sides wait for the Deployment's new pod.";
+const READY = "Ready is the time that the hub records, a few milliseconds before that record is on disk.";
 /** For the cluster's controllers and the agent's watches to finish with one sample before the next. */
 const SETTLE_MS = 1000;
 
@@ -88,6 +90,7 @@ async function changeConfig(bench: Bench, sides: Sides, source: { url: string; c
     notes: [
       `The baseline uses ${baseline.host}.`,
       SIMULATED,
+      READY,
       `From apply to the run's start ${rounded(median(toAgent))} s; from its end to Ready ${rounded(median(toHub))} s.`,
       `The agent's steps: ${steps}.`,
       "One more change, with its processes watched:",
@@ -106,6 +109,8 @@ async function rollCommit(bench: Bench, sides: Sides, source: { url: string; com
   const [ours, others, installs]: [number[], number[], number[]] = [[], [], []];
   const used = { agent: 0, ours: 0, theirs: 0 };
   const agent = await fleet.agentPid();
+  const previews = async () => (await fleet.stepTotals("count")).get("preview") ?? 0;
+  const earlierPreviews = await previews();
   const describeSteps = await watchSteps(fleet);
   for (let sample = 1; sample <= bench.repeats; sample++) {
     const release = `release-${sample}`;
@@ -137,7 +142,7 @@ async function rollCommit(bench: Bench, sides: Sides, source: { url: string; com
   }
   const runs = customers.length * bench.repeats;
   const steps = await describeSteps(runs);
-  if (!steps.includes("preview")) throw new Error("The safety preview did not run.");
+  assert.equal((await previews()) - earlierPreviews, runs, "Each run must have had its safety preview.");
   bench.report({
     name: `A new commit rolled to ${customers.length} stacks on one cluster, ${CONCURRENCY} at a time, each previewed first`,
     unit: "s",
@@ -149,6 +154,7 @@ async function rollCommit(bench: Bench, sides: Sides, source: { url: string; com
       `The baseline uses ${baseline.host}.`,
       `Its clone and install take ${rounded(median(installs))} s, with npm's download cache warm and no registry asked.`,
       SIMULATED,
+      READY,
       `The agent's steps for a stack: ${steps}.`,
       `CPU seconds for a stack: ${rounded(used.ours / runs)} on the whole machine, of which ${rounded(used.agent / runs)} in ` +
         `the agent and its processes. The baseline's: ${rounded(used.theirs / theirs.length / bench.repeats)}.`,
@@ -158,9 +164,9 @@ async function rollCommit(bench: Bench, sides: Sides, source: { url: string; com
 
 /** Gives a function that tells the time of each step since now, divided among `runs`. */
 async function watchSteps(fleet: LabFleet): Promise<(runs: number) => Promise<string>> {
-  const before = await fleet.stepSeconds();
+  const before = await fleet.stepTotals("sum");
   return async (runs) =>
-    [...(await fleet.stepSeconds())]
+    [...(await fleet.stepTotals("sum"))]
       .map(([step, seconds]) => [step, seconds - (before.get(step) ?? 0)] as const)
       .flatMap(([step, seconds]) => (seconds > 0 ? `${step} ${(seconds / runs).toFixed(3)} s` : []))
       .join(", ");

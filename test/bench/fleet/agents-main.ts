@@ -1,5 +1,5 @@
 // The load generator: many agents in one process, each with the real link and scheduler, and a TLS connection of its own.
-// SIMULATED: their runner, which returns at once, and their disks.
+// SIMULATED: their runner, which returns at once, their workloads, which are healthy at once, and their disks.
 import { subscribe } from "node:diagnostics_channel";
 import { setMaxListeners } from "node:events";
 import type { Socket } from "node:net";
@@ -11,7 +11,9 @@ import { IdentityKeeper } from "../../../agent/link/identity-keeper.ts";
 import { writeIdentity, type Identity } from "../../../agent/link/identity.ts";
 import type { Runner } from "../../../agent/schedule/runner.ts";
 import { Scheduler } from "../../../agent/schedule/scheduler.ts";
-import { AGENT_VOLUME, type Assignment } from "../../../lib/model/intent.ts";
+import { HealthMonitor } from "../../../agent/watch/health.ts";
+import { HEALTHY } from "../../../agent/watch/verdict.ts";
+import type { Assignment } from "../../../lib/model/intent.ts";
 import { createLogger } from "../../../lib/platform/log.ts";
 import { assignmentToWire, reportToWire } from "../../../proto/convert.ts";
 import { MEMORY_DISK, mountMemoryDisk } from "./memory-disk.ts";
@@ -48,12 +50,10 @@ function unused(): never {
 
 function runnerOf(clusterUid: string): Runner {
   return {
-    propose: ({ pulumiStack }) =>
-      Promise.resolve({
-        binding: { clusterUid, backend: AGENT_VOLUME, project: "shop", stack: pulumiStack },
-        passphrase: "p".repeat(43),
-      }),
+    propose: ({ pulumiStack, spec }) =>
+      Promise.resolve({ binding: { clusterUid, backend: spec.backend!, project: "shop", stack: pulumiStack } }),
     async up(task) {
+      task.setProject({ name: "shop", runtime: "nodejs" });
       const run = task.beginRun("up");
       await run.remember({ touched: true, deployed: true });
       run.setChanges({ create: 0, update: 1, replace: 0, delete: 0, same: 10 });
@@ -73,7 +73,8 @@ async function startAgent(identity: Identity) {
   await writeIdentity(dataDir, identity);
   const link = (await HubLink.open({ dataDir, log }, forever))!;
   const folder = path.join(dataDir, "records");
-  const scheduler = await Scheduler.open({ folder, runner: runnerOf(uid), concurrency: CONCURRENCY, log });
+  const health = new HealthMonitor({ watch: () => () => HEALTHY });
+  const scheduler = await Scheduler.open({ folder, health, runner: runnerOf(uid), concurrency: CONCURRENCY, log });
   const [assign, report] = [scheduler.assign.bind(scheduler), scheduler.report.bind(scheduler)];
   // The link asks for a report only to send it.
   scheduler.report = (stack: string) => (counts.reports++, report(stack));

@@ -42,7 +42,8 @@ export interface Size {
 
 /** Beside each figure. */
 export const SIMULATED =
-  "SIMULATED: the agents' runner returns at once, and their disks take no time. One process holds all agents.";
+  "SIMULATED: the agents' runner returns at once, and their disks take no time. One process holds all agents. " +
+  "State is in a bucket, so the hub gets no copies of it.";
 
 export class BenchFleet {
   readonly size: Size;
@@ -150,7 +151,7 @@ export class BenchFleet {
       plan: "${customer.config.plan}",
       replicas: 2,
     };
-    return pinnedSet("shop", { config }, { rollout: { waves: [{ name: "all" }] } });
+    return pinnedSet("shop", { config, backend: "s3://fleet-state" }, { rollout: { waves: [{ name: "all" }] } });
   }
 
   async apply(manifests: object[]) {

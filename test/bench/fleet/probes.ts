@@ -1,6 +1,7 @@
 // The measurements that are made on a fleet which is deployed.
 import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
+import { STEADY_AFTER_MS } from "../../../agent/link/hub-link.ts";
 import { RETRY } from "../../../agent/link/identity-keeper.ts";
 import { connections } from "../../../hub/store/clusters.ts";
 import { customerMarks } from "../../../hub/store/notices.ts";
@@ -49,11 +50,15 @@ export async function callsDuringRollout(fleet: BenchFleet) {
   return taken;
 }
 
+/** Creation is not over for the hub before this. */
+export function untilAnnounced(fleet: BenchFleet) {
+  const isAnnounced = async () => assert.equal(await fleet.store.size(customerMarks), 0);
+  return eventually(isAnnounced, { timeoutMs: 300_000, intervalMs: 500 });
+}
+
 /** What a second costs, in each of several periods of heartbeats. */
 export async function idle(fleet: BenchFleet, periods: number) {
-  // A fleet is not idle before its new customers have been announced.
-  const isAnnounced = async () => assert.equal(await fleet.store.size(customerMarks), 0);
-  await eventually(isAnnounced, { timeoutMs: 300_000, intervalMs: 500 });
+  await untilAnnounced(fleet);
   // The first heartbeat after a change gets a new memo.
   await Promise.all([setTimeout(HEARTBEAT_MS), fleet.agents.call("untilDirected", fleet.size.clusters)]);
   return repeated(periods, () => idlePeriod(fleet));
@@ -67,6 +72,7 @@ async function idlePeriod(fleet: BenchFleet) {
   const before = await read();
   const { seconds, cpu } = await fleet.timed("idle", () => setTimeout(HEARTBEAT_MS));
   const after = await read();
+  assert.ok(after.bytes > before.bytes, "No traffic was seen.");
   return {
     bytes: (after.bytes - before.bytes) / seconds,
     commands: (after.commands - before.commands) / seconds,
@@ -76,6 +82,8 @@ async function idlePeriod(fleet: BenchFleet) {
 
 /** From SIGKILL until a new hub has found every agent's checksum equal to its own. */
 export async function restartHub(fleet: BenchFleet) {
+  // An agent's pauses start afresh only after a connection that has lasted.
+  await setTimeout(STEADY_AFTER_MS);
   const links = await fleet.store.values(connections);
   const isInSync = async () => {
     for (const [cluster, { number, hasAllStacks }] of await fleet.store.values(connections))

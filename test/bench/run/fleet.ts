@@ -105,11 +105,11 @@ export class LabFleet {
     return (await readPidFile(path.join(this.lab.dir, "run", `agent-${CLUSTER}.pid`)))!.pid;
   }
 
-  /** How long the agent has spent on each step so far. */
-  async stepSeconds(): Promise<Map<string, number>> {
+  /** How long the agent has spent on each step so far, or how often it has taken it. */
+  async stepTotals(total: "sum" | "count"): Promise<Map<string, number>> {
     const port = portOf(await openLab(this.lab.dir), `agent/${CLUSTER}`);
     const text = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
-    const sums = text.matchAll(/^stackfleet_agent_step_duration_seconds_sum\{.*step="(\w+)".*\} (.+)$/gm);
-    return new Map([...sums].map(([, step, seconds]) => [step!, Number(seconds)]));
+    const lines = text.matchAll(/^stackfleet_agent_step_duration_seconds_(\w+)\{.*step="(\w+)".*\} (.+)$/gm);
+    return new Map([...lines].flatMap(([, kind, step, value]) => (kind === total ? [[step!, Number(value)]] : [])));
   }
 }
