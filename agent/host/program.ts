@@ -52,20 +52,28 @@ export async function runProgram(call: ProgramCall, options: ProgramOptions): Pr
 
   const { typescript, tsconfig, nodeargs } = info.getOptions()?.toJavaScript() ?? {};
   const entryFile = isBuilt && typescript !== false ? findEntryFile(programDir, info.getEntryPoint()) : undefined;
+  const settings = Object.entries({
+    monitor: request.getMonitorAddress(),
+    engine: engineAddress,
+    organization: request.getOrganization(),
+    project: request.getProject(),
+    stack: request.getStack(),
+    "root-directory": info.getRootDirectory(),
+    parallel: String(request.getParallel()),
+    "dry-run": String(request.getDryrun()),
+  });
   const args = [
-    `--monitor=${request.getMonitorAddress()}`,
-    `--engine=${engineAddress}`,
-    `--organization=${request.getOrganization()}`,
-    `--project=${request.getProject()}`,
-    `--stack=${request.getStack()}`,
-    `--root-directory=${info.getRootDirectory()}`,
+    ...settings.map(([name, value]) => `--${name}=${value}`),
     `--pwd=${programDir}`,
-    `--parallel=${request.getParallel()}`,
-    `--dry-run=${String(request.getDryrun())}`,
     entryFile === undefined ? info.getEntryPoint() : compiledName(entryFile),
     ...request.getArgsList(),
   ];
   const env = {
+    // The SDK sets these from its arguments, too late for preloaded code that has used it. It would then find no
+    // engine, and the program would succeed with nothing declared.
+    ...Object.fromEntries(
+      settings.map(([name, value]) => [`PULUMI_NODEJS_${name.toUpperCase().replace("-", "_")}`, value]),
+    ),
     PULUMI_CONFIG: JSON.stringify(Object.fromEntries(request.getConfigMap().toArray())),
     PULUMI_CONFIG_SECRET_KEYS: JSON.stringify(request.getConfigsecretkeysList()),
     PULUMI_NODEJS_TYPESCRIPT: String(!isBuilt && typescript !== false),
