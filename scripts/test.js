@@ -11,6 +11,7 @@ const LONGEST = [
   "agent-kubernetes",
   "hub-install",
   "agent-install",
+  "install-pulumi",
   "operator-stacks",
   "rollout-simulation",
 ];

@@ -117,7 +117,7 @@ describe("the SDK on demand", { concurrency: 2 }, () => {
   it("loads no compiler, tracer or part of the Automation API's until that is used", async () => {
     const program = `const pulumi = require("@pulumi/pulumi");
       const tracing = require("@pulumi/pulumi/cmd/run/tracing");
-      const loaded = () => ["/typescript/", "/exporter-zipkin/", "/js-yaml/"].map((name) =>
+      const loaded = () => ["/typescript/", "/exporter-zipkin/", "/upath/"].map((name) =>
         Object.keys(require.cache).some((file) => file.includes(name))).join();
       console.log(loaded());
       // No span ends, so none is sent.
