@@ -1,6 +1,6 @@
 // How rollouts begin and end. Each function gives the set's next state, which the stacks' slots then follow.
 import { own } from "../../lib/model/json.ts";
-import type { RolloutPolicy } from "../../lib/model/rollout-policy.ts";
+import { UNMATCHED_WAVE, type RolloutPolicy } from "../../lib/model/rollout-policy.ts";
 import type { Slot } from "../plan/stack.ts";
 import { withUndone } from "./completions.ts";
 import { inWaveOrder } from "./policy.ts";
@@ -116,9 +116,10 @@ export function planned(situation: Situation): ReleaseState {
       if (rollout.isWithdrawn) return withRollout(next, { ...rollout, waves: rollout.waves ?? [] });
       const names = wavesOf(rollout);
       if (!rollout.waves) {
-        const waves = inWaveOrder(rollout.policy, names);
-        const reversed = waves.filter((name) => names.includes(name)).reverse();
-        return withRollout(next, { ...rollout, waves: rollout.isUndo ? reversed : waves });
+        const ordered = inWaveOrder(rollout.policy, names);
+        const waves = rollout.isUndo ? ordered.filter((name) => names.includes(name)).reverse() : ordered;
+        // A stack that comes before the end joins the last wave, so there must be one.
+        return withRollout(next, { ...rollout, waves: waves.length > 0 ? waves : [UNMATCHED_WAVE] });
       }
       const current = rollout.waves[rollout.passed];
       if (!newest || rollout.end || current === undefined || names.includes(current)) return next;

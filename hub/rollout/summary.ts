@@ -1,4 +1,5 @@
 // A rollout in the words and numbers that people see.
+import { UNMATCHED_WAVE } from "../../lib/model/rollout-policy.ts";
 import {
   count,
   failuresIn,
@@ -25,7 +26,7 @@ export function summariesOf(situation: Situation, rollout: Rollout): WaveSummary
   if (end && rollout.isWithdrawn) return end.waves;
   const release = releaseOf(situation, rollout);
   const step = end ? undefined : stepOf(situation, release, rollout);
-  return release.waves.map((wave, index) => {
+  const summaries = release.waves.map((wave, index) => {
     const summary = {
       name: wave.name,
       state: waveState(wave, index < rollout.passed, step),
@@ -38,6 +39,8 @@ export function summariesOf(situation: Situation, rollout: Rollout): WaveSummary
     const last = end?.waves[index];
     return last && last.total > summary.total && rollout.id !== situation.state.rollouts.at(-1)?.id ? last : summary;
   });
+  // A rollout with no stack has this wave only for those that may still come.
+  return summaries.every(({ name, total }) => name === UNMATCHED_WAVE && total === 0) ? [] : summaries;
 }
 
 function waveState(wave: Wave, hasPassed: boolean, step: Step | undefined): string {

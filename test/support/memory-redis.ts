@@ -46,7 +46,7 @@ export class MemoryRedis {
     const methods = Object.entries(commands).map(([name, run]) => [
       name,
       async (...args: unknown[]) => {
-        await this.beforeCommand(name === "commit" ? String(args.at(-1)) : undefined);
+        await this.beforeCommand(name === "commit" ? args.slice(-2).join() : undefined);
         const answer = (run as (...args: unknown[]) => unknown)(...args);
         this.valuesRead += typeof answer === "object" && answer ? Object.values(answer).flat().length : 1;
         return answer;

@@ -25,6 +25,9 @@ export function watchInvariants(world: RolloutWorld, set: string) {
     };
     for (const after of now.filter((stack) => !stacks.includes(stack))) {
       const before = stacks.find(({ uid }) => uid === after.uid);
+      const turn = after.slots.rollout;
+      const waves = rolloutsNow.find(({ id, isWithdrawn }) => id === turn?.release && !isWithdrawn)?.waves;
+      assert.ok(waves?.includes(turn!.wave) ?? true, `invariant 9: ${after.id} waits in a wave that never comes`);
       const last = before?.slots.rollout;
       const hasEnded = rollouts.some(
         ({ id, end, isUndo }) => id === last?.release && (isUndo ?? end?.state === "Succeeded"),

@@ -50,6 +50,15 @@ function verbsFor(world: RolloutWorld): Record<string, Verb> {
   };
   const same = (actual: (string | undefined)[], expected: string) =>
     assert.equal(actual.filter(Boolean).join(" ") || "none", expected);
+  const cutIn = (sign: string, step: string) => {
+    world.redis.beforeCommand = (commit) => {
+      if (!commit?.includes(sign)) return undefined;
+      world.redis.beforeCommand = () => undefined;
+      return Promise.resolve(run(verbs, step)).then(async () => {
+        for (const held of world.held.values()) await world.sendReport(held);
+      });
+    };
+  };
   const status = () => world.api.getRollout({ set: "shop" });
   const orders = Object.entries(ORDERS).map(([verb, method]): [string, Verb] => [
     verb,
@@ -89,16 +98,13 @@ function verbsFor(world: RolloutWorld): Record<string, Verb> {
     disconnect: ([cluster = ""]) => world.disconnect(cluster),
     connect: (clusters) => Promise.all(clusters.map((cluster) => world.connect(cluster))),
     pass: ([time = ""]) => world.pass(parseDurationMs(time)!),
-    /** `meanwhile STEP`: just before the hub next commits a release, when it has decided on that already. */
-    meanwhile: (_words, _map, text) => {
-      world.redis.beforeCommand = (commit) => {
-        if (!commit?.includes("channel:")) return undefined;
-        world.redis.beforeCommand = () => undefined;
-        return Promise.resolve(run(verbs, text)).then(async () => {
-          for (const held of world.held.values()) await world.sendReport(held);
-        });
-      };
+    join: async (clusters) => {
+      for (const cluster of clusters) await world.addCluster(cluster);
     },
+    /** `meanwhile STEP`: just before the hub next commits a release, when it has decided on that already. */
+    meanwhile: (_words, _map, text) => cutIn("channel:", text),
+    /** `lastly STEP`: likewise, before it commits a rollout's success. */
+    lastly: (_words, _map, text) => cutIn("Succeeded", text),
     /** No agent is connected afterwards. */
     restart: ([downtime = ""]) => world.restart(parseDurationMs(downtime)!),
 

@@ -39,6 +39,7 @@ class Run {
   readonly #plans = new Map<string, number>();
   /** Reports that were overtaken, and may still arrive. */
   readonly #old: [Held, Report][] = [];
+  readonly #joined = new Set<string>();
   #policy: object = {};
   #revisions = 0;
   #isCuttingIn = false;
@@ -55,7 +56,8 @@ class Run {
   async run() {
     const world = this.#world;
     world.skewMs = () => (this.below(2000) - 1000) * MINUTE_MS;
-    for (const name of CLUSTERS) await world.addCluster(name);
+    const early = this.#pick([CLUSTERS, CLUSTERS, CLUSTERS, CLUSTERS, ["us1"], [], []]);
+    for (const name of early) await this.#connect(name);
     await world.apply([
       ...CUSTOMERS.slice(0, 2 + this.below(2)).map((name) => this.#customer(name, ["eu", "us"])),
       this.#set(),
@@ -117,6 +119,12 @@ class Run {
     return customer(name, regions, { config: { plan: this.#plans.get(name) } });
   }
 
+  #connect(cluster: string) {
+    if (this.#joined.has(cluster)) return this.#do(`${cluster} returns`, () => this.#world.connect(cluster));
+    this.#joined.add(cluster);
+    return this.#do(`${cluster} joins`, () => this.#world.addCluster(cluster));
+  }
+
   /** An order that the hub refuses is part of the game. */
   async #do(what: string, action: () => unknown) {
     this.log.push(`${this.#isCuttingIn ? "  within a job: " : ""}${what}`);
@@ -130,7 +138,9 @@ class Run {
 
   async #cutIn() {
     this.#isCuttingIn = true;
+    const absent = CLUSTERS.filter((cluster) => !this.#joined.has(cluster));
     try {
+      if (absent.length > 0 && this.below(2) === 0) return await this.#connect(this.#pick(absent));
       await this.#pick([
         () => this.#agentStep(),
         () => this.#agentStep(),
@@ -216,7 +226,7 @@ class Run {
       () =>
         world.connections.has(cluster)
           ? this.#do(`${cluster} leaves`, () => world.disconnect(cluster))
-          : this.#do(`${cluster} returns`, () => world.connect(cluster)),
+          : this.#connect(cluster),
       () => this.#do(`a late report on ${held?.assignment.id ?? "nothing"}`, () => held && world.sendReport(held, old)),
       () =>
         this.#do(
@@ -237,7 +247,7 @@ class Run {
   async #converge() {
     const world = this.#world;
     const { api } = world;
-    for (const name of CLUSTERS) if (!world.connections.has(name)) await world.connect(name);
+    for (const name of CLUSTERS) if (!world.connections.has(name)) await this.#connect(name);
     await api.setFreeze({ ...ORDER, frozen: false });
     for (const name of new Set(world.stacks.flatMap((stack) => (stack.pinnedRevision ? stack.customer! : []))))
       await api.unpin({ ...ORDER, customers: [name] });
@@ -282,11 +292,13 @@ class Run {
 it(`random changes, orders and faults keep the invariants (seeds ${FIRST_SEED} to ${LAST_SEED})`, async (test) => {
   let below: Dice;
   // Stacks take their turns in the order of their uids, which must follow from the seed too.
-  const { randomBytes } = crypto;
+  const { randomBytes, randomUUID } = crypto;
   crypto.randomBytes = (size: number) => Buffer.from(Array.from({ length: size }, () => below(256)));
+  crypto.randomUUID = () =>
+    [4, 2, 2, 2, 6].map((size) => crypto.randomBytes(size).toString("hex")).join("-") as crypto.UUID;
   syncBuiltinESMExports();
   test.after(() => {
-    crypto.randomBytes = randomBytes;
+    Object.assign(crypto, { randomBytes, randomUUID });
     syncBuiltinESMExports();
   });
   for (let seed = FIRST_SEED; seed <= LAST_SEED; seed++) {
