@@ -1,47 +1,51 @@
 // A cluster's simulated node, as a process: main KUBECONFIG REGION.
-/* eslint-disable @typescript-eslint/no-misused-spread
-   -- the client declares its plain data as classes. */
-import { CoreV1Api, KubeConfig, ListWatch, Watch, type V1Pod, type V1PodList } from "@kubernetes/client-node";
-import { hasCode, messageOf } from "../../lib/model/errors.ts";
+import type { V1Pod } from "@kubernetes/client-node";
+import { KubeClient, KubeError, resourcePath } from "../../lib/kube/client.ts";
+import { loadKubeconfig } from "../../lib/kube/kubeconfig.ts";
+import { Mirror, type KubeObject } from "../../lib/kube/mirror.ts";
+import { messageOf } from "../../lib/model/errors.ts";
 import { pause } from "../../lib/platform/backoff.ts";
 import { createLogger } from "../../lib/platform/log.ts";
 import { freePodAddress, isUpToDate, NODE_NAME, podStatus, simulatedNode } from "./objects.ts";
 
 const RETRY_MS = 1000;
 
+type Pod = KubeObject & Pick<V1Pod, "spec" | "status"> & { metadata: { deletionGracePeriodSeconds?: number } };
+
 const [kubeconfigFile = "", region = ""] = process.argv.slice(2);
 const log = createLogger("node", "info");
-const kubeconfig = new KubeConfig();
-kubeconfig.loadFromFile(kubeconfigFile);
-const api = kubeconfig.makeApiClient(CoreV1Api);
+const kube = new KubeClient(await loadKubeconfig(kubeconfigFile));
+const pods = new Mirror<Pod>({ kube, apiVersion: "v1", plural: "pods", onChange, log });
+/** By pod uid: the addresses given out, which the mirror shows only a moment later. */
+const addresses = new Map<string, string>();
 
-const fieldSelector = `spec.nodeName=${NODE_NAME}`;
-const listPods = (): Promise<V1PodList> => api.listPodForAllNamespaces({ fieldSelector });
-const pods = new ListWatch("/api/v1/pods", new Watch(kubeconfig), listPods, false, undefined, fieldSelector);
-/** By pod uid: the addresses given out, which the informer's cache shows only a moment later. */
-const addresses = new Map<string | undefined, string>();
+function onChange(pod: Pod): void {
+  if (!pods.withUid(pod.metadata.uid)) addresses.delete(pod.metadata.uid);
+  else if (pod.spec?.nodeName === NODE_NAME) void persistently("update a pod", () => syncPod(pod));
+}
 
-function addressOf({ metadata, status }: V1Pod): string {
+function addressOf({ metadata, status }: Pod): string {
   const address =
     status?.podIP ??
-    addresses.get(metadata?.uid) ??
-    freePodAddress(new Set([...addresses.values(), ...pods.list().map((pod) => pod.status?.podIP ?? "")]));
-  addresses.set(metadata?.uid, address);
+    addresses.get(metadata.uid) ??
+    freePodAddress(new Set([...addresses.values(), ...pods.items().map((pod) => pod.status?.podIP ?? "")]));
+  addresses.set(metadata.uid, address);
   return address;
 }
 
-async function syncPod(pod: V1Pod): Promise<void> {
-  const { name = "", namespace = "", uid, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata ?? {};
+async function syncPod(pod: Pod): Promise<void> {
+  const { name, namespace, uid, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
+  const path = resourcePath("v1", "pods", namespace, name);
   if (deletionTimestamp) {
     // A deleted pod stays until its node, having stopped the containers, deletes it again with no grace period.
     const body = { gracePeriodSeconds: 0, preconditions: { uid } };
-    if (deletionGracePeriodSeconds !== 0) await api.deleteNamespacedPod({ name, namespace, body });
+    if (deletionGracePeriodSeconds !== 0) await kube.request("DELETE", path, { body });
   } else if (!isUpToDate(pod)) {
     const status = podStatus(pod, addressOf(pod), new Date());
     const scheduled = pod.status?.conditions?.filter(({ type }) => type === "PodScheduled") ?? [];
     const conditions = [...scheduled, ...(status.conditions ?? [])];
-    const body = { ...pod, status: { ...pod.status, ...status, conditions } };
-    await api.replaceNamespacedPodStatus({ name, namespace, body });
+    const body = { ...pod, status: Object.assign({}, pod.status, status, { conditions }) };
+    await kube.request("PUT", `${path}/status`, { body });
   }
 }
 
@@ -52,19 +56,14 @@ async function persistently(what: string, action: () => Promise<unknown>): Promi
       await action();
       return;
     } catch (error) {
-      if (hasCode(error, "404", "409")) return;
+      if (error instanceof KubeError && [404, 409].includes(error.status)) return;
       log.warn({ error: messageOf(error) }, `Cannot ${what}`);
       await pause(RETRY_MS);
     }
   }
 }
 
-const onChange = (pod: V1Pod): void => void persistently("update a pod", () => syncPod(pod));
-pods.on("add", onChange);
-pods.on("update", onChange);
-pods.on("delete", (pod) => addresses.delete(pod.metadata?.uid));
-// The informer stops for good at an error, such as a restart of the API server.
-pods.on("error", () => void pause(RETRY_MS).then(() => persistently("watch pods", () => pods.start())));
-
-await persistently("register the node", () => api.createNode({ body: simulatedNode(region) }));
-await persistently("watch pods", () => pods.start());
+await persistently("register the node", () =>
+  kube.request("POST", resourcePath("v1", "nodes"), { body: simulatedNode(region) }),
+);
+await pods.run(new AbortController().signal);

@@ -31,7 +31,7 @@ export function isBroken(image = ""): boolean {
 }
 
 /** Whether the status already tells of the images in the pod's spec, which can be edited, or the pod has finished. */
-export function isUpToDate({ spec, status }: V1Pod): boolean {
+export function isUpToDate({ spec, status }: Pick<V1Pod, "spec" | "status">): boolean {
   if (status?.phase === "Succeeded" || status?.phase === "Failed") return true;
   const reported = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   return [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])].every(({ name, image }) =>
@@ -40,7 +40,7 @@ export function isUpToDate({ spec, status }: V1Pod): boolean {
 }
 
 /** A pod with a broken image cannot pull it. Otherwise a server is ready at once, and a job has succeeded. */
-export function podStatus({ spec }: V1Pod, podIP: string, now: Date): V1PodStatus {
+export function podStatus({ spec }: Pick<V1Pod, "spec">, podIP: string, now: Date): V1PodStatus {
   const { initContainers = [], containers = [], restartPolicy = "Always" } = spec ?? {};
   const isInitialized = !initContainers.some(({ image }) => isBroken(image));
   const hasStarted = isInitialized && !containers.some(({ image }) => isBroken(image));
