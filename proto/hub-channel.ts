@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { addAbortListener } from "node:events";
 import { isIP } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
 import { checkServerIdentity } from "node:tls";
@@ -123,9 +123,9 @@ export class HubChannel implements ChannelInterface {
     do {
       signal?.throwIfAborted();
       this.#dialling ??= this.#dial().finally(() => (this.#dialling = undefined));
-      const done = new AbortController();
-      const aborts = signal ? [once(signal, "abort", { signal: done.signal })] : [];
-      await Promise.race([this.#dialling, ...aborts]).finally(() => done.abort());
+      const aborted = Promise.withResolvers();
+      const listening = signal && addAbortListener(signal, aborted.resolve);
+      await Promise.race([this.#dialling, aborted.promise]).finally(() => listening?.[Symbol.dispose]());
     } while (this.#isStale);
     signal?.throwIfAborted();
   }

@@ -1,5 +1,6 @@
 import { messageOf } from "../../lib/model/errors.ts";
 import { entryWeight, type InventoryEntry } from "../../lib/model/inventory.ts";
+import { rememberEach } from "../../lib/model/remember.ts";
 import type { Report } from "../../lib/model/report.ts";
 import type { Logger } from "../../lib/platform/log.ts";
 import { Outbox } from "../../lib/platform/outbox.ts";
@@ -19,6 +20,9 @@ const INVENTORY_ENTRY_BYTES = 64;
 /** Besides its intent. It allows for its report. */
 const HOLDING_BYTES = 10_000;
 const UPLOAD_TIMEOUT_MS = 60_000;
+
+/** So a heartbeat hashes only the stacks that have changed. */
+const weightOf = rememberEach((entry: InventoryEntry) => BigInt(entryWeight(entry)));
 
 export interface ConnectionOptions {
   link: LinkClient;
@@ -154,7 +158,7 @@ export class Connection {
 
   #beat(): void {
     let checksum = 0n;
-    for (const entry of this.#inventory()) checksum += BigInt(entryWeight(entry));
+    for (const entry of this.#inventory()) checksum += weightOf(entry);
     void this.#send({ $case: "summary", value: { checksum: checksum.toString() } });
     this.#outbox.markChanged(this.#failedUploads);
     this.#failedUploads.clear();

@@ -12,6 +12,7 @@ export interface LinkedStacks {
   assign(assignments: Assignment[]): Promise<void>;
   /** Drops those of these stacks whose report says Deleted, and ignores the others. */
   forget(uids: string[]): Promise<void>;
+  /** An entry is the same object for as long as its stack does not change. */
   inventory(): Iterable<InventoryEntry>;
   assignment(uid: string): Assignment | undefined;
   /** The latest report. The blob that it names, if any, is what `outputsBlob` gives. */

@@ -1,6 +1,7 @@
 import type { KubeClient } from "../../lib/kube/client.ts";
 import { formatPath } from "../../lib/model/problem.ts";
 import { programBody, projectFileOf } from "../../lib/model/pulumi-objects.ts";
+import { rememberEach } from "../../lib/model/remember.ts";
 import { check } from "../../lib/model/schema.ts";
 import { blobDigest } from "../../proto/blob-transfer.ts";
 import { pathOf, toSecond, type ProgramObject } from "./objects.ts";
@@ -11,14 +12,8 @@ export interface ProjectFile {
   content: Buffer;
 }
 
-const rendered = new WeakMap<ProgramObject, ProjectFile | string>();
-
 /** A Program's project file, or the sentences that say what is wrong with it. */
-export function renderProgram(object: ProgramObject): ProjectFile | string {
-  const file = rendered.get(object) ?? render(object);
-  rendered.set(object, file);
-  return file;
-}
+export const renderProgram = rememberEach(render);
 
 /** A project with nothing in it, which is enough to find a state. */
 export function emptyProject(name: string): ProjectFile {

@@ -6,7 +6,9 @@ import {
   type Assignment,
   type Binding,
 } from "../../lib/model/intent.ts";
+import type { InventoryEntry } from "../../lib/model/inventory.ts";
 import type { Health, Reason, Report, Run } from "../../lib/model/report.ts";
+import { rememberEach } from "../../lib/model/remember.ts";
 import { randomHex } from "../../lib/platform/random.ts";
 import { urnsToRepair, type DriftMemory } from "../drift/memory.ts";
 import type { Proposal, StateHistory } from "./runner.ts";
@@ -145,6 +147,13 @@ export function markCreatesChecked(record: StackRecord): void {
   const { pendingCreates } = record.history;
   if (pendingCreates) record.history = { ...record.history, pendingCreates: { ...pendingCreates, isChecked: true } };
 }
+
+/** Of a record that has been saved, and so changes no more. */
+export const inventoryEntryOf = rememberEach(({ assignment: { uid, tag }, report }: StackRecord): InventoryEntry => ({
+  uid,
+  assignmentTag: tag,
+  reportTag: report?.tag ?? "",
+}));
 
 /** Newest first. */
 export function runsOf({ lastRun, earlierRuns = [] }: StackRecord): Run[] {

@@ -16,6 +16,7 @@ import { Reconciler } from "./reconciler.ts";
 import { RecordStore } from "./record-store.ts";
 import {
   closeInterruptedRun,
+  inventoryEntryOf,
   isSameRequest,
   markCreatesChecked,
   newRecord,
@@ -121,9 +122,7 @@ export class Scheduler implements LinkedStacks {
   }
 
   *inventory(): Iterable<InventoryEntry> {
-    for (const { uid, saved } of this.#stacks.values()) {
-      if (saved) yield { uid, assignmentTag: saved.assignment.tag, reportTag: saved.report?.tag ?? "" };
-    }
+    for (const { saved } of this.#stacks.values()) if (saved) yield inventoryEntryOf(saved);
   }
 
   uids(): Iterable<string> {

@@ -74,6 +74,8 @@ export const stacks: Collection<Stack> = {
     state: binding && lifecycle !== "orphaned" ? stateClaim(binding) : undefined,
   }),
 
+  keepsClaims: (before, after) => before.binding === after.binding && before.lifecycle === after.lifecycle,
+
   counters(stack) {
     const { set, setBorn, setBornAs = set, cluster } = stack;
     const tag = assignmentTagOf(stack);

@@ -16,6 +16,8 @@ export interface Collection<T> {
   indexes?: (document: T) => Record<string, string | readonly string[] | undefined>;
   /** Values that only one document may hold, by index. */
   claims?: (document: T) => Record<string, string | undefined>;
+  /** True only if two versions of a document have the same claims, which then are not worked out. */
+  keepsClaims?: (before: T, after: T) => boolean;
   /** What the document adds to fields of counter tables. */
   counters?: (document: T) => Count[];
 }
@@ -155,8 +157,9 @@ export class Transaction {
     }
   }
 
-  #reclaim<T>({ name, claims }: Collection<T>, key: string, before: T | undefined, after: T | undefined): void {
-    if (!claims) return;
+  #reclaim<T>(collection: Collection<T>, key: string, before: T | undefined, after: T | undefined): void {
+    const { name, claims, keepsClaims } = collection;
+    if (!claims || (before !== undefined && after !== undefined && keepsClaims?.(before, after))) return;
     const old = before === undefined ? {} : claims(before);
     const fresh = after === undefined ? {} : claims(after);
     for (const index of Object.keys({ ...old, ...fresh })) {

@@ -1,6 +1,7 @@
 import type { DriftPolicy } from "./drift.ts";
 import type { HealthCheck } from "./health.ts";
 import type { Naming } from "./naming.ts";
+import { rememberRecent } from "./remember.ts";
 import type { PinnedSource } from "./source.ts";
 import type { RunSpec } from "./template.ts";
 
@@ -63,7 +64,7 @@ export function stateKey({ clusterUid, backend, project, stack }: Binding): stri
 const PLACE_OPTIONS = ["prefix", "storage_account", "domain", "host", "port", "dbname", "table"];
 
 /** A backend's URL without what does not change the place: credentials, a closing slash, and options such as `?region=`. */
-export function backendLocation(backend: string): string {
+export const backendLocation = rememberRecent((backend: string): string => {
   const [place = "", query] = backend.split("?");
   const options = new URLSearchParams(query);
   const endpoint = options.get("endpoint");
@@ -73,7 +74,7 @@ export function backendLocation(backend: string): string {
     kept.length === 0 ? "" : `?${kept.join("&")}`,
     endpoint === null ? "" : ` at ${endpoint}`,
   ].join("");
-}
+});
 
 /** Only an explicit delete or prune gives a goal other than `up`. Nothing follows from an assignment's absence. */
 export type Goal = "up" | "destroy" | "orphan";

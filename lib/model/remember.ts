@@ -18,6 +18,15 @@ export function rememberRecent<Args extends unknown[], Result>(
   };
 }
 
+/** For a pure function of an object that is never changed. A result is kept for as long as its object is. */
+export function rememberEach<Key extends object, Result>(compute: (key: Key) => Result): (key: Key) => Result {
+  const results = new WeakMap<Key, Result>();
+  return (key) => {
+    if (!results.has(key)) results.set(key, compute(key));
+    return results.get(key) as Result;
+  };
+}
+
 function areIdentical(a: unknown[], b: unknown[]): boolean {
   for (let index = 0; index < a.length; index++) if (a[index] !== b[index]) return false;
   return a.length === b.length;

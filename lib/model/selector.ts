@@ -2,6 +2,7 @@ import { namesOf } from "./aliases.ts";
 import { FleetError } from "./errors.ts";
 import { own } from "./json.ts";
 import { LABEL_KEY, LABEL_VALUE, type Labels } from "./names.ts";
+import { rememberEach } from "./remember.ts";
 import { clip } from "./text.ts";
 
 const MAX_SELECTOR_LENGTH = 65_536;
@@ -27,13 +28,7 @@ export interface Selectable {
 }
 
 /** A list may name thousands, and is asked about each of them. */
-const lists = new WeakMap<string[], Set<string>>();
-
-function setOf(names: string[]): Set<string> {
-  const known = lists.get(names) ?? new Set(names);
-  lists.set(names, known);
-  return known;
-}
+const setOf = rememberEach((names: string[]) => new Set(names));
 
 /** An absent selector selects everything; an empty list of names, nothing. */
 export function selects(selector: Selector | undefined, item: Selectable): boolean {
