@@ -18,10 +18,10 @@ export function installDependencies() {
   run("npm", ["ci", "--include=dev", "--ignore-scripts", ...here, ...quiet]);
 }
 
-/** Only strips the types, which takes a fraction of the time of `npm run typecheck`. */
+/** Only strips the types, for which it need not read those of the dependencies. `npm run typecheck` checks them. */
 export function build() {
   installDependencies();
-  run(process.execPath, [COMPILER, "--noCheck"]);
+  run(process.execPath, [COMPILER, "--noCheck", "--noResolve"]);
   run(process.execPath, ["scripts/build-bundles.js"]);
   run(process.execPath, ["scripts/build-dashboard.js"]);
   // The copy of @stackfleet/sdk that agents lend.
