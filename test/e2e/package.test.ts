@@ -129,7 +129,17 @@ describe("a Git URL, under Node 20", async () => {
     await mkdir(path.join(user.folder, "other"));
     const other = await openUserShell(path.join(user.folder, "other"), "Node 20");
     test.after(other.close);
-    await assert.rejects(other.run(`npm install --global '${url}'`), /Run "npm pack URL", and install the tarball/);
+    // Without the dependencies, which npm would install before it comes to the script that refuses.
+    const bare = await cloneInto(path.join(other.folder, "clone"));
+    const { dependencies, devDependencies, ...rest } = JSON.parse(
+      await readFile(path.join(packageRoot, "package.json"), "utf8"),
+    ) as Record<string, unknown>;
+    await rm(path.join(bare.folder, "package-lock.json"));
+    bare.commit({ "package.json": JSON.stringify(rest) });
+    await assert.rejects(
+      other.run(`npm install --global 'git+${bare.url}'`),
+      /Run "npm pack URL", and install the tarball/,
+    );
   });
 
   it("installs the same files as the tarball", async () => {

@@ -17,7 +17,7 @@ import { customer, stackSet } from "../support/manifests.ts";
 import { eventually } from "../support/poll.ts";
 import { startClusters, startRedis, type TestCluster } from "../support/services.ts";
 
-const PATIENTLY = { timeoutMs: 240_000, intervalMs: 100 };
+const PATIENTLY = { timeoutMs: 240_000 };
 
 it("runs nothing in a rebuilt cluster until a person says which it is, and keeps the stacks' states (invariants 1 and 8)", async (test) => {
   const [redis, clusters, { folders }] = await Promise.all([

@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { text } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 import type { LinkedStacks } from "../../agent/link/linked-stacks.ts";
 import type { Assignment, Goal, Intent } from "../../lib/model/intent.ts";
 import { digestOf } from "../../lib/model/json.ts";
 import type { Health, Reason, Report, ReportedPhase } from "../../lib/model/report.ts";
 import type { RunSpec } from "../../lib/model/template.ts";
-import { eventually } from "./poll.ts";
 
 /** Whatever has the current scheduler, which a restart replaces. */
 export interface StacksHolder {
@@ -77,29 +77,30 @@ export class AssignedStack {
 
   /** Waits for this phase in a report on the current assignment. */
   reaches(phase: ReportedPhase, reason?: Reason): Promise<Report> {
-    const isCurrent = (report?: Report): report is Report =>
-      report?.serial === this.assignment.serial && report.digest === this.assignment.digest;
-    const check = () => {
+    const isCurrent = (report: Report) =>
+      report.serial === this.assignment.serial && report.digest === this.assignment.digest;
+    return this.reports((report) => isCurrent(report) && report.phase === phase && report.reason === reason);
+  }
+
+  /** Waits for such a report, even one that the next soon replaces. An error for each look would cost a tenth of a core. */
+  async reports(isAwaited: (report: Report) => boolean, timeoutMs = 300_000): Promise<Report> {
+    const deadline = performance.now() + timeoutMs;
+    for (;;) {
       const { report } = this;
-      assert.ok(isCurrent(report) && report.phase === phase && report.reason === reason, JSON.stringify(report));
-      return report;
-    };
-    return eventually(check, { timeoutMs: 300_000, intervalMs: 5 });
+      if (report && isAwaited(report)) return report;
+      if (performance.now() >= deadline) assert.fail(`The last report is ${JSON.stringify(report)}.`);
+      await setTimeout(10);
+    }
   }
 
   /** Waits for this health, with a message that matches, in a Ready report on the current assignment and its checks. */
-  turns(state: Health["state"], message = /(?:)/): Promise<Health> {
-    const check = () => {
-      const { serial, health } = this.report ?? {};
+  async turns(state: Health["state"], message = /(?:)/): Promise<Health> {
+    const isAwaited = ({ serial, health }: Report) => {
       const { checks } = this.assignment;
       const isCurrent = serial === this.assignment.serial && health?.checks === (checks && digestOf(checks));
-      assert.ok(
-        isCurrent && health?.state === state && message.test(health.message ?? ""),
-        JSON.stringify(this.report),
-      );
-      return health;
+      return isCurrent && health?.state === state && message.test(health.message ?? "");
     };
-    return eventually(check, { timeoutMs: 120_000, intervalMs: 5 });
+    return (await this.reports(isAwaited, 120_000)).health!;
   }
 
   log(follow = false): Promise<string> {

@@ -8,7 +8,6 @@ import { FolderCache } from "../../agent/source/folder-cache.ts";
 import { runProcess } from "../../lib/platform/process.ts";
 import type { AssignedStack } from "./agent-hub.ts";
 import { writeFiles, type Files } from "./git.ts";
-import { eventually } from "./poll.ts";
 
 export interface BuildCall {
   repoDir?: string;
@@ -37,12 +36,9 @@ export async function openBuilds(folder: string, agentEnv: NodeJS.ProcessEnv = p
 
 /** Waits for the stack's attempt to end, so that a failure shows at once, and gives the outputs of a success. */
 export async function outputsOf(stack: AssignedStack) {
-  const ended = () => {
-    const { report, assignment } = stack;
-    assert.ok(report?.serial === assignment.serial && ["Ready", "Retrying", "Stalled"].includes(report.phase));
-    return report;
-  };
-  const { phase, message, outputs } = await eventually(ended, { timeoutMs: 300_000, intervalMs: 20 });
+  const { phase, message, outputs } = await stack.reports(
+    ({ serial, phase }) => serial === stack.assignment.serial && ["Ready", "Retrying", "Stalled"].includes(phase),
+  );
   assert.equal(phase, "Ready", message);
   return outputs!;
 }

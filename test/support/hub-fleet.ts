@@ -221,7 +221,7 @@ export class TestFleet {
       assert.notEqual(progress.state, "waiting", JSON.stringify(progress));
       return progress;
     };
-    return eventually(check, { intervalMs: 10 });
+    return eventually(check);
   }
 
   async done(scope?: DeepPartial<Scope>) {

@@ -21,7 +21,7 @@ import { makeTemporaryFolder, stopper } from "./cleanup.ts";
 import { eventually } from "./poll.ts";
 import { startControlPlane } from "./services.ts";
 
-const PATIENCE = { timeoutMs: 120_000, intervalMs: 100 };
+const PATIENCE = { timeoutMs: 120_000 };
 
 export const soon = <Value>(check: () => Value | Promise<Value>) => eventually(check, PATIENCE);
 
