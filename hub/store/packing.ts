@@ -91,7 +91,7 @@ function packText(text: unknown, { texts }: Context): string | number | undefine
 }
 
 function packTime(kind: "iso" | "ms", time: unknown, context: Context): number | undefined {
-  const ms = kind === "iso" && typeof time === "string" ? Date.parse(time) : time;
+  const ms = kind === "ms" ? time : typeof time === "string" && Date.parse(time);
   if (typeof ms !== "number" || !Number.isSafeInteger(ms) || ms < NEAR_MS) return undefined;
   if (kind === "iso" && timeOf(ms) !== time) return undefined;
   const sinceLast = ms - context.lastMs;
