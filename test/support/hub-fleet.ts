@@ -221,7 +221,8 @@ export class TestFleet {
       assert.notEqual(progress.state, "waiting", JSON.stringify(progress));
       return progress;
     };
-    return eventually(check);
+    // Often, so that a false answer shows even if the next is right.
+    return eventually(check, { intervalMs: 10 });
   }
 
   async done(scope?: DeepPartial<Scope>) {
