@@ -59,8 +59,8 @@ function followChanges(before: Stack, context: EnqueueContext): Stack {
   // The fix for a stack that has failed in a rollout comes at that rollout's revision.
   if (rollout?.hasFailed && rollout.state !== "ready" && !isPinnedOff(stack, rollout)) return stack;
   // An output that a rollout's turn waits for is also a change of inputs, and later waves must not get it sooner.
-  // Any other change can wait for that turn.
-  if (before.slots.rollout?.refusal && !stack.released?.needs) return stack;
+  // Any other change can wait for that turn, but not a first deployment.
+  if (before.slots.rollout?.refusal && stack.released && !stack.released.needs) return stack;
   return followInputs(stack, context);
 }
 
