@@ -1,6 +1,6 @@
 // Which rollout a stack is in, and which revision it is meant to be on.
 import { UNMATCHED_WAVE } from "../../lib/model/rollout-policy.ts";
-import { completedAnywhere, completedIn } from "../rollout/completions.ts";
+import { completedAnywhere, completedIn, succeededFor } from "../rollout/completions.ts";
 import { hasGates, waveOf } from "../rollout/policy.ts";
 import { covers, type ReleaseState, type Rollout, type Undoing } from "../rollout/state.ts";
 import { isPinnedOff } from "./condition.ts";
@@ -40,17 +40,15 @@ function isTakenBack({ revision = 0, movedIn = 0 }: Stack, { revisions, movedSin
 
 /** For a stack that is new, or was retired or without a cluster while rollouts passed. */
 function followCompletions(stack: Stack, { completions }: ReleaseState): Stack {
-  const { lastRollout } = stack;
-  const completed = completedIn(completions, stack.region);
-  if (completed && completed.rollout > (lastRollout ?? 0))
-    return {
-      ...withSlot(movedTo(stack, completed.revision, completed.rollout), undefined),
-      lastRollout: completed.rollout,
-    };
+  const { lastRollout, region } = stack;
+  const inRegion = completedIn(completions, region);
+  const completed = inRegion ?? succeededFor(completions, region);
   // Only a new stack borrows from other regions. One that was there already waits until its own is started.
-  return lastRollout === undefined
-    ? { ...stack, revision: completedAnywhere(completions)?.revision, lastRollout: 0 }
-    : stack;
+  if (lastRollout === undefined && !inRegion)
+    return { ...stack, revision: completedAnywhere(completions)?.revision, lastRollout: completed?.rollout ?? 0 };
+  if (!completed || completed.rollout <= (lastRollout ?? 0)) return stack;
+  const moved = movedTo(stack, completed.revision, completed.rollout);
+  return { ...withSlot(moved, undefined), lastRollout: completed.rollout };
 }
 
 function join(stack: Stack, { id, revision, policy, waves }: Rollout, state: ReleaseState, site: Site): Stack {

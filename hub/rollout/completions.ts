@@ -11,6 +11,8 @@ export interface Completion {
   /** Rollouts may end in another order than they started in. The later start counts. */
   rollout: number;
   revision: number;
+  /** Under `ANYWHERE`: the names and globs that it was started for. */
+  regions?: string[];
 }
 
 /** By region, oldest first. `ANYWHERE` has those whose whole rollout has succeeded. */
@@ -18,6 +20,11 @@ export type Completions = Record<string, Completion[]>;
 
 export function completedIn(completions: Completions | undefined, region: string): Completion | undefined {
   return own(completions, region)?.at(-1);
+}
+
+/** The last success that was started for this region, which may have had no stack in it. */
+export function succeededFor(completions: Completions | undefined, region: string): Completion | undefined {
+  return own(completions, ANYWHERE)?.findLast(({ regions = [] }) => matchesRegion(regions, region));
 }
 
 export function completedAnywhere(completions: Completions | undefined): Completion | undefined {
@@ -44,8 +51,9 @@ export function withSucceeded(
   scope: string[] | undefined,
   done: Completion,
 ): Completions {
-  const regions = [...Object.keys(completions), ...(scope ?? []).filter((glob) => !/[*?]/.test(glob))];
-  return withCompleted(completions, [ANYWHERE, ...regions.filter((region) => matchesRegion(scope, region))], done);
+  const known = [...Object.keys(completions), ...(scope ?? []).filter((glob) => !/[*?]/.test(glob))];
+  const regions = known.filter((region) => region !== ANYWHERE && matchesRegion(scope, region));
+  return withCompleted(withCompleted(completions, regions, done), [ANYWHERE], { ...done, regions: scope ?? ["*"] });
 }
 
 /** A revision that has been taken back anywhere is lent to no other region. */

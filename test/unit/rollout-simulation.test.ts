@@ -58,10 +58,9 @@ class Run {
     world.skewMs = () => (this.below(2000) - 1000) * MINUTE_MS;
     const early = this.#pick([CLUSTERS, CLUSTERS, CLUSTERS, CLUSTERS, ["us1"], [], []]);
     for (const name of early) await this.#connect(name);
-    await world.apply([
-      ...CUSTOMERS.slice(0, 2 + this.below(2)).map((name) => this.#customer(name, ["eu", "us"])),
-      this.#set(),
-    ]);
+    await this.#applyCustomers(CUSTOMERS.slice(0, 2 + this.below(2)), ["eu", "us"], this.#set());
+    // A region may so be left before any rollout has completed it.
+    if (this.below(4) === 0) await world.settle().then(() => this.#applyCustomers(CUSTOMERS, ["eu"]));
     if (this.below(5) > 0) await world.finishAll();
     this.#policy = this.#newPolicy();
     await this.#do("apply", () => world.apply([this.#set()]));
@@ -81,6 +80,12 @@ class Run {
     }
     world.redis.beforeCommand = () => undefined;
     await this.#converge();
+    await this.#do("all are in both regions", () => this.#applyCustomers(CUSTOMERS, ["eu", "us"]));
+    await this.#converge();
+  }
+
+  #applyCustomers(names: string[], regions: string[], ...others: object[]) {
+    return this.#world.apply([...names.map((name) => this.#customer(name, regions)), ...others]);
   }
 
   #newPolicy() {
@@ -140,8 +145,8 @@ class Run {
     this.#isCuttingIn = true;
     const absent = CLUSTERS.filter((cluster) => !this.#joined.has(cluster));
     try {
-      if (absent.length > 0 && this.below(2) === 0) return await this.#connect(this.#pick(absent));
       await this.#pick([
+        ...absent.map((cluster) => () => this.#connect(cluster)),
         () => this.#agentStep(),
         () => this.#agentStep(),
         () => this.#change(),
