@@ -59,8 +59,9 @@ function followChanges(before: Stack, context: EnqueueContext): Stack {
   // The fix for a stack that has failed in a rollout comes at that rollout's revision.
   if (rollout?.hasFailed && rollout.state !== "ready" && !isPinnedOff(stack, rollout)) return stack;
   // An output that a rollout's turn waits for is also a change of inputs, and later waves must not get it sooner.
-  // Any other change can wait for that turn, but not a first deployment.
-  if (before.slots.rollout?.refusal && stack.released && !stack.released.needs) return stack;
+  // Any other change can wait for that turn, but not a first deployment while that waits behind another set's gate.
+  const mayGoFirst = stack.released ? stack.released.needs : rollout?.refusal?.holdsOnlyRollouts;
+  if (before.slots.rollout?.refusal && !mayGoFirst) return stack;
   return followInputs(stack, context);
 }
 
@@ -87,8 +88,11 @@ function isHeld(stack: Stack, { state, refusal, hasFailed }: Slot): boolean {
 
 /** The one at which changes of inputs reach it. */
 function presentRevision({ pinnedRevision, slots: { rollout }, released, revision }: Stack): number | undefined {
-  const awaitsRollout = rollout?.state === "pending" || rollout?.refusal !== undefined;
-  return pinnedRevision ?? (awaitsRollout && released ? released.revision : (revision ?? released?.revision));
+  return pinnedRevision ?? (isYetToCome(rollout) && released ? released.revision : (revision ?? released?.revision));
+}
+
+function isYetToCome(slot: Slot | undefined): boolean {
+  return slot?.state === "pending" || slot?.refusal !== undefined;
 }
 
 function followInputs(stack: Stack, context: EnqueueContext): Stack {
@@ -98,7 +102,7 @@ function followInputs(stack: Stack, context: EnqueueContext): Stack {
   if (inputs?.revision === revision && isHeld(stack, inputs)) return retry(stack, "inputs", context);
   const rendering = context.render(revision);
   // A customer that fits only the revision on its way waits for that one.
-  if (!stack.released && rendering.refusal?.reason === "TemplateInvalid" && rollout?.state === "pending") return stack;
+  if (!stack.released && rendering.refusal?.reason === "TemplateInvalid" && isYetToCome(rollout)) return stack;
   if (revision === stack.released?.revision && !needsRun(stack, rendering)) {
     if (!inputs || (inputs.state !== "pending" && !inputs.refusal)) return stack;
     // A change that was reverted before its turn has nothing to wait for.

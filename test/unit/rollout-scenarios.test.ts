@@ -116,6 +116,12 @@ function verbsFor(world: RolloutWorld): Record<string, Verb> {
     "busy?": ([number]) => assert.equal(world.running.length, Number(number)),
     "checked?": (_words, _map, text) =>
       same([...world.held.values()].map(({ assignment: { id, checks } }) => checks && short(id)).sort(), text),
+    /** The stacks that have a change of inputs to come, or one that has failed. */
+    "changing?": (_words, _map, text) =>
+      same(
+        world.stacks.map(({ id, slots }) => slots.inputs && short(id)),
+        text,
+      ),
     "on?": (_words, _map, text) =>
       same(
         world.stacks
