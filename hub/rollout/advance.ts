@@ -84,7 +84,10 @@ export function obeyStarts(situation: Situation): ReleaseState {
     const now = { ...situation, state };
     // A commit's revision has the held spec too, so it must not take that to the regions that have not been started.
     const { heldRevision } = situation.set;
-    const isHeld = by === "poll" && heldRevision !== undefined && !hasReachedAll(state.completions, heldRevision);
+    const isHeld =
+      by === "poll" &&
+      heldRevision !== undefined &&
+      !hasReachedAll(state.completions, situation.regions ?? [], heldRevision);
     const isBarred = isHeld || isRolledBack(state, wanted.digest);
     if (by === "poll" && !isBarred && state.rollouts.some((rollout) => holdsPollsBack(now, rollout))) continue;
     state = { ...(isBarred ? state : start(now, { ...wanted, scope: {} }, by)), startedUpTo: wanted.generation };
@@ -102,7 +105,7 @@ function holdsPollsBack(situation: Situation, rollout: Rollout): boolean {
 }
 
 /** The revision of a polled commit that is waiting for its turn. */
-export function queuedRevision({ set, state }: Situation): number | undefined {
+export function queuedRevision({ set, state }: Pick<Situation, "set" | "state">): number | undefined {
   const polled = set.starts?.poll;
   return polled && polled.generation > (state.startedUpTo ?? 0) ? polled.revision : undefined;
 }

@@ -53,7 +53,12 @@ export function withSucceeded(
 ): Completions {
   const known = [...Object.keys(completions), ...(scope ?? []).filter((glob) => !/[*?]/.test(glob))];
   const regions = known.filter((region) => region !== ANYWHERE && matchesRegion(scope, region));
-  return withCompleted(withCompleted(completions, regions, done), [ANYWHERE], { ...done, regions: scope ?? ["*"] });
+  // A later start that has ended sooner may have been for other regions, so this one is kept beside it.
+  const successes = [...(own(completions, ANYWHERE) ?? []), { ...done, regions: scope ?? ["*"] }];
+  return {
+    ...withCompleted(completions, regions, done),
+    [ANYWHERE]: successes.sort((a, b) => a.rollout - b.rollout).slice(-KEPT),
+  };
 }
 
 /** A revision that has been taken back anywhere is lent to no other region. */
@@ -67,8 +72,10 @@ export function withUndone(completions: Completions = {}, scope: string[] | unde
   return Object.fromEntries(entries);
 }
 
-/** Whether every region that has been rolled out to rests on this revision or a later one. */
-export function hasReachedAll(completions: Completions = {}, revision: number): boolean {
-  const lasts = Object.values(completions).map((earlier) => earlier.at(-1)?.revision ?? 0);
-  return lasts.length > 0 && lasts.every((last) => last >= revision);
+/** Whether these regions, and every one that has been rolled out to, rest on this revision or a later one. */
+export function hasReachedAll(completions: Completions = {}, regions: string[], revision: number): boolean {
+  const lasts = [...Object.keys(completions), ...regions].map(
+    (region) => completedIn(completions, region) ?? succeededFor(completions, region),
+  );
+  return lasts.length > 0 && lasts.every((last) => (last?.revision ?? 0) >= revision);
 }

@@ -33,6 +33,8 @@ export interface Situation<State extends ReleaseState = ReleaseState> {
   presenceOf: (cluster: string) => Presence;
   /** By the id of a rollout that soaks: when one of its stacks last turned healthy or relapsed. */
   healthChangedAtMs: ReadonlyMap<number, number>;
+  /** Those with a stack of the set. They are known only while a polled commit may have to wait for a held revision. */
+  regions?: string[];
   freeze?: Freeze;
   generation: number;
   nowMs: number;

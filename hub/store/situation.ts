@@ -1,5 +1,6 @@
 // Reads all that the decisions about a set's releases depend on.
 import type { SetRecord } from "../plan/inputs.ts";
+import { queuedRevision } from "../rollout/advance.ts";
 import { hasGates } from "../rollout/policy.ts";
 import { presenceOf } from "../rollout/presence.ts";
 import type { Situation } from "../rollout/standing.ts";
@@ -10,6 +11,7 @@ import { settledFleet } from "./fleet-changes.ts";
 import { failureMarks, healthRange, readSlotCounts } from "./slots.ts";
 import { stacks } from "./stacks.ts";
 import type { Store } from "./store.ts";
+import { readTallies } from "./tallies.ts";
 import type { Transaction } from "./transaction.ts";
 
 export type SetSituation = Situation<SetProgress>;
@@ -25,8 +27,10 @@ export async function readSituation(
   const [inputs, mark] = await Promise.all([settledFleet(store), transaction && store.get(failureMarks, set.name)]);
   transaction?.require(fleet, ONLY, inputs);
   transaction?.require(failureMarks, set.name, mark);
-  const [counts, freeze, now] = await Promise.all([
+  const mayHoldPoll = set.heldRevision !== undefined && queuedRevision({ set, state }) !== undefined;
+  const [counts, regions, freeze, now] = await Promise.all([
     readSlotCounts(store, set.name),
+    mayHoldPoll ? readRegions(store, set.name) : undefined,
     store.get(freezes, ONLY),
     store.now(),
   ]);
@@ -40,7 +44,7 @@ export async function readSituation(
   const slots = changes.flat().flatMap(({ value }) => value.slots.rollout ?? []);
   const nowMs = now.getTime();
   return {
-    ...{ set, state, counts, nowMs, freeze: freeze?.value, generation: inputs?.value.generation ?? 0 },
+    ...{ set, state, counts, regions, nowMs, freeze: freeze?.value, generation: inputs?.value.generation ?? 0 },
     healthChangedAtMs: new Map(slots.map((slot) => [slot.release, slot.healthChangedAtMs ?? nowMs])),
     presenceOf(cluster) {
       const link = links.get(cluster)?.value;
@@ -52,6 +56,11 @@ export async function readSituation(
       return presenceOf(contact, store.reachableSinceMs ?? nowMs, nowMs);
     },
   };
+}
+
+async function readRegions(store: Store, name: string): Promise<string[]> {
+  const tallies = (await readTallies(store)).filter(({ set, phase }) => set === name && phase !== "Deleting");
+  return [...new Set(tallies.map(({ region }) => region))];
 }
 
 /** Undefined for a set that does not exist, or has not been planned yet. */
